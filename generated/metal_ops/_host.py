@@ -19,6 +19,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -367,6 +368,8 @@ class _Dims:
 # What the manifest's interpreter needs from an array library, and from a way to launch kernels.
 # --------------------------------------------------------------------------------------------------
 
+NO_ENTRY_POINTS = "#define NUVECGEN_NO_ENTRY_POINTS\n"
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -381,10 +384,36 @@ class Launch:
     outputs: tuple[str, ...]
     function: str
     """The inline function that the entry point calls, with its template arguments."""
+    constants: tuple[int, ...]
+    """The last of those, which the file's own entry point leaves to run time."""
     slot_types: tuple[str, ...]
     """The Metal type of each slot's elements."""
     shared: int
     """How many `long`s of threadgroup memory the function takes."""
+
+    def body(self, slots: Sequence[str], group: str, thread: str) -> str:
+        """What an entry point does, given the text of its arguments."""
+        lines = [f"using namespace {self.function.partition('::')[0]};"]
+        lines += [f"threadgroup long shared[{self.shared}];"] if self.shared else []
+        arguments = [*slots, *["shared"] * bool(self.shared), group, thread]
+        return "\n".join([*lines, f"{self.function}(", ",\n".join(arguments) + ");"])
+
+    def alone(self, source: str) -> str:
+        """The file with this launch's entry point, `entry`, and no other."""
+        first = len(self.inputs)
+        spaces = [*["device const"] * first, "constant", "constant"]
+        spaces += ["device"] * len(self.outputs)
+        slots = [f"slot_{at}" for at in range(len(spaces))]
+        parameters = [
+            *map("{} {}* {} [[buffer({})]]".format, spaces, self.slot_types, slots, count()),
+            "uint group [[threadgroup_position_in_grid]]",
+            "uint thread_index [[thread_index_in_threadgroup]]",
+        ]
+        return (
+            f"{NO_ENTRY_POINTS}{source}using namespace {self.function.partition('::')[0]};\n"
+            f"[[kernel]] void {self.entry}({', '.join(parameters)}) {{\n"
+            f"{self.body(slots, 'group', 'thread_index')}\n}}\n"
+        )
 
 
 def row_major(shape: Shape) -> Shape:
@@ -1074,6 +1103,8 @@ class Work:
         dtypes, inline = self._call.dtype, launch["inline"]
         spelled = self._call.interface["metal_types"]
         types = {name: spelled[dtype] for name, dtype in dtypes.items() if dtype in spelled}
+        constants = tuple(int(self._value(own, values)) for own in inline.get("constants", ()))
+        function = inline["function"].format_map(types | values).removesuffix(">")
         self.launches.append(
             Launch(
                 entry=launch["entry"].format_map(dtypes | values),
@@ -1083,7 +1114,8 @@ class Work:
                 ints=tuple(map(int, ints)),
                 floats=tuple(float(self._value(entry, values)) for entry in launch["floats"]),
                 outputs=tuple(self.renamed.get(name, name) for name in launch["outputs"]),
-                function=inline["function"].format_map(types | values),
+                function=", ".join([function, *map(str, constants)]) + ">",
+                constants=constants,
                 slot_types=tuple(spelled[dtypes.get(slot, slot)] for slot in inline["slots"]),
                 shared=inline["shared"],
             )
@@ -1605,7 +1637,7 @@ class MlxKernels(Backend):
 
     def __init__(self, mx: Any, source: str) -> None:
         self.module, self.array_type = mx, mx.array
-        self._header = f"#define NUVECGEN_NO_ENTRY_POINTS\n{source}{_POINTER_CASTS}"
+        self._header = NO_ENTRY_POINTS + source + _POINTER_CASTS
         self._kernels: dict[Any, Any] = {}
         self._copy_kernel = mx.fast.metal_kernel(
             name="nuvecgen_copy",
@@ -1720,7 +1752,7 @@ class MlxKernels(Backend):
         return copied
 
     def _kernel(self, launch: Launch, reads: tuple[str, ...], writes: tuple[str, ...]) -> Any:
-        key = launch.entry, reads
+        key = launch.entry, launch.constants, reads
         if key not in self._kernels:
             body = _mlx_body(launch)
             # MLX may look a compiled kernel up by name, and two builds of an op may differ.
@@ -1747,11 +1779,7 @@ def _mlx_body(launch: Launch) -> str:
         f"{'input' if at < first_output else 'output'}_slot_as<{type}>(slot_{at})"
         for at, type in enumerate(launch.slot_types)
     ]
-    arguments += ["shared"] if launch.shared else []
-    arguments += ["threadgroup_position_in_grid.x", "thread_index_in_threadgroup"]
-    lines = [f"using namespace {launch.function.partition('::')[0]};"]
-    lines += [f"threadgroup long shared[{launch.shared}];"] if launch.shared else []
-    return "\n".join([*lines, f"{launch.function}(", ",\n".join(arguments) + ");"])
+    return launch.body(arguments, "threadgroup_position_in_grid.x", "thread_index_in_threadgroup")
 
 
 # --------------------------------------------------------------------------------------------------
@@ -1922,11 +1950,7 @@ class Mps(Framework):
         # Without MPS, `compile_shader` raises, unless a test has put a CPU stand-in there.
         self._device = "mps" if torch.backends.mps.is_available() else "cpu"
         self._private = _PrivateTorch(torch)
-        self._kernels: dict[str, Any] = {}
-
-    @functools.cached_property
-    def _library(self) -> Any:
-        return self.module.mps.compile_shader(self._source)
+        self._kernels: dict[tuple[str, Shape], Any] = {}
 
     def dtype(self, name: str) -> Any:
         return getattr(self.module, name)
@@ -1964,10 +1988,12 @@ class Mps(Framework):
             is_present = tensor is not None and tensor.numel()
             return tensor if is_present else self.allocate((1,), "int64", False)
 
-        if launch.entry not in self._kernels:
-            self._kernels[launch.entry] = getattr(self._library, launch.entry)
+        key = launch.entry, launch.constants
+        if key not in self._kernels:
+            library = self.module.mps.compile_shader(launch.alone(self._source))
+            self._kernels[key] = getattr(library, launch.entry)
         # A list is typed by its first element, so it cannot be empty.
-        self._kernels[launch.entry](
+        self._kernels[key](
             *map(bound, inputs),
             launch.ints or (0,),
             launch.floats or (0.0,),

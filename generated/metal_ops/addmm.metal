@@ -67,6 +67,14 @@ inline long column(Span span, int i) {
   return span.first + (i / 4) * span.step + i % 4;
 }
 
+// The Nth of the values that a host has compiled in. One that is negative or absent is passed.
+template <int N, long... FIXED>
+inline long fixed_or(long passed) {
+  const long values[] = {FIXED..., -1};
+  const long value = values[sizeof...(FIXED) > 0 ? N : 0];
+  return value < 0 ? passed : value;
+}
+
 // Some compilers get (a / b) % c wrong when they see it whole, which `volatile` prevents.
 inline long index_quotient(long index, long size) {
   if (index < size || size == 0) return 0;
@@ -383,9 +391,9 @@ struct Sum {
   static V simd(V x) { return simd_sum(x); }
 };
 
-// Each threadgroup reduces some rows of a product, which is never stored.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename CPtr, typename Ints,
-    typename Floats>
+// One or two vectors: each threadgroup multiplies one by some rows of the matrix.
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename BPtr, typename CPtr,
+    typename Ints, typename Floats>
 inline void forward_vectors(
     APtr a_ptr,
     BPtr b_ptr,
@@ -401,14 +409,14 @@ inline void forward_vectors(
   const long M = ints[3];
   const Ints batch_axes = ints + ints[4];
   const Ints a_batch_strides = ints + ints[5];
-  const long a_m_stride = ints[6];
-  const long a_k_stride = ints[7];
+  const long a_m_stride = fixed_or<0, FIXED...>(ints[6]);
+  const long a_k_stride = fixed_or<1, FIXED...>(ints[7]);
   const Ints b_batch_strides = ints + ints[8];
-  const long b_n_stride = ints[9];
-  const long b_k_stride = ints[10];
+  const long b_n_stride = fixed_or<2, FIXED...>(ints[9]);
+  const long b_k_stride = fixed_or<3, FIXED...>(ints[10]);
   const Ints c_batch_strides = ints + ints[11];
-  const long c_m_stride = ints[12];
-  const long c_n_stride = ints[13];
+  const long c_m_stride = fixed_or<4, FIXED...>(ints[12]);
+  const long c_n_stride = fixed_or<5, FIXED...>(ints[13]);
   const float alpha = floats[0];
   const float beta = floats[1];
 
@@ -419,12 +427,11 @@ inline void forward_vectors(
   const Team team = Team{0, 1, thread_index % 1, thread_index};
   const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const bool tile_inside = first_col + COLS <= cols;
   const long own_row = corner.first_row + thread_index / 1 * BLOCKS;
-  const long row = own_row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row, rows - 1);
+  const bool row_inside = own_row < rows;
 
   float product_so_far[1] = {};
   const long K_masked = tile_inside ? K : 0;
@@ -465,8 +472,8 @@ inline void forward_vectors(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename CPtr, typename Ints,
-    typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename BPtr, typename CPtr,
+    typename Ints, typename Floats>
 inline void forward(
     APtr a_ptr,
     BPtr b_ptr,
@@ -484,17 +491,17 @@ inline void forward(
   const long width = ints[3];
   const long K = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
-  const long a_m_stride = ints[9];
-  const long a_k_stride = ints[10];
-  const long b_n_stride = ints[11];
+  const long a_m_stride = fixed_or<1, FIXED...>(ints[9]);
+  const long a_k_stride = fixed_or<2, FIXED...>(ints[10]);
+  const long b_n_stride = fixed_or<3, FIXED...>(ints[11]);
   const Ints b_batch_strides = ints + ints[12];
-  const long b_k_stride = ints[13];
+  const long b_k_stride = fixed_or<4, FIXED...>(ints[13]);
   const Ints c_batch_strides = ints + ints[14];
-  const long c_m_stride = ints[15];
-  const long c_n_stride = ints[16];
+  const long c_m_stride = fixed_or<5, FIXED...>(ints[15]);
+  const long c_n_stride = fixed_or<6, FIXED...>(ints[16]);
   const float alpha = floats[0];
   const float beta = floats[1];
 
@@ -507,9 +514,8 @@ inline void forward(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -518,7 +524,7 @@ inline void forward(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long K_masked = tile_inside ? K : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const bool b_n_stride_is_not_one = b_n_stride != 1;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   const long value_choice = b_n_stride_is_not_one ? b_k_stride : b_n_stride;
@@ -529,18 +535,20 @@ inline void forward(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float a_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool row_mask = row_inside || is_full;
-        float a_line[8];
-        load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
-            team.lane, K, row_mask);
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float a = a_line[i];
-          a_items[r * 8 + i] = a;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool row_mask = row_inside || is_full;
+          float a_line[8];
+          load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
+              team.lane, K, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float a = a_line[i];
+            a_items[r * 8 + i] = a;
+          }
         }
       }
       const auto b_tile = next_tile<T, COLS, false>(staging);
@@ -563,8 +571,8 @@ inline void forward(
   const long c_base = !splits ? strided_offset(matrix, batch_axes, c_batch_strides) : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     float c_line[16];
     if (!splits) {
       load_line<2, 8>(c_line, c_ptr, c_base + row * c_m_stride, c_n_stride, first_col + team.lane,
@@ -644,7 +652,8 @@ inline void forward_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename BPtr, typename GradYPtr, typename Ints,
+    typename Floats>
 inline void grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
@@ -661,15 +670,15 @@ inline void grad_a(
   const long width = ints[3];
   const long N = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
-  const bool a_is_stretched = ints[7];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool a_is_stretched = fixed_or<1, FIXED...>(ints[7]);
   const Ints batch_axes = ints + ints[8];
   const Ints grad_y_batch_strides = ints + ints[9];
-  const long grad_y_m_stride = ints[10];
-  const long grad_y_n_stride = ints[11];
-  const long b_k_stride = ints[12];
+  const long grad_y_m_stride = fixed_or<2, FIXED...>(ints[10]);
+  const long grad_y_n_stride = fixed_or<3, FIXED...>(ints[11]);
+  const long b_k_stride = fixed_or<4, FIXED...>(ints[12]);
   const Ints b_batch_strides = ints + ints[13];
-  const long b_n_stride = ints[14];
+  const long b_n_stride = fixed_or<5, FIXED...>(ints[14]);
   const float alpha = floats[0];
 
   const int BLOCKS = ITEMS / 16;
@@ -681,9 +690,8 @@ inline void grad_a(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const bool tile_inside = first_col + COLS <= K;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -692,7 +700,7 @@ inline void grad_a(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(N, (piece + 1) * width) : N;
   const long N_masked = tile_inside ? N : 0;
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long grad_y_base = has_rows ? strided_offset(matrix, batch_axes, grad_y_batch_strides) : 0;
   const bool b_k_stride_is_not_one = b_k_stride != 1;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   const long value_choice = b_k_stride_is_not_one ? b_n_stride : b_k_stride;
@@ -703,18 +711,20 @@ inline void grad_a(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float grad_y_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool row_mask = row_inside || is_full;
-        float grad_y_line[8];
-        load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_base + row * grad_y_m_stride,
-            grad_y_n_stride, first_depth + team.lane, N, row_mask);
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float grad_y = grad_y_line[i];
-          grad_y_items[r * 8 + i] = grad_y;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool row_mask = row_inside || is_full;
+          float grad_y_line[8];
+          load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_base + row * grad_y_m_stride,
+              grad_y_n_stride, first_depth + team.lane, N, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float grad_y = grad_y_line[i];
+            grad_y_items[r * 8 + i] = grad_y;
+          }
         }
       }
       const auto b_tile = next_tile<T, COLS, false>(staging);
@@ -737,8 +747,8 @@ inline void grad_a(
   const bool N_above_zero = !splits ? N > 0 : false;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
@@ -807,7 +817,8 @@ inline void grad_a_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename GradYPtr, typename Ints,
+    typename Floats>
 inline void grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
@@ -824,15 +835,15 @@ inline void grad_b(
   const long width = ints[3];
   const long M = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
-  const bool b_is_stretched = ints[7];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool b_is_stretched = fixed_or<1, FIXED...>(ints[7]);
   const Ints batch_axes = ints + ints[8];
   const Ints a_batch_strides = ints + ints[9];
-  const long a_k_stride = ints[10];
-  const long a_m_stride = ints[11];
-  const long grad_y_n_stride = ints[12];
+  const long a_k_stride = fixed_or<2, FIXED...>(ints[10]);
+  const long a_m_stride = fixed_or<3, FIXED...>(ints[11]);
+  const long grad_y_n_stride = fixed_or<4, FIXED...>(ints[12]);
   const Ints grad_y_batch_strides = ints + ints[13];
-  const long grad_y_m_stride = ints[14];
+  const long grad_y_m_stride = fixed_or<5, FIXED...>(ints[14]);
   const float alpha = floats[0];
 
   const int BLOCKS = ITEMS / 16;
@@ -844,9 +855,8 @@ inline void grad_b(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -855,7 +865,7 @@ inline void grad_b(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(M, (piece + 1) * width) : M;
   const long M_masked = tile_inside ? M : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const bool grad_y_n_stride_is_not_one = grad_y_n_stride != 1;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long value_choice = grad_y_n_stride_is_not_one ? grad_y_m_stride : grad_y_n_stride;
@@ -866,18 +876,20 @@ inline void grad_b(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float a_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool row_mask = row_inside || is_full;
-        float a_line[8];
-        load_line<2, 8>(a_line, a_ptr, a_base + row * a_k_stride, a_m_stride, first_depth +
-            team.lane, M, row_mask);
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float a = a_line[i];
-          a_items[r * 8 + i] = a;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool row_mask = row_inside || is_full;
+          float a_line[8];
+          load_line<2, 8>(a_line, a_ptr, a_base + row * a_k_stride, a_m_stride, first_depth +
+              team.lane, M, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float a = a_line[i];
+            a_items[r * 8 + i] = a;
+          }
         }
       }
       const auto grad_y_tile = next_tile<T, COLS, false>(staging);
@@ -900,8 +912,8 @@ inline void grad_b(
   const bool M_above_zero = !splits ? M > 0 : false;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
@@ -1018,7 +1030,7 @@ inline void grad_c(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename TangentAPtr,
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename BPtr, typename TangentAPtr,
     typename TangentBPtr, typename TangentCPtr, typename Ints, typename Floats>
 inline void jvp(
     APtr a_ptr,
@@ -1040,26 +1052,26 @@ inline void jvp(
   const long width = ints[3];
   const long K = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_c = ints[9];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool has_tangent_b = fixed_or<1, FIXED...>(ints[7]);
+  const bool has_tangent_a = fixed_or<2, FIXED...>(ints[8]);
+  const bool has_tangent_c = fixed_or<3, FIXED...>(ints[9]);
   const Ints batch_axes = ints + ints[10];
   const Ints a_batch_strides = ints + ints[11];
-  const long a_m_stride = ints[12];
-  const long a_k_stride = ints[13];
-  const long tangent_b_n_stride = ints[14];
+  const long a_m_stride = fixed_or<4, FIXED...>(ints[12]);
+  const long a_k_stride = fixed_or<5, FIXED...>(ints[13]);
+  const long tangent_b_n_stride = fixed_or<6, FIXED...>(ints[14]);
   const Ints tangent_b_batch_strides = ints + ints[15];
-  const long tangent_b_k_stride = ints[16];
+  const long tangent_b_k_stride = fixed_or<7, FIXED...>(ints[16]);
   const Ints tangent_a_batch_strides = ints + ints[17];
-  const long tangent_a_m_stride = ints[18];
-  const long tangent_a_k_stride = ints[19];
-  const long b_n_stride = ints[20];
+  const long tangent_a_m_stride = fixed_or<8, FIXED...>(ints[18]);
+  const long tangent_a_k_stride = fixed_or<9, FIXED...>(ints[19]);
+  const long b_n_stride = fixed_or<10, FIXED...>(ints[20]);
   const Ints b_batch_strides = ints + ints[21];
-  const long b_k_stride = ints[22];
+  const long b_k_stride = fixed_or<11, FIXED...>(ints[22]);
   const Ints tangent_c_batch_strides = ints + ints[23];
-  const long tangent_c_m_stride = ints[24];
-  const long tangent_c_n_stride = ints[25];
+  const long tangent_c_m_stride = fixed_or<12, FIXED...>(ints[24]);
+  const long tangent_c_n_stride = fixed_or<13, FIXED...>(ints[25]);
   const float alpha = floats[0];
   const float beta = floats[1];
 
@@ -1073,9 +1085,8 @@ inline void jvp(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -1085,13 +1096,14 @@ inline void jvp(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long K_masked = tile_inside ? K : 0;
-  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long a_base = has_tangent_b && has_rows ?
+      strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const bool tangent_b_n_stride_is_not_one = has_tangent_b ? tangent_b_n_stride != 1 : false;
   const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
   const long value_choice = has_tangent_b ?
       (tangent_b_n_stride_is_not_one ? tangent_b_k_stride : tangent_b_n_stride) : 0;
-  const long tangent_a_base = has_tangent_a ?
+  const long tangent_a_base = has_tangent_a && has_rows ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const bool b_n_stride_is_not_one = has_tangent_a ? b_n_stride != 1 : false;
   const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
@@ -1104,18 +1116,20 @@ inline void jvp(
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       if (has_tangent_b) {
         float a_items[BLOCKS * 8];
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = own_row + 8 * r + team.row;
-          const bool row_inside = row < rows;
-          const bool row_mask = row_inside || is_full;
-          float a_line[8];
-          load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
-              team.lane, K, row_mask);
+        if (has_rows) {
           #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const float a = a_line[i];
-            a_items[r * 8 + i] = a;
+          for (int r = 0; r < BLOCKS; ++r) {
+            const long row = min(own_row + 8 * r + team.row, rows - 1);
+            const bool row_inside = own_row + 8 * r + team.row < rows;
+            const bool row_mask = row_inside || is_full;
+            float a_line[8];
+            load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
+                team.lane, K, row_mask);
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const float a = a_line[i];
+              a_items[r * 8 + i] = a;
+            }
           }
         }
         const auto tangent_b_tile = next_tile<T, COLS, false>(staging);
@@ -1139,19 +1153,21 @@ inline void jvp(
       }
       if (has_tangent_a) {
         float tangent_a_items[BLOCKS * 8];
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = own_row + 8 * r + team.row;
-          const bool row_inside = row < rows;
-          const bool row_mask = row_inside || is_full;
-          const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
-          float tangent_a_line[8];
-          load_line<2, 8>(tangent_a_line, tangent_a_ptr, tangent_a_row, tangent_a_k_stride,
-              first_depth + team.lane, K, row_mask);
+        if (has_rows) {
           #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const float tangent_a = tangent_a_line[i];
-            tangent_a_items[r * 8 + i] = tangent_a;
+          for (int r = 0; r < BLOCKS; ++r) {
+            const long row = min(own_row + 8 * r + team.row, rows - 1);
+            const bool row_inside = own_row + 8 * r + team.row < rows;
+            const bool row_mask = row_inside || is_full;
+            const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+            float tangent_a_line[8];
+            load_line<2, 8>(tangent_a_line, tangent_a_ptr, tangent_a_row, tangent_a_k_stride,
+                first_depth + team.lane, K, row_mask);
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const float tangent_a = tangent_a_line[i];
+              tangent_a_items[r * 8 + i] = tangent_a;
+            }
           }
         }
         const auto b_tile = next_tile<T, COLS, false>(staging);
@@ -1179,8 +1195,8 @@ inline void jvp(
       strided_offset(matrix, batch_axes, tangent_c_batch_strides) : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     float tangent_c_line[16];
     if (!splits && has_tangent_c) {
       load_line<2, 8>(tangent_c_line, tangent_c_ptr, tangent_c_base + row * tangent_c_m_stride,
@@ -1296,9 +1312,9 @@ inline void jvp_join(
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = T(tangent_y);
 }
 
-// Each threadgroup reduces some rows of a product, which is never stored.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename CPtr, typename Ints,
-    typename Floats>
+// One or two vectors: each threadgroup multiplies one by some rows of the matrix.
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename BPtr, typename CPtr,
+    typename Ints, typename Floats>
 inline void complex_forward_vectors(
     APtr a_ptr,
     BPtr b_ptr,
@@ -1315,13 +1331,13 @@ inline void complex_forward_vectors(
   const Ints batch_axes = ints + ints[4];
   const Ints a_batch_strides = ints + ints[5];
   const long a_m_stride = ints[6];
-  const long a_k_stride = ints[7];
+  const long a_k_stride = fixed_or<0, FIXED...>(ints[7]);
   const Ints b_batch_strides = ints + ints[8];
-  const long b_n_stride = ints[9];
+  const long b_n_stride = fixed_or<1, FIXED...>(ints[9]);
   const long b_k_stride = ints[10];
   const Ints c_batch_strides = ints + ints[11];
   const long c_m_stride = ints[12];
-  const long c_n_stride = ints[13];
+  const long c_n_stride = fixed_or<2, FIXED...>(ints[13]);
   const float alpha = floats[0];
   const float beta = floats[1];
 
@@ -1332,9 +1348,8 @@ inline void complex_forward_vectors(
   const Team team = Team{0, 32, thread_index % 32, thread_index};
   const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const bool tile_inside = first_col + COLS <= cols;
   const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
 
   float a_imag_by_b_real_so_far[BLOCKS] = {};
@@ -1358,8 +1373,8 @@ inline void complex_forward_vectors(
       load_line<1, 1>(a_line, a_ptr, a_base_2 + 1, a_base_3, first_depth + 16 * team.lane, K, true);
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         const long b_row = (b_base + row * b_n_stride) * 2;
         const long b_base_2 = b_k_stride * 2;
         const bool row_mask = row_inside || is_full;
@@ -1378,8 +1393,8 @@ inline void complex_forward_vectors(
       load_line<1, 1>(a_line_2, a_ptr, a_base_2, a_base_3, first_depth + 16 * team.lane, K, true);
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         const long b_row = (b_base + row * b_n_stride) * 2;
         const long b_base_2 = b_k_stride * 2;
         const bool row_mask = row_inside || is_full;
@@ -1397,8 +1412,8 @@ inline void complex_forward_vectors(
       }
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         const long b_row = (b_base + row * b_n_stride) * 2;
         const long b_base_2 = b_k_stride * 2;
         const bool row_mask = row_inside || is_full;
@@ -1416,8 +1431,8 @@ inline void complex_forward_vectors(
       }
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         const long b_row = (b_base + row * b_n_stride) * 2;
         const long b_base_2 = b_k_stride * 2;
         const bool row_mask = row_inside || is_full;
@@ -1438,8 +1453,8 @@ inline void complex_forward_vectors(
   const long c_base = strided_offset(batch, batch_axes, c_batch_strides);
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + r;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + r, rows - 1);
+    const bool row_inside = own_row + r < rows;
     const long c_row = (c_base + m * c_m_stride + row * c_n_stride) * 2;
     const float c_real = row_inside ? float(c_ptr[c_row]) : 0.0f;
     const float c_imag = row_inside ? float(c_ptr[c_row + 1]) : 0.0f;
@@ -1460,8 +1475,8 @@ inline void complex_forward_vectors(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename CPtr, typename Ints,
-    typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename BPtr, typename CPtr,
+    typename Ints, typename Floats>
 inline void complex_forward(
     APtr a_ptr,
     BPtr b_ptr,
@@ -1482,17 +1497,17 @@ inline void complex_forward(
   const long width = ints[3];
   const long K = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
   const Ints batch_axes = ints + ints[7];
-  const Ints a_batch_strides = ints + ints[8];
-  const long a_m_stride = ints[9];
-  const long a_k_stride = ints[10];
-  const long b_n_stride = ints[11];
-  const Ints b_batch_strides = ints + ints[12];
-  const long b_k_stride = ints[13];
+  const long b_n_stride = fixed_or<1, FIXED...>(ints[8]);
+  const Ints b_batch_strides = ints + ints[9];
+  const long b_k_stride = ints[10];
+  const Ints a_batch_strides = ints + ints[11];
+  const long a_m_stride = ints[12];
+  const long a_k_stride = fixed_or<2, FIXED...>(ints[13]);
   const Ints c_batch_strides = ints + ints[14];
   const long c_m_stride = ints[15];
-  const long c_n_stride = ints[16];
+  const long c_n_stride = fixed_or<3, FIXED...>(ints[16]);
   const float alpha = floats[0];
   const float beta = floats[1];
 
@@ -1505,13 +1520,12 @@ inline void complex_forward(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float a_imag_by_b_real_so_far[ITEMS] = {};
@@ -1521,13 +1535,13 @@ inline void complex_forward(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long K_masked = tile_inside ? K : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long a_row = (a_base + row * a_m_stride) * 2;
-  const long a_base_2 = a_k_stride * 2;
   const long b_base = b_n_stride * 2;
   const bool b_base_is_not_one = b_base != 1;
   const long b_base_2 = strided_offset(matrix, batch_axes, b_batch_strides);
   const long value_choice = b_base_is_not_one ? b_k_stride * 2 : b_base;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long a_row = (a_base + row * a_m_stride) * 2;
+  const long a_base_2 = a_k_stride * 2;
   const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
@@ -1537,12 +1551,6 @@ inline void complex_forward(
       const bool row_mask = row_inside || is_full;
       float a_line[8];
       load_line<2, 8>(a_line, a_ptr, a_row + 1, a_base_2, first_depth + team.lane, K, row_mask);
-      float a_imag_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float a_imag = a_line[i];
-        a_imag_items[i] = a_imag;
-      }
       const auto b_tile = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1557,15 +1565,9 @@ inline void complex_forward(
         const bool value_mask = col_mask && depth_t_inside;
         stage_run(b_tile, cell, b_ptr + b_offset, value_choice, value_choice_2, value_mask);
       }
-      multiply_add(a_imag_by_b_real_so_far, a_imag_items, b_tile, has_rows);
+      multiply_add(a_imag_by_b_real_so_far, a_line, b_tile, has_rows);
       float a_line_2[8];
       load_line<2, 8>(a_line_2, a_ptr, a_row, a_base_2, first_depth + team.lane, K, row_mask);
-      float a_real_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float a_real = a_line_2[i];
-        a_real_items[i] = a_real;
-      }
       const auto b_tile_2 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1580,13 +1582,7 @@ inline void complex_forward(
         const bool value_mask = col_mask && depth_t_inside;
         stage_run(b_tile_2, cell, b_ptr + (b_offset + 1), value_choice, value_choice_2, value_mask);
       }
-      multiply_add(a_real_by_b_imag_so_far, a_real_items, b_tile_2, has_rows);
-      float a_imag_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float a_imag = a_line[i];
-        a_imag_items_2[i] = a_imag;
-      }
+      multiply_add(a_real_by_b_imag_so_far, a_line_2, b_tile_2, has_rows);
       const auto b_tile_3 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1601,13 +1597,7 @@ inline void complex_forward(
         const bool value_mask = col_mask && depth_t_inside;
         stage_run(b_tile_3, cell, b_ptr + (b_offset + 1), value_choice, value_choice_2, value_mask);
       }
-      multiply_add(a_imag_by_b_imag_so_far, a_imag_items_2, b_tile_3, has_rows);
-      float a_real_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float a_real = a_line_2[i];
-        a_real_items_2[i] = a_real;
-      }
+      multiply_add(a_imag_by_b_imag_so_far, a_line, b_tile_3, has_rows);
       const auto b_tile_4 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1622,7 +1612,7 @@ inline void complex_forward(
         const bool value_mask = col_mask && depth_t_inside;
         stage_run(b_tile_4, cell, b_ptr + b_offset, value_choice, value_choice_2, value_mask);
       }
-      multiply_add(a_real_by_b_real_so_far, a_real_items_2, b_tile_4, has_rows);
+      multiply_add(a_real_by_b_real_so_far, a_line_2, b_tile_4, has_rows);
     }
   }
 
@@ -1752,7 +1742,8 @@ inline void complex_forward_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename BPtr, typename GradYPtr, typename Ints,
+    typename Floats>
 inline void complex_grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
@@ -1772,15 +1763,15 @@ inline void complex_grad_a(
   const long width = ints[3];
   const long N = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
-  const bool a_is_stretched = ints[7];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool a_is_stretched = fixed_or<1, FIXED...>(ints[7]);
   const Ints batch_axes = ints + ints[8];
-  const Ints grad_y_batch_strides = ints + ints[9];
-  const long grad_y_m_stride = ints[10];
-  const long grad_y_n_stride = ints[11];
-  const long b_k_stride = ints[12];
-  const Ints b_batch_strides = ints + ints[13];
-  const long b_n_stride = ints[14];
+  const long b_k_stride = ints[9];
+  const Ints b_batch_strides = ints + ints[10];
+  const long b_n_stride = fixed_or<2, FIXED...>(ints[11]);
+  const Ints grad_y_batch_strides = ints + ints[12];
+  const long grad_y_m_stride = ints[13];
+  const long grad_y_n_stride = fixed_or<3, FIXED...>(ints[14]);
   const float alpha = floats[0];
 
   const int BLOCKS = 1;
@@ -1792,13 +1783,12 @@ inline void complex_grad_a(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const bool tile_inside = first_col + COLS <= K;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float grad_y_real_by_b_imag_so_far[ITEMS] = {};
@@ -1808,13 +1798,13 @@ inline void complex_grad_a(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(N, (piece + 1) * width) : N;
   const long N_masked = tile_inside ? N : 0;
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long grad_y_row = (grad_y_base + row * grad_y_m_stride) * 2;
-  const long grad_y_base_2 = grad_y_n_stride * 2;
   const long b_base = b_k_stride * 2;
   const bool b_base_is_not_one = b_base != 1;
   const long b_base_2 = strided_offset(matrix, batch_axes, b_batch_strides);
   const long value_choice = b_base_is_not_one ? b_n_stride * 2 : b_base;
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long grad_y_row = (grad_y_base + row * grad_y_m_stride) * 2;
+  const long grad_y_base_2 = grad_y_n_stride * 2;
   const Parts parts = split_range(depth_start, depth_end, 0, N_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
@@ -1825,12 +1815,6 @@ inline void complex_grad_a(
       float grad_y_line[8];
       load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_row, grad_y_base_2, first_depth + team.lane,
           N, row_mask);
-      float grad_y_real_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float grad_y_real = grad_y_line[i];
-        grad_y_real_items[i] = grad_y_real;
-      }
       const auto b_tile = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1845,16 +1829,10 @@ inline void complex_grad_a(
         const bool value_mask = col_mask && depth_t_inside;
         stage_run(b_tile, cell, b_ptr + (b_offset + 1), value_choice, value_choice_2, value_mask);
       }
-      multiply_add(grad_y_real_by_b_imag_so_far, grad_y_real_items, b_tile, has_rows);
+      multiply_add(grad_y_real_by_b_imag_so_far, grad_y_line, b_tile, has_rows);
       float grad_y_line_2[8];
       load_line<2, 8>(grad_y_line_2, grad_y_ptr, grad_y_row + 1, grad_y_base_2, first_depth +
           team.lane, N, row_mask);
-      float grad_y_imag_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float grad_y_imag = grad_y_line_2[i];
-        grad_y_imag_items[i] = grad_y_imag;
-      }
       const auto b_tile_2 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1869,13 +1847,7 @@ inline void complex_grad_a(
         const bool value_mask = col_mask && depth_t_inside;
         stage_run(b_tile_2, cell, b_ptr + b_offset, value_choice, value_choice_2, value_mask);
       }
-      multiply_add(grad_y_imag_by_b_real_so_far, grad_y_imag_items, b_tile_2, has_rows);
-      float grad_y_imag_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float grad_y_imag = grad_y_line_2[i];
-        grad_y_imag_items_2[i] = grad_y_imag;
-      }
+      multiply_add(grad_y_imag_by_b_real_so_far, grad_y_line_2, b_tile_2, has_rows);
       const auto b_tile_3 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1890,13 +1862,7 @@ inline void complex_grad_a(
         const bool value_mask = col_mask && depth_t_inside;
         stage_run(b_tile_3, cell, b_ptr + (b_offset + 1), value_choice, value_choice_2, value_mask);
       }
-      multiply_add(grad_y_imag_by_b_imag_so_far, grad_y_imag_items_2, b_tile_3, has_rows);
-      float grad_y_real_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float grad_y_real = grad_y_line[i];
-        grad_y_real_items_2[i] = grad_y_real;
-      }
+      multiply_add(grad_y_imag_by_b_imag_so_far, grad_y_line_2, b_tile_3, has_rows);
       const auto b_tile_4 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1911,7 +1877,7 @@ inline void complex_grad_a(
         const bool value_mask = col_mask && depth_t_inside;
         stage_run(b_tile_4, cell, b_ptr + b_offset, value_choice, value_choice_2, value_mask);
       }
-      multiply_add(grad_y_real_by_b_real_so_far, grad_y_real_items_2, b_tile_4, has_rows);
+      multiply_add(grad_y_real_by_b_real_so_far, grad_y_line, b_tile_4, has_rows);
     }
   }
 
@@ -2040,7 +2006,8 @@ inline void complex_grad_a_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename GradYPtr, typename Ints,
+    typename Floats>
 inline void complex_grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
@@ -2060,15 +2027,15 @@ inline void complex_grad_b(
   const long width = ints[3];
   const long M = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
-  const bool b_is_stretched = ints[7];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool b_is_stretched = fixed_or<1, FIXED...>(ints[7]);
   const Ints batch_axes = ints + ints[8];
-  const Ints a_batch_strides = ints + ints[9];
-  const long a_k_stride = ints[10];
-  const long a_m_stride = ints[11];
-  const long grad_y_n_stride = ints[12];
-  const Ints grad_y_batch_strides = ints + ints[13];
-  const long grad_y_m_stride = ints[14];
+  const long grad_y_n_stride = fixed_or<2, FIXED...>(ints[9]);
+  const Ints grad_y_batch_strides = ints + ints[10];
+  const long grad_y_m_stride = ints[11];
+  const Ints a_batch_strides = ints + ints[12];
+  const long a_k_stride = fixed_or<3, FIXED...>(ints[13]);
+  const long a_m_stride = ints[14];
   const float alpha = floats[0];
 
   const int BLOCKS = 1;
@@ -2080,13 +2047,12 @@ inline void complex_grad_b(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float grad_y_real_by_a_imag_so_far[ITEMS] = {};
@@ -2096,13 +2062,13 @@ inline void complex_grad_b(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(M, (piece + 1) * width) : M;
   const long M_masked = tile_inside ? M : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long a_row = (a_base + row * a_k_stride) * 2;
-  const long a_base_2 = a_m_stride * 2;
   const long grad_y_base = grad_y_n_stride * 2;
   const bool grad_y_base_is_not_one = grad_y_base != 1;
   const long grad_y_base_2 = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long value_choice = grad_y_base_is_not_one ? grad_y_m_stride * 2 : grad_y_base;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long a_row = (a_base + row * a_k_stride) * 2;
+  const long a_base_2 = a_m_stride * 2;
   const Parts parts = split_range(depth_start, depth_end, 0, M_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
@@ -2112,12 +2078,6 @@ inline void complex_grad_b(
       const bool row_mask = row_inside || is_full;
       float a_line[8];
       load_line<2, 8>(a_line, a_ptr, a_row + 1, a_base_2, first_depth + team.lane, M, row_mask);
-      float a_imag_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float a_imag = a_line[i];
-        a_imag_items[i] = a_imag;
-      }
       const auto grad_y_tile = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -2134,15 +2094,9 @@ inline void complex_grad_b(
         stage_run(grad_y_tile, cell, grad_y_ptr + grad_y_offset, value_choice, value_choice_2,
             value_mask);
       }
-      multiply_add(grad_y_real_by_a_imag_so_far, a_imag_items, grad_y_tile, has_rows);
+      multiply_add(grad_y_real_by_a_imag_so_far, a_line, grad_y_tile, has_rows);
       float a_line_2[8];
       load_line<2, 8>(a_line_2, a_ptr, a_row, a_base_2, first_depth + team.lane, M, row_mask);
-      float a_real_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float a_real = a_line_2[i];
-        a_real_items[i] = a_real;
-      }
       const auto grad_y_tile_2 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -2159,13 +2113,7 @@ inline void complex_grad_b(
         stage_run(grad_y_tile_2, cell, grad_y_ptr + (grad_y_offset + 1), value_choice,
             value_choice_2, value_mask);
       }
-      multiply_add(grad_y_imag_by_a_real_so_far, a_real_items, grad_y_tile_2, has_rows);
-      float a_imag_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float a_imag = a_line[i];
-        a_imag_items_2[i] = a_imag;
-      }
+      multiply_add(grad_y_imag_by_a_real_so_far, a_line_2, grad_y_tile_2, has_rows);
       const auto grad_y_tile_3 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -2182,13 +2130,7 @@ inline void complex_grad_b(
         stage_run(grad_y_tile_3, cell, grad_y_ptr + (grad_y_offset + 1), value_choice,
             value_choice_2, value_mask);
       }
-      multiply_add(grad_y_imag_by_a_imag_so_far, a_imag_items_2, grad_y_tile_3, has_rows);
-      float a_real_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float a_real = a_line_2[i];
-        a_real_items_2[i] = a_real;
-      }
+      multiply_add(grad_y_imag_by_a_imag_so_far, a_line, grad_y_tile_3, has_rows);
       const auto grad_y_tile_4 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -2205,7 +2147,7 @@ inline void complex_grad_b(
         stage_run(grad_y_tile_4, cell, grad_y_ptr + grad_y_offset, value_choice, value_choice_2,
             value_mask);
       }
-      multiply_add(grad_y_real_by_a_real_so_far, a_real_items_2, grad_y_tile_4, has_rows);
+      multiply_add(grad_y_real_by_a_real_so_far, a_line_2, grad_y_tile_4, has_rows);
     }
   }
 
@@ -2397,7 +2339,7 @@ inline void complex_grad_c(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename TangentAPtr,
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename BPtr, typename TangentAPtr,
     typename TangentBPtr, typename TangentCPtr, typename Ints, typename Floats>
 inline void complex_jvp(
     APtr a_ptr,
@@ -2425,26 +2367,26 @@ inline void complex_jvp(
   const long width = ints[3];
   const long K = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_c = ints[9];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool has_tangent_b = fixed_or<1, FIXED...>(ints[7]);
+  const bool has_tangent_a = fixed_or<2, FIXED...>(ints[8]);
+  const bool has_tangent_c = fixed_or<3, FIXED...>(ints[9]);
   const Ints batch_axes = ints + ints[10];
-  const Ints a_batch_strides = ints + ints[11];
-  const long a_m_stride = ints[12];
-  const long a_k_stride = ints[13];
-  const long tangent_b_n_stride = ints[14];
-  const Ints tangent_b_batch_strides = ints + ints[15];
-  const long tangent_b_k_stride = ints[16];
-  const Ints tangent_a_batch_strides = ints + ints[17];
-  const long tangent_a_m_stride = ints[18];
-  const long tangent_a_k_stride = ints[19];
-  const long b_n_stride = ints[20];
-  const Ints b_batch_strides = ints + ints[21];
-  const long b_k_stride = ints[22];
+  const long tangent_b_n_stride = fixed_or<4, FIXED...>(ints[11]);
+  const Ints tangent_b_batch_strides = ints + ints[12];
+  const long tangent_b_k_stride = ints[13];
+  const Ints a_batch_strides = ints + ints[14];
+  const long a_m_stride = ints[15];
+  const long a_k_stride = fixed_or<5, FIXED...>(ints[16]);
+  const long b_n_stride = fixed_or<6, FIXED...>(ints[17]);
+  const Ints b_batch_strides = ints + ints[18];
+  const long b_k_stride = ints[19];
+  const Ints tangent_a_batch_strides = ints + ints[20];
+  const long tangent_a_m_stride = ints[21];
+  const long tangent_a_k_stride = fixed_or<7, FIXED...>(ints[22]);
   const Ints tangent_c_batch_strides = ints + ints[23];
   const long tangent_c_m_stride = ints[24];
-  const long tangent_c_n_stride = ints[25];
+  const long tangent_c_n_stride = fixed_or<8, FIXED...>(ints[25]);
   const float alpha = floats[0];
   const float beta = floats[1];
 
@@ -2458,13 +2400,12 @@ inline void complex_jvp(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float a_imag_by_tangent_b_real_so_far[ITEMS] = {};
@@ -2478,9 +2419,6 @@ inline void complex_jvp(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long K_masked = tile_inside ? K : 0;
-  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
-  const long a_row = has_tangent_b ? (a_base + row * a_m_stride) * 2 : 0;
-  const long a_base_2 = has_tangent_b ? a_k_stride * 2 : 0;
   const long tangent_b_base = has_tangent_b ? tangent_b_n_stride * 2 : 0;
   const bool tangent_b_base_is_not_one = has_tangent_b ? tangent_b_base != 1 : false;
   const long tangent_b_base_2 = has_tangent_b ?
@@ -2488,14 +2426,17 @@ inline void complex_jvp(
   const long tangent_b_base_3 = has_tangent_b ? tangent_b_k_stride * 2 : 0;
   const long value_choice = has_tangent_b ?
       (tangent_b_base_is_not_one ? tangent_b_base_3 : tangent_b_base) : 0;
-  const long tangent_a_base = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ? (tangent_a_base + row * tangent_a_m_stride) * 2 : 0;
-  const long tangent_a_base_2 = has_tangent_a ? tangent_a_k_stride * 2 : 0;
+  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long a_row = has_tangent_b ? (a_base + row * a_m_stride) * 2 : 0;
+  const long a_base_2 = has_tangent_b ? a_k_stride * 2 : 0;
   const long b_base = has_tangent_a ? b_n_stride * 2 : 0;
   const bool b_base_is_not_one = has_tangent_a ? b_base != 1 : false;
   const long b_base_2 = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
   const long value_choice_2 = has_tangent_a ? (b_base_is_not_one ? b_k_stride * 2 : b_base) : 0;
+  const long tangent_a_base = has_tangent_a ?
+      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const long tangent_a_row = has_tangent_a ? (tangent_a_base + row * tangent_a_m_stride) * 2 : 0;
+  const long tangent_a_base_2 = has_tangent_a ? tangent_a_k_stride * 2 : 0;
   const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
@@ -2506,12 +2447,6 @@ inline void complex_jvp(
       float a_line[8];
       if (has_tangent_b) {
         load_line<2, 8>(a_line, a_ptr, a_row + 1, a_base_2, first_depth + team.lane, K, row_mask);
-        float a_imag_items[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float a_imag = a_line[i];
-          a_imag_items[i] = a_imag;
-        }
         const auto tangent_b_tile = next_tile<T, COLS, false>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2531,17 +2466,11 @@ inline void complex_jvp(
           stage_run(tangent_b_tile, cell, tangent_b_ptr + tangent_b_offset, value_choice,
               value_choice_3, value_mask);
         }
-        multiply_add(a_imag_by_tangent_b_real_so_far, a_imag_items, tangent_b_tile, has_rows);
+        multiply_add(a_imag_by_tangent_b_real_so_far, a_line, tangent_b_tile, has_rows);
       }
       float a_line_2[8];
       if (has_tangent_b) {
         load_line<2, 8>(a_line_2, a_ptr, a_row, a_base_2, first_depth + team.lane, K, row_mask);
-        float a_real_items[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float a_real = a_line_2[i];
-          a_real_items[i] = a_real;
-        }
         const auto tangent_b_tile_2 = next_tile<T, COLS, false>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2561,18 +2490,12 @@ inline void complex_jvp(
           stage_run(tangent_b_tile_2, cell, tangent_b_ptr + (tangent_b_offset + 1), value_choice,
               value_choice_3, value_mask);
         }
-        multiply_add(a_real_by_tangent_b_imag_so_far, a_real_items, tangent_b_tile_2, has_rows);
+        multiply_add(a_real_by_tangent_b_imag_so_far, a_line_2, tangent_b_tile_2, has_rows);
       }
       float tangent_a_line[8];
       if (has_tangent_a) {
         load_line<2, 8>(tangent_a_line, tangent_a_ptr, tangent_a_row + 1, tangent_a_base_2,
             first_depth + team.lane, K, row_mask);
-        float tangent_a_imag_items[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float tangent_a_imag = tangent_a_line[i];
-          tangent_a_imag_items[i] = tangent_a_imag;
-        }
         const auto b_tile = next_tile<T, COLS, false>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2589,18 +2512,12 @@ inline void complex_jvp(
           const bool value_mask = col_mask && depth_t_inside;
           stage_run(b_tile, cell, b_ptr + b_offset, value_choice_2, value_choice_3, value_mask);
         }
-        multiply_add(tangent_a_imag_by_b_real_so_far, tangent_a_imag_items, b_tile, has_rows);
+        multiply_add(tangent_a_imag_by_b_real_so_far, tangent_a_line, b_tile, has_rows);
       }
       float tangent_a_line_2[8];
       if (has_tangent_a) {
         load_line<2, 8>(tangent_a_line_2, tangent_a_ptr, tangent_a_row, tangent_a_base_2,
             first_depth + team.lane, K, row_mask);
-        float tangent_a_real_items[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float tangent_a_real = tangent_a_line_2[i];
-          tangent_a_real_items[i] = tangent_a_real;
-        }
         const auto b_tile_2 = next_tile<T, COLS, false>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2618,15 +2535,9 @@ inline void complex_jvp(
           stage_run(b_tile_2, cell, b_ptr + (b_offset + 1), value_choice_2, value_choice_3,
               value_mask);
         }
-        multiply_add(tangent_a_real_by_b_imag_so_far, tangent_a_real_items, b_tile_2, has_rows);
+        multiply_add(tangent_a_real_by_b_imag_so_far, tangent_a_line_2, b_tile_2, has_rows);
       }
       if (has_tangent_b) {
-        float a_imag_items_2[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float a_imag = a_line[i];
-          a_imag_items_2[i] = a_imag;
-        }
         const auto tangent_b_tile_3 = next_tile<T, COLS, false>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2646,13 +2557,7 @@ inline void complex_jvp(
           stage_run(tangent_b_tile_3, cell, tangent_b_ptr + (tangent_b_offset + 1), value_choice,
               value_choice_3, value_mask);
         }
-        multiply_add(a_imag_by_tangent_b_imag_so_far, a_imag_items_2, tangent_b_tile_3, has_rows);
-        float a_real_items_2[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float a_real = a_line_2[i];
-          a_real_items_2[i] = a_real;
-        }
+        multiply_add(a_imag_by_tangent_b_imag_so_far, a_line, tangent_b_tile_3, has_rows);
         const auto tangent_b_tile_4 = next_tile<T, COLS, false>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2672,15 +2577,9 @@ inline void complex_jvp(
           stage_run(tangent_b_tile_4, cell, tangent_b_ptr + tangent_b_offset, value_choice,
               value_choice_3, value_mask);
         }
-        multiply_add(a_real_by_tangent_b_real_so_far, a_real_items_2, tangent_b_tile_4, has_rows);
+        multiply_add(a_real_by_tangent_b_real_so_far, a_line_2, tangent_b_tile_4, has_rows);
       }
       if (has_tangent_a) {
-        float tangent_a_imag_items_2[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float tangent_a_imag = tangent_a_line[i];
-          tangent_a_imag_items_2[i] = tangent_a_imag;
-        }
         const auto b_tile_3 = next_tile<T, COLS, false>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2698,13 +2597,7 @@ inline void complex_jvp(
           stage_run(b_tile_3, cell, b_ptr + (b_offset + 1), value_choice_2, value_choice_3,
               value_mask);
         }
-        multiply_add(tangent_a_imag_by_b_imag_so_far, tangent_a_imag_items_2, b_tile_3, has_rows);
-        float tangent_a_real_items_2[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float tangent_a_real = tangent_a_line_2[i];
-          tangent_a_real_items_2[i] = tangent_a_real;
-        }
+        multiply_add(tangent_a_imag_by_b_imag_so_far, tangent_a_line, b_tile_3, has_rows);
         const auto b_tile_4 = next_tile<T, COLS, false>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2721,7 +2614,7 @@ inline void complex_jvp(
           const bool value_mask = col_mask && depth_t_inside;
           stage_run(b_tile_4, cell, b_ptr + b_offset, value_choice_2, value_choice_3, value_mask);
         }
-        multiply_add(tangent_a_real_by_b_real_so_far, tangent_a_real_items_2, b_tile_4, has_rows);
+        multiply_add(tangent_a_real_by_b_real_so_far, tangent_a_line_2, b_tile_4, has_rows);
       }
     }
   }

@@ -71,6 +71,14 @@ inline long column(Span span, int i) {
   return span.first + (i / 4) * span.step + i % 4;
 }
 
+// The Nth of the values that a host has compiled in. One that is negative or absent is passed.
+template <int N, long... FIXED>
+inline long fixed_or(long passed) {
+  const long values[] = {FIXED..., -1};
+  const long value = values[sizeof...(FIXED) > 0 ? N : 0];
+  return value < 0 ? passed : value;
+}
+
 // Some compilers get (a / b) % c wrong when they see it whole, which `volatile` prevents.
 inline long index_quotient(long index, long size) {
   if (index < size || size == 0) return 0;
@@ -222,9 +230,9 @@ struct Sum {
 };
 
 // One tile per team.
-template <bool USUAL, int ITEMS, typename T, typename QPtr, typename ScalesPtr, typename BiasesPtr,
-    typename Ints, typename Floats>
-inline void forward_as(
+template <int ITEMS, typename T, long... FIXED, typename QPtr, typename ScalesPtr,
+    typename BiasesPtr, typename Ints, typename Floats>
+inline void forward(
     QPtr q_ptr,
     ScalesPtr scales_ptr,
     BiasesPtr biases_ptr,
@@ -239,9 +247,9 @@ inline void forward_as(
   const long L = ints[3];
   const long W = ints[4];
   const long G = ints[5];
-  const long bits = USUAL ? 4 : ints[6];
-  const long group_2 = USUAL ? 64 : ints[7];
-  const bool bits_divides = USUAL ? 1 : ints[8];
+  const long bits = fixed_or<0, FIXED...>(ints[6]);
+  const long group_2 = fixed_or<1, FIXED...>(ints[7]);
+  const bool bits_divides = fixed_or<2, FIXED...>(ints[8]);
   const Ints batch_axes = ints + ints[9];
   const Ints q_batch_strides = ints + ints[10];
   const long q_w_stride = ints[11];
@@ -298,32 +306,11 @@ inline void forward_as(
   store_items(w_items, w_ptr, row * L, 1, span, row_inside);
 }
 
-// At their defaults, the params are constants.
-template <int ITEMS, typename T, typename QPtr, typename ScalesPtr, typename BiasesPtr,
-    typename Ints, typename Floats>
-inline void forward(
-    QPtr q_ptr,
-    ScalesPtr scales_ptr,
-    BiasesPtr biases_ptr,
-    Ints ints,
-    Floats floats,
-    device T* w_ptr,
-    uint group,
-    uint thread_index) {
-  if (ints[6] == 4 && ints[7] == 64 && ints[8] == 1) {
-    forward_as<true, ITEMS, T>(q_ptr, scales_ptr, biases_ptr, ints, floats, w_ptr, group,
-        thread_index);
-  } else {
-    forward_as<false, ITEMS, T>(q_ptr, scales_ptr, biases_ptr, ints, floats, w_ptr, group,
-        thread_index);
-  }
-}
-
 // Rows of any width, a tile at a time.
 // With `splits`, each team reduces one piece of a row.
-template <bool USUAL, int ITEMS, typename T, typename QPtr, typename GradWPtr, typename Ints,
+template <int ITEMS, typename T, long... FIXED, typename QPtr, typename GradWPtr, typename Ints,
     typename Floats>
-inline void vjp_as(
+inline void vjp(
     QPtr q_ptr,
     GradWPtr grad_w_ptr,
     Ints ints,
@@ -343,14 +330,14 @@ inline void vjp_as(
   const long G = ints[5];
   const long L = ints[6];
   const long W = ints[7];
-  const long group_2 = USUAL ? 64 : ints[8];
-  const long bits = USUAL ? 4 : ints[9];
-  const bool splits = ints[10];
-  const bool has_grad_biases = ints[11];
-  const bool has_grad_scales = ints[12];
-  const bool bits_divides = USUAL ? 1 : ints[13];
-  const bool scales_is_stretched = ints[14];
-  const bool biases_is_stretched = ints[15];
+  const long group_2 = fixed_or<0, FIXED...>(ints[8]);
+  const long bits = fixed_or<1, FIXED...>(ints[9]);
+  const bool splits = fixed_or<2, FIXED...>(ints[10]);
+  const bool has_grad_biases = fixed_or<3, FIXED...>(ints[11]);
+  const bool has_grad_scales = fixed_or<4, FIXED...>(ints[12]);
+  const bool bits_divides = fixed_or<5, FIXED...>(ints[13]);
+  const bool scales_is_stretched = fixed_or<6, FIXED...>(ints[14]);
+  const bool biases_is_stretched = fixed_or<7, FIXED...>(ints[15]);
   const Ints batch_axes = ints + ints[16];
   const Ints grad_w_batch_strides = ints + ints[17];
   const long grad_w_l_stride = ints[18];
@@ -441,29 +428,6 @@ inline void vjp_as(
   }
 }
 
-// At their defaults, the params are constants.
-template <int ITEMS, typename T, typename QPtr, typename GradWPtr, typename Ints, typename Floats>
-inline void vjp(
-    QPtr q_ptr,
-    GradWPtr grad_w_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_scales_ptr,
-    device T* grad_biases_ptr,
-    device float* grad_scales_pieces_ptr,
-    device float* grad_biases_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  if (ints[8] == 64 && ints[9] == 4 && ints[13] == 1) {
-    vjp_as<true, ITEMS, T>(q_ptr, grad_w_ptr, ints, floats, grad_scales_ptr, grad_biases_ptr,
-        grad_scales_pieces_ptr, grad_biases_pieces_ptr, shared, group, thread_index);
-  } else {
-    vjp_as<false, ITEMS, T>(q_ptr, grad_w_ptr, ints, floats, grad_scales_ptr, grad_biases_ptr,
-        grad_scales_pieces_ptr, grad_biases_pieces_ptr, shared, group, thread_index);
-  }
-}
-
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradScalesPiecesPtr, typename GradBiasesPiecesPtr,
     typename Ints, typename Floats>
@@ -532,9 +496,9 @@ inline void vjp_join(
 }
 
 // One tile per team.
-template <bool USUAL, int ITEMS, typename T, typename QPtr, typename TangentScalesPtr,
+template <int ITEMS, typename T, long... FIXED, typename QPtr, typename TangentScalesPtr,
     typename TangentBiasesPtr, typename Ints, typename Floats>
-inline void jvp_as(
+inline void jvp(
     QPtr q_ptr,
     TangentScalesPtr tangent_scales_ptr,
     TangentBiasesPtr tangent_biases_ptr,
@@ -549,11 +513,11 @@ inline void jvp_as(
   const long L = ints[3];
   const long G = ints[4];
   const long W = ints[5];
-  const long group_2 = USUAL ? 64 : ints[6];
-  const long bits = USUAL ? 4 : ints[7];
-  const bool has_tangent_scales = ints[8];
-  const bool bits_divides = USUAL ? 1 : ints[9];
-  const bool has_tangent_biases = ints[10];
+  const long group_2 = fixed_or<0, FIXED...>(ints[6]);
+  const long bits = fixed_or<1, FIXED...>(ints[7]);
+  const bool has_tangent_scales = fixed_or<2, FIXED...>(ints[8]);
+  const bool bits_divides = fixed_or<3, FIXED...>(ints[9]);
+  const bool has_tangent_biases = fixed_or<4, FIXED...>(ints[10]);
   const Ints batch_axes = ints + ints[11];
   const Ints q_batch_strides = ints + ints[12];
   const long q_w_stride = ints[13];
@@ -624,27 +588,6 @@ inline void jvp_as(
     tangent_w_items[i] = tangent_w_for_total;
   }
   store_items(tangent_w_items, tangent_w_ptr, row * L, 1, span, row_inside);
-}
-
-// At their defaults, the params are constants.
-template <int ITEMS, typename T, typename QPtr, typename TangentScalesPtr,
-    typename TangentBiasesPtr, typename Ints, typename Floats>
-inline void jvp(
-    QPtr q_ptr,
-    TangentScalesPtr tangent_scales_ptr,
-    TangentBiasesPtr tangent_biases_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_w_ptr,
-    uint group,
-    uint thread_index) {
-  if (ints[6] == 64 && ints[7] == 4 && ints[9] == 1) {
-    jvp_as<true, ITEMS, T>(q_ptr, tangent_scales_ptr, tangent_biases_ptr, ints, floats,
-        tangent_w_ptr, group, thread_index);
-  } else {
-    jvp_as<false, ITEMS, T>(q_ptr, tangent_scales_ptr, tangent_biases_ptr, ints, floats,
-        tangent_w_ptr, group, thread_index);
-  }
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

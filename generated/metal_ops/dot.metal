@@ -68,6 +68,14 @@ inline long column(Span span, int i) {
   return span.first + (i / 4) * span.step + i % 4;
 }
 
+// The Nth of the values that a host has compiled in. One that is negative or absent is passed.
+template <int N, long... FIXED>
+inline long fixed_or(long passed) {
+  const long values[] = {FIXED..., -1};
+  const long value = values[sizeof...(FIXED) > 0 ? N : 0];
+  return value < 0 ? passed : value;
+}
+
 // Some compilers get (a / b) % c wrong when they see it whole, which `volatile` prevents.
 inline long index_quotient(long index, long size) {
   if (index < size || size == 0) return 0;
@@ -452,9 +460,9 @@ struct IntegerSum {
   static V simd(V x) { return butterfly<IntegerSum>(x, 32); }
 };
 
-// Each threadgroup reduces some rows of a product, which is never stored.
-template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename AccPtr,
-    typename Ints, typename Floats>
+// One or two vectors: each threadgroup multiplies one by some rows of the matrix.
+template <int ITEMS, typename T, typename A, long... FIXED, typename APtr, typename BPtr,
+    typename AccPtr, typename Ints, typename Floats>
 inline void forward_vectors(
     APtr a_ptr,
     BPtr b_ptr,
@@ -470,14 +478,14 @@ inline void forward_vectors(
   const long M = ints[3];
   const Ints batch_axes = ints + ints[4];
   const Ints a_batch_strides = ints + ints[5];
-  const long a_m_stride = ints[6];
-  const long a_k_stride = ints[7];
+  const long a_m_stride = fixed_or<0, FIXED...>(ints[6]);
+  const long a_k_stride = fixed_or<1, FIXED...>(ints[7]);
   const Ints b_batch_strides = ints + ints[8];
-  const long b_n_stride = ints[9];
-  const long b_k_stride = ints[10];
+  const long b_n_stride = fixed_or<2, FIXED...>(ints[9]);
+  const long b_k_stride = fixed_or<3, FIXED...>(ints[10]);
   const Ints acc_batch_strides = ints + ints[11];
-  const long acc_m_stride = ints[12];
-  const long acc_n_stride = ints[13];
+  const long acc_m_stride = fixed_or<4, FIXED...>(ints[12]);
+  const long acc_n_stride = fixed_or<5, FIXED...>(ints[13]);
 
   const int BLOCKS = 1;
   const int ROWS = 64 * BLOCKS;
@@ -486,12 +494,11 @@ inline void forward_vectors(
   const Team team = Team{0, 1, thread_index % 1, thread_index};
   const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const bool tile_inside = first_col + COLS <= cols;
   const long own_row = corner.first_row + thread_index / 1 * BLOCKS;
-  const long row = own_row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row, rows - 1);
+  const bool row_inside = own_row < rows;
 
   float product_so_far[1] = {};
   const long K_masked = tile_inside ? K : 0;
@@ -532,8 +539,8 @@ inline void forward_vectors(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename AccPtr,
-    typename Ints, typename Floats>
+template <int ITEMS, typename T, typename A, long... FIXED, typename APtr, typename BPtr,
+    typename AccPtr, typename Ints, typename Floats>
 inline void forward(
     APtr a_ptr,
     BPtr b_ptr,
@@ -551,17 +558,17 @@ inline void forward(
   const long width = ints[3];
   const long K = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
-  const long a_m_stride = ints[9];
-  const long a_k_stride = ints[10];
-  const long b_n_stride = ints[11];
+  const long a_m_stride = fixed_or<1, FIXED...>(ints[9]);
+  const long a_k_stride = fixed_or<2, FIXED...>(ints[10]);
+  const long b_n_stride = fixed_or<3, FIXED...>(ints[11]);
   const Ints b_batch_strides = ints + ints[12];
-  const long b_k_stride = ints[13];
+  const long b_k_stride = fixed_or<4, FIXED...>(ints[13]);
   const Ints acc_batch_strides = ints + ints[14];
-  const long acc_m_stride = ints[15];
-  const long acc_n_stride = ints[16];
+  const long acc_m_stride = fixed_or<5, FIXED...>(ints[15]);
+  const long acc_n_stride = fixed_or<6, FIXED...>(ints[16]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -572,9 +579,8 @@ inline void forward(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -583,7 +589,7 @@ inline void forward(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long K_masked = tile_inside ? K : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const bool b_n_stride_is_not_one = b_n_stride != 1;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   const long value_choice = b_n_stride_is_not_one ? b_k_stride : b_n_stride;
@@ -594,18 +600,20 @@ inline void forward(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float a_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool row_mask = row_inside || is_full;
-        float a_line[8];
-        load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
-            team.lane, K, row_mask);
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float a = a_line[i];
-          a_items[r * 8 + i] = a;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool row_mask = row_inside || is_full;
+          float a_line[8];
+          load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
+              team.lane, K, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float a = a_line[i];
+            a_items[r * 8 + i] = a;
+          }
         }
       }
       const auto b_tile = next_tile<T, COLS, false>(staging);
@@ -628,8 +636,8 @@ inline void forward(
   const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     float acc_line[16];
     if (!splits) {
       load_line<2, 8>(acc_line, acc_ptr, acc_base + row * acc_m_stride, acc_n_stride, first_col +
@@ -707,8 +715,8 @@ inline void forward_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename A, typename BPtr, typename GradYPtr, typename Ints,
-    typename Floats>
+template <int ITEMS, typename T, typename A, long... FIXED, typename BPtr, typename GradYPtr,
+    typename Ints, typename Floats>
 inline void grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
@@ -725,15 +733,15 @@ inline void grad_a(
   const long width = ints[3];
   const long N = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
-  const bool a_is_stretched = ints[7];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool a_is_stretched = fixed_or<1, FIXED...>(ints[7]);
   const Ints batch_axes = ints + ints[8];
   const Ints grad_y_batch_strides = ints + ints[9];
-  const long grad_y_m_stride = ints[10];
-  const long grad_y_n_stride = ints[11];
-  const long b_k_stride = ints[12];
+  const long grad_y_m_stride = fixed_or<2, FIXED...>(ints[10]);
+  const long grad_y_n_stride = fixed_or<3, FIXED...>(ints[11]);
+  const long b_k_stride = fixed_or<4, FIXED...>(ints[12]);
   const Ints b_batch_strides = ints + ints[13];
-  const long b_n_stride = ints[14];
+  const long b_n_stride = fixed_or<5, FIXED...>(ints[14]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -744,9 +752,8 @@ inline void grad_a(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const bool tile_inside = first_col + COLS <= K;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -755,7 +762,7 @@ inline void grad_a(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(N, (piece + 1) * width) : N;
   const long N_masked = tile_inside ? N : 0;
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long grad_y_base = has_rows ? strided_offset(matrix, batch_axes, grad_y_batch_strides) : 0;
   const bool b_k_stride_is_not_one = b_k_stride != 1;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   const long value_choice = b_k_stride_is_not_one ? b_n_stride : b_k_stride;
@@ -766,18 +773,20 @@ inline void grad_a(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float grad_acc_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool row_mask = row_inside || is_full;
-        float grad_y_line[8];
-        load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_base + row * grad_y_m_stride,
-            grad_y_n_stride, first_depth + team.lane, N, row_mask);
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float grad_acc = grad_y_line[i];
-          grad_acc_items[r * 8 + i] = grad_acc;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool row_mask = row_inside || is_full;
+          float grad_y_line[8];
+          load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_base + row * grad_y_m_stride,
+              grad_y_n_stride, first_depth + team.lane, N, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float grad_acc = grad_y_line[i];
+            grad_acc_items[r * 8 + i] = grad_acc;
+          }
         }
       }
       const auto b_tile = next_tile<T, COLS, false>(staging);
@@ -799,8 +808,8 @@ inline void grad_a(
 
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
@@ -866,8 +875,8 @@ inline void grad_a_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename A, typename APtr, typename GradYPtr, typename Ints,
-    typename Floats>
+template <int ITEMS, typename T, typename A, long... FIXED, typename APtr, typename GradYPtr,
+    typename Ints, typename Floats>
 inline void grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
@@ -884,15 +893,15 @@ inline void grad_b(
   const long width = ints[3];
   const long M = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
-  const bool b_is_stretched = ints[7];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool b_is_stretched = fixed_or<1, FIXED...>(ints[7]);
   const Ints batch_axes = ints + ints[8];
   const Ints a_batch_strides = ints + ints[9];
-  const long a_k_stride = ints[10];
-  const long a_m_stride = ints[11];
-  const long grad_y_n_stride = ints[12];
+  const long a_k_stride = fixed_or<2, FIXED...>(ints[10]);
+  const long a_m_stride = fixed_or<3, FIXED...>(ints[11]);
+  const long grad_y_n_stride = fixed_or<4, FIXED...>(ints[12]);
   const Ints grad_y_batch_strides = ints + ints[13];
-  const long grad_y_m_stride = ints[14];
+  const long grad_y_m_stride = fixed_or<5, FIXED...>(ints[14]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -903,9 +912,8 @@ inline void grad_b(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -914,7 +922,7 @@ inline void grad_b(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(M, (piece + 1) * width) : M;
   const long M_masked = tile_inside ? M : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const bool grad_y_n_stride_is_not_one = grad_y_n_stride != 1;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long value_choice = grad_y_n_stride_is_not_one ? grad_y_m_stride : grad_y_n_stride;
@@ -925,18 +933,20 @@ inline void grad_b(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float a_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool row_mask = row_inside || is_full;
-        float a_line[8];
-        load_line<2, 8>(a_line, a_ptr, a_base + row * a_k_stride, a_m_stride, first_depth +
-            team.lane, M, row_mask);
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float a = a_line[i];
-          a_items[r * 8 + i] = a;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool row_mask = row_inside || is_full;
+          float a_line[8];
+          load_line<2, 8>(a_line, a_ptr, a_base + row * a_k_stride, a_m_stride, first_depth +
+              team.lane, M, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float a = a_line[i];
+            a_items[r * 8 + i] = a;
+          }
         }
       }
       const auto grad_y_tile = next_tile<A, COLS, false>(staging);
@@ -958,8 +968,8 @@ inline void grad_b(
 
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
@@ -1071,8 +1081,9 @@ inline void grad_acc(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename TangentAPtr,
-    typename TangentBPtr, typename TangentAccPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename A, long... FIXED, typename APtr, typename BPtr,
+    typename TangentAPtr, typename TangentBPtr, typename TangentAccPtr, typename Ints,
+    typename Floats>
 inline void jvp(
     APtr a_ptr,
     BPtr b_ptr,
@@ -1093,26 +1104,26 @@ inline void jvp(
   const long width = ints[3];
   const long K = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_acc = ints[9];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool has_tangent_b = fixed_or<1, FIXED...>(ints[7]);
+  const bool has_tangent_a = fixed_or<2, FIXED...>(ints[8]);
+  const bool has_tangent_acc = fixed_or<3, FIXED...>(ints[9]);
   const Ints batch_axes = ints + ints[10];
   const Ints a_batch_strides = ints + ints[11];
-  const long a_m_stride = ints[12];
-  const long a_k_stride = ints[13];
-  const long tangent_b_n_stride = ints[14];
+  const long a_m_stride = fixed_or<4, FIXED...>(ints[12]);
+  const long a_k_stride = fixed_or<5, FIXED...>(ints[13]);
+  const long tangent_b_n_stride = fixed_or<6, FIXED...>(ints[14]);
   const Ints tangent_b_batch_strides = ints + ints[15];
-  const long tangent_b_k_stride = ints[16];
+  const long tangent_b_k_stride = fixed_or<7, FIXED...>(ints[16]);
   const Ints tangent_a_batch_strides = ints + ints[17];
-  const long tangent_a_m_stride = ints[18];
-  const long tangent_a_k_stride = ints[19];
-  const long b_n_stride = ints[20];
+  const long tangent_a_m_stride = fixed_or<8, FIXED...>(ints[18]);
+  const long tangent_a_k_stride = fixed_or<9, FIXED...>(ints[19]);
+  const long b_n_stride = fixed_or<10, FIXED...>(ints[20]);
   const Ints b_batch_strides = ints + ints[21];
-  const long b_k_stride = ints[22];
+  const long b_k_stride = fixed_or<11, FIXED...>(ints[22]);
   const Ints tangent_acc_batch_strides = ints + ints[23];
-  const long tangent_acc_m_stride = ints[24];
-  const long tangent_acc_n_stride = ints[25];
+  const long tangent_acc_m_stride = fixed_or<12, FIXED...>(ints[24]);
+  const long tangent_acc_n_stride = fixed_or<13, FIXED...>(ints[25]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -1123,9 +1134,8 @@ inline void jvp(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -1135,13 +1145,14 @@ inline void jvp(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long K_masked = tile_inside ? K : 0;
-  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long a_base = has_tangent_b && has_rows ?
+      strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const bool tangent_b_n_stride_is_not_one = has_tangent_b ? tangent_b_n_stride != 1 : false;
   const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
   const long value_choice = has_tangent_b ?
       (tangent_b_n_stride_is_not_one ? tangent_b_k_stride : tangent_b_n_stride) : 0;
-  const long tangent_a_base = has_tangent_a ?
+  const long tangent_a_base = has_tangent_a && has_rows ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const bool b_n_stride_is_not_one = has_tangent_a ? b_n_stride != 1 : false;
   const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
@@ -1154,18 +1165,20 @@ inline void jvp(
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       if (has_tangent_b) {
         float a_items[BLOCKS * 8];
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = own_row + 8 * r + team.row;
-          const bool row_inside = row < rows;
-          const bool row_mask = row_inside || is_full;
-          float a_line[8];
-          load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
-              team.lane, K, row_mask);
+        if (has_rows) {
           #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const float a = a_line[i];
-            a_items[r * 8 + i] = a;
+          for (int r = 0; r < BLOCKS; ++r) {
+            const long row = min(own_row + 8 * r + team.row, rows - 1);
+            const bool row_inside = own_row + 8 * r + team.row < rows;
+            const bool row_mask = row_inside || is_full;
+            float a_line[8];
+            load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
+                team.lane, K, row_mask);
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const float a = a_line[i];
+              a_items[r * 8 + i] = a;
+            }
           }
         }
         const auto tangent_b_tile = next_tile<T, COLS, false>(staging);
@@ -1189,19 +1202,21 @@ inline void jvp(
       }
       if (has_tangent_a) {
         float tangent_a_items[BLOCKS * 8];
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = own_row + 8 * r + team.row;
-          const bool row_inside = row < rows;
-          const bool row_mask = row_inside || is_full;
-          const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
-          float tangent_a_line[8];
-          load_line<2, 8>(tangent_a_line, tangent_a_ptr, tangent_a_row, tangent_a_k_stride,
-              first_depth + team.lane, K, row_mask);
+        if (has_rows) {
           #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const float tangent_a = tangent_a_line[i];
-            tangent_a_items[r * 8 + i] = tangent_a;
+          for (int r = 0; r < BLOCKS; ++r) {
+            const long row = min(own_row + 8 * r + team.row, rows - 1);
+            const bool row_inside = own_row + 8 * r + team.row < rows;
+            const bool row_mask = row_inside || is_full;
+            const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+            float tangent_a_line[8];
+            load_line<2, 8>(tangent_a_line, tangent_a_ptr, tangent_a_row, tangent_a_k_stride,
+                first_depth + team.lane, K, row_mask);
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const float tangent_a = tangent_a_line[i];
+              tangent_a_items[r * 8 + i] = tangent_a;
+            }
           }
         }
         const auto b_tile = next_tile<T, COLS, false>(staging);
@@ -1229,8 +1244,8 @@ inline void jvp(
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     const long tangent_acc_row = !splits && has_tangent_acc ? tangent_acc_base + row *
         tangent_acc_m_stride : 0;
     float tangent_acc_line[16];
@@ -1640,9 +1655,9 @@ inline void int_float_jvp(
   store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
 }
 
-// Each threadgroup reduces some rows of a product, which is never stored.
-template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename AccPtr,
-    typename Ints, typename Floats>
+// One or two vectors: each threadgroup multiplies one by some rows of the matrix.
+template <int ITEMS, typename T, typename A, long... FIXED, typename APtr, typename BPtr,
+    typename AccPtr, typename Ints, typename Floats>
 inline void float_int_forward_vectors(
     APtr a_ptr,
     BPtr b_ptr,
@@ -1658,14 +1673,14 @@ inline void float_int_forward_vectors(
   const long M = ints[3];
   const Ints batch_axes = ints + ints[4];
   const Ints a_batch_strides = ints + ints[5];
-  const long a_m_stride = ints[6];
-  const long a_k_stride = ints[7];
+  const long a_m_stride = fixed_or<0, FIXED...>(ints[6]);
+  const long a_k_stride = fixed_or<1, FIXED...>(ints[7]);
   const Ints b_batch_strides = ints + ints[8];
-  const long b_n_stride = ints[9];
-  const long b_k_stride = ints[10];
+  const long b_n_stride = fixed_or<2, FIXED...>(ints[9]);
+  const long b_k_stride = fixed_or<3, FIXED...>(ints[10]);
   const Ints acc_batch_strides = ints + ints[11];
-  const long acc_m_stride = ints[12];
-  const long acc_n_stride = ints[13];
+  const long acc_m_stride = fixed_or<4, FIXED...>(ints[12]);
+  const long acc_n_stride = fixed_or<5, FIXED...>(ints[13]);
 
   const int BLOCKS = 1;
   const int ROWS = 64 * BLOCKS;
@@ -1674,12 +1689,11 @@ inline void float_int_forward_vectors(
   const Team team = Team{0, 1, thread_index % 1, thread_index};
   const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const bool tile_inside = first_col + COLS <= cols;
   const long own_row = corner.first_row + thread_index / 1 * BLOCKS;
-  const long row = own_row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row, rows - 1);
+  const bool row_inside = own_row < rows;
 
   float product_so_far[1] = {};
   const long K_masked = tile_inside ? K : 0;
@@ -1720,8 +1734,8 @@ inline void float_int_forward_vectors(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename AccPtr,
-    typename Ints, typename Floats>
+template <int ITEMS, typename T, typename A, long... FIXED, typename APtr, typename BPtr,
+    typename AccPtr, typename Ints, typename Floats>
 inline void float_int_forward(
     APtr a_ptr,
     BPtr b_ptr,
@@ -1739,17 +1753,17 @@ inline void float_int_forward(
   const long width = ints[3];
   const long K = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
-  const long a_m_stride = ints[9];
-  const long a_k_stride = ints[10];
-  const long b_n_stride = ints[11];
+  const long a_m_stride = fixed_or<1, FIXED...>(ints[9]);
+  const long a_k_stride = fixed_or<2, FIXED...>(ints[10]);
+  const long b_n_stride = fixed_or<3, FIXED...>(ints[11]);
   const Ints b_batch_strides = ints + ints[12];
-  const long b_k_stride = ints[13];
+  const long b_k_stride = fixed_or<4, FIXED...>(ints[13]);
   const Ints acc_batch_strides = ints + ints[14];
-  const long acc_m_stride = ints[15];
-  const long acc_n_stride = ints[16];
+  const long acc_m_stride = fixed_or<5, FIXED...>(ints[15]);
+  const long acc_n_stride = fixed_or<6, FIXED...>(ints[16]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -1760,9 +1774,8 @@ inline void float_int_forward(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -1771,7 +1784,7 @@ inline void float_int_forward(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long K_masked = tile_inside ? K : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const bool b_n_stride_is_not_one = b_n_stride != 1;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   const long value_choice = b_n_stride_is_not_one ? b_k_stride : b_n_stride;
@@ -1782,18 +1795,20 @@ inline void float_int_forward(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float a_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool row_mask = row_inside || is_full;
-        float a_line[8];
-        load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
-            team.lane, K, row_mask);
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float a = a_line[i];
-          a_items[r * 8 + i] = a;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool row_mask = row_inside || is_full;
+          float a_line[8];
+          load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
+              team.lane, K, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float a = a_line[i];
+            a_items[r * 8 + i] = a;
+          }
         }
       }
       const auto b_tile = next_tile<T, COLS, false>(staging);
@@ -1816,8 +1831,8 @@ inline void float_int_forward(
   const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     A acc_line[16];
     if (!splits) {
       load_line<2, 8>(acc_line, acc_ptr, acc_base + row * acc_m_stride, acc_n_stride, first_col +

@@ -71,6 +71,14 @@ inline long column(Span span, int i) {
   return span.first + (i / 4) * span.step + i % 4;
 }
 
+// The Nth of the values that a host has compiled in. One that is negative or absent is passed.
+template <int N, long... FIXED>
+inline long fixed_or(long passed) {
+  const long values[] = {FIXED..., -1};
+  const long value = values[sizeof...(FIXED) > 0 ? N : 0];
+  return value < 0 ? passed : value;
+}
+
 // Some compilers get (a / b) % c wrong when they see it whole, which `volatile` prevents.
 inline long index_quotient(long index, long size) {
   if (index < size || size == 0) return 0;
@@ -334,7 +342,7 @@ struct Sum {
   static V simd(V x) { return simd_sum(x); }
 };
 
-// Each threadgroup reduces some rows of a product, which is never stored.
+// One or two vectors: each threadgroup multiplies one by some rows of the matrix.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
 inline void forward_vectors(
     APtr a_ptr,
@@ -369,12 +377,11 @@ inline void forward_vectors(
   const Team team = Team{0, 1, thread_index % 1, thread_index};
   const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const bool tile_inside = first_col + COLS <= cols;
   const long own_row = corner.first_row + thread_index / 1 * BLOCKS;
-  const long row = own_row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row, rows - 1);
+  const bool row_inside = own_row < rows;
 
   float y_so_far[1] = {};
   const long K_masked = tile_inside ? K : 0;
@@ -394,7 +401,7 @@ inline void forward_vectors(
       #pragma unroll
       for (int i = 0; i < 16; ++i) {
         const int at = 16 * team.lane + i;
-        const long depth = first_depth + at;
+        const long depth = first_depth + 16 * team.lane + i;
         const long a_depth = strided_offset(depth, K_axes, a_k_strides);
         const bool depth_inside = depth < K || is_full;
         const float a = depth_inside ? float(a_ptr[a_base + a_base_2 + a_depth]) : 0.0f;
@@ -415,7 +422,8 @@ inline void forward_vectors(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename BPtr, typename Ints,
+    typename Floats>
 inline void forward(
     APtr a_ptr,
     BPtr b_ptr,
@@ -432,7 +440,7 @@ inline void forward(
   const long width = ints[3];
   const long K = ints[4];
   const long B = ints[5];
-  const bool splits = ints[6];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
   const Ints B_axes = ints + ints[7];
   const Ints M_axes = ints + ints[8];
   const Ints K_axes = ints + ints[9];
@@ -456,9 +464,8 @@ inline void forward(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -467,7 +474,7 @@ inline void forward(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long K_masked = tile_inside ? K : 0;
-  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
+  const long a_base = has_rows ? strided_offset(matrix, B_axes, a_b_strides) : 0;
   const long b_base = strided_offset(matrix, B_axes, b_b_strides);
   const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
   #pragma unroll
@@ -476,21 +483,23 @@ inline void forward(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float a_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const long a_row = strided_offset(row, M_axes, a_m_strides);
-        const bool row_mask = row_inside || is_full;
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-          const bool depth_inside = depth < K || is_full;
-          const long a_offset = a_base + a_row + a_depth;
-          const float a = row_mask && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
-          a_items[r * 8 + i] = a;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const long a_row = strided_offset(row, M_axes, a_m_strides);
+          const bool row_mask = row_inside || is_full;
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+            const bool depth_inside = depth < K || is_full;
+            const long a_offset = a_base + a_row + a_depth;
+            const float a = row_mask && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
+            a_items[r * 8 + i] = a;
+          }
         }
       }
       const auto b_tile = next_tile<float, COLS, false>(staging);
@@ -520,8 +529,8 @@ inline void forward(
   const long y_base = !splits ? strided_offset(matrix, B_axes, y_b_strides) : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     const long y_row = !splits ? strided_offset(row, M_axes, y_m_strides) : 0;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
@@ -593,7 +602,8 @@ inline void forward_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename BPtr, typename GradYPtr, typename Ints,
+    typename Floats>
 inline void grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
@@ -610,7 +620,7 @@ inline void grad_a(
   const long width = ints[3];
   const long N = ints[4];
   const long B = ints[5];
-  const bool splits = ints[6];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
   const Ints B_axes = ints + ints[7];
   const Ints M_axes = ints + ints[8];
   const Ints N_axes = ints + ints[9];
@@ -634,9 +644,8 @@ inline void grad_a(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const bool tile_inside = first_col + COLS <= K;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -645,7 +654,7 @@ inline void grad_a(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(N, (piece + 1) * width) : N;
   const long N_masked = tile_inside ? N : 0;
-  const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
+  const long grad_y_base = has_rows ? strided_offset(matrix, B_axes, grad_y_b_strides) : 0;
   const long b_base = strided_offset(matrix, B_axes, b_b_strides);
   const Parts parts = split_range(depth_start, depth_end, 0, N_masked, DEPTH);
   #pragma unroll
@@ -654,22 +663,24 @@ inline void grad_a(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float grad_y_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const long grad_y_row = strided_offset(row, M_axes, grad_y_m_strides);
-        const bool row_mask = row_inside || is_full;
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
-          const bool depth_inside = depth < N || is_full;
-          const long grad_y_offset = grad_y_base + grad_y_row + grad_y_depth;
-          const bool grad_y_mask = row_mask && depth_inside;
-          const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-          grad_y_items[r * 8 + i] = grad_y;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const long grad_y_row = strided_offset(row, M_axes, grad_y_m_strides);
+          const bool row_mask = row_inside || is_full;
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
+            const bool depth_inside = depth < N || is_full;
+            const long grad_y_offset = grad_y_base + grad_y_row + grad_y_depth;
+            const bool grad_y_mask = row_mask && depth_inside;
+            const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+            grad_y_items[r * 8 + i] = grad_y;
+          }
         }
       }
       const auto b_tile = next_tile<float, COLS, false>(staging);
@@ -699,8 +710,8 @@ inline void grad_a(
   const long grad_a_base = !splits ? strided_offset(matrix, B_axes, grad_a_b_strides) : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     const long grad_a_row = !splits ? strided_offset(row, M_axes, grad_a_m_strides) : 0;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
@@ -774,7 +785,8 @@ inline void grad_a_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename GradYPtr, typename Ints,
+    typename Floats>
 inline void grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
@@ -791,7 +803,7 @@ inline void grad_b(
   const long width = ints[3];
   const long M = ints[4];
   const long B = ints[5];
-  const bool splits = ints[6];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
   const Ints B_axes = ints + ints[7];
   const Ints M_axes = ints + ints[8];
   const Ints K_axes = ints + ints[9];
@@ -815,9 +827,8 @@ inline void grad_b(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -826,7 +837,7 @@ inline void grad_b(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(M, (piece + 1) * width) : M;
   const long M_masked = tile_inside ? M : 0;
-  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
+  const long a_base = has_rows ? strided_offset(matrix, B_axes, a_b_strides) : 0;
   const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
   const Parts parts = split_range(depth_start, depth_end, 0, M_masked, DEPTH);
   #pragma unroll
@@ -835,21 +846,23 @@ inline void grad_b(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float a_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const long a_row = strided_offset(row, K_axes, a_k_strides);
-        const bool row_mask = row_inside || is_full;
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const long a_depth = strided_offset(depth, M_axes, a_m_strides);
-          const bool depth_inside = depth < M || is_full;
-          const long a_offset = a_base + a_depth + a_row;
-          const float a = row_mask && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
-          a_items[r * 8 + i] = a;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const long a_row = strided_offset(row, K_axes, a_k_strides);
+          const bool row_mask = row_inside || is_full;
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long a_depth = strided_offset(depth, M_axes, a_m_strides);
+            const bool depth_inside = depth < M || is_full;
+            const long a_offset = a_base + a_depth + a_row;
+            const float a = row_mask && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
+            a_items[r * 8 + i] = a;
+          }
         }
       }
       const auto grad_y_tile = next_tile<float, COLS, false>(staging);
@@ -880,8 +893,8 @@ inline void grad_b(
   const long grad_b_base = !splits ? strided_offset(matrix, B_axes, grad_b_b_strides) : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     const long grad_b_row = !splits ? strided_offset(row, K_axes, grad_b_k_strides) : 0;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
@@ -955,7 +968,7 @@ inline void grad_b_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename TangentAPtr,
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename BPtr, typename TangentAPtr,
     typename TangentBPtr, typename Ints, typename Floats>
 inline void jvp(
     APtr a_ptr,
@@ -976,9 +989,9 @@ inline void jvp(
   const long width = ints[3];
   const long K = ints[4];
   const long B = ints[5];
-  const bool splits = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool has_tangent_b = fixed_or<1, FIXED...>(ints[7]);
+  const bool has_tangent_a = fixed_or<2, FIXED...>(ints[8]);
   const Ints B_axes = ints + ints[9];
   const Ints M_axes = ints + ints[10];
   const Ints K_axes = ints + ints[11];
@@ -1008,9 +1021,8 @@ inline void jvp(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -1020,11 +1032,11 @@ inline void jvp(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long K_masked = tile_inside ? K : 0;
-  const long a_base = has_tangent_b ? strided_offset(matrix, B_axes, a_b_strides) : 0;
+  const long a_base = has_tangent_b && has_rows ? strided_offset(matrix, B_axes, a_b_strides) : 0;
   const long tangent_b_base = has_tangent_b ? strided_offset(matrix, B_axes, tangent_b_b_strides) :
       0;
-  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, B_axes, tangent_a_b_strides) :
-      0;
+  const long tangent_a_base = has_tangent_a && has_rows ?
+      strided_offset(matrix, B_axes, tangent_a_b_strides) : 0;
   const long b_base = has_tangent_a ? strided_offset(matrix, B_axes, b_b_strides) : 0;
   const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
   #pragma unroll
@@ -1034,21 +1046,23 @@ inline void jvp(
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       if (has_tangent_b) {
         float a_items[BLOCKS * 8];
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = own_row + 8 * r + team.row;
-          const bool row_inside = row < rows;
-          const long a_row = strided_offset(row, M_axes, a_m_strides);
-          const bool row_mask = row_inside || is_full;
+        if (has_rows) {
           #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const int at = item_at(team, i);
-            const long depth = first_depth + at;
-            const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-            const bool depth_inside = depth < K || is_full;
-            const bool a_mask = row_mask && depth_inside;
-            const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
-            a_items[r * 8 + i] = a;
+          for (int r = 0; r < BLOCKS; ++r) {
+            const long row = min(own_row + 8 * r + team.row, rows - 1);
+            const bool row_inside = own_row + 8 * r + team.row < rows;
+            const long a_row = strided_offset(row, M_axes, a_m_strides);
+            const bool row_mask = row_inside || is_full;
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const int at = item_at(team, i);
+              const long depth = first_depth + at;
+              const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+              const bool depth_inside = depth < K || is_full;
+              const bool a_mask = row_mask && depth_inside;
+              const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
+              a_items[r * 8 + i] = a;
+            }
           }
         }
         const auto tangent_b_tile = next_tile<float, COLS, false>(staging);
@@ -1077,22 +1091,24 @@ inline void jvp(
       }
       if (has_tangent_a) {
         float tangent_a_items[BLOCKS * 8];
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = own_row + 8 * r + team.row;
-          const bool row_inside = row < rows;
-          const long tangent_a_row = strided_offset(row, M_axes, tangent_a_m_strides);
-          const bool row_mask = row_inside || is_full;
+        if (has_rows) {
           #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const int at = item_at(team, i);
-            const long depth = first_depth + at;
-            const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
-            const bool depth_inside = depth < K || is_full;
-            const bool a_mask = row_mask && depth_inside;
-            const long tangent_a_offset = tangent_a_base + tangent_a_row + tangent_a_depth;
-            const float tangent_a = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
-            tangent_a_items[r * 8 + i] = tangent_a;
+          for (int r = 0; r < BLOCKS; ++r) {
+            const long row = min(own_row + 8 * r + team.row, rows - 1);
+            const bool row_inside = own_row + 8 * r + team.row < rows;
+            const long tangent_a_row = strided_offset(row, M_axes, tangent_a_m_strides);
+            const bool row_mask = row_inside || is_full;
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const int at = item_at(team, i);
+              const long depth = first_depth + at;
+              const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
+              const bool depth_inside = depth < K || is_full;
+              const bool a_mask = row_mask && depth_inside;
+              const long tangent_a_offset = tangent_a_base + tangent_a_row + tangent_a_depth;
+              const float tangent_a = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+              tangent_a_items[r * 8 + i] = tangent_a;
+            }
           }
         }
         const auto b_tile = next_tile<float, COLS, false>(staging);
@@ -1124,8 +1140,8 @@ inline void jvp(
   const long tangent_y_base = !splits ? strided_offset(matrix, B_axes, tangent_y_b_strides) : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     const long tangent_y_row = !splits ? strided_offset(row, M_axes, tangent_y_m_strides) : 0;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
@@ -1223,7 +1239,7 @@ inline void jvp_join(
       tangent_y_row_3] = T(tangent_y);
 }
 
-// Each threadgroup reduces some rows of a product, which is never stored.
+// One or two vectors: each threadgroup multiplies one by some rows of the matrix.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
 inline void complex_forward_vectors(
     APtr a_ptr,
@@ -1258,9 +1274,8 @@ inline void complex_forward_vectors(
   const Team team = Team{0, 32, thread_index % 32, thread_index};
   const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const bool tile_inside = first_col + COLS <= cols;
   const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
 
   float a_imag_by_b_real_so_far[BLOCKS] = {};
@@ -1281,14 +1296,14 @@ inline void complex_forward_vectors(
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         const long b_row = strided_offset(row, N_axes, b_n_strides);
         const bool row_mask = row_inside || is_full;
         #pragma unroll
         for (int i = 0; i < 16; ++i) {
           const int at = 16 * team.lane + i;
-          const long depth = first_depth + at;
+          const long depth = first_depth + 16 * team.lane + i;
           const long a_depth = strided_offset(depth, K_axes, a_k_strides);
           const long a_depth_2 = (a_base + a_base_2 + a_depth) * 2;
           const bool depth_inside = depth < K || is_full;
@@ -1303,14 +1318,14 @@ inline void complex_forward_vectors(
       }
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         const long b_row = strided_offset(row, N_axes, b_n_strides);
         const bool row_mask = row_inside || is_full;
         #pragma unroll
         for (int i = 0; i < 16; ++i) {
           const int at = 16 * team.lane + i;
-          const long depth = first_depth + at;
+          const long depth = first_depth + 16 * team.lane + i;
           const long a_depth = strided_offset(depth, K_axes, a_k_strides);
           const long a_depth_2 = (a_base + a_base_2 + a_depth) * 2;
           const bool depth_inside = depth < K || is_full;
@@ -1325,14 +1340,14 @@ inline void complex_forward_vectors(
       }
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         const long b_row = strided_offset(row, N_axes, b_n_strides);
         const bool row_mask = row_inside || is_full;
         #pragma unroll
         for (int i = 0; i < 16; ++i) {
           const int at = 16 * team.lane + i;
-          const long depth = first_depth + at;
+          const long depth = first_depth + 16 * team.lane + i;
           const long a_depth = strided_offset(depth, K_axes, a_k_strides);
           const long a_depth_2 = (a_base + a_base_2 + a_depth) * 2;
           const bool depth_inside = depth < K || is_full;
@@ -1347,14 +1362,14 @@ inline void complex_forward_vectors(
       }
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         const long b_row = strided_offset(row, N_axes, b_n_strides);
         const bool row_mask = row_inside || is_full;
         #pragma unroll
         for (int i = 0; i < 16; ++i) {
           const int at = 16 * team.lane + i;
-          const long depth = first_depth + at;
+          const long depth = first_depth + 16 * team.lane + i;
           const long a_depth = strided_offset(depth, K_axes, a_k_strides);
           const long a_depth_2 = (a_base + a_base_2 + a_depth) * 2;
           const bool depth_inside = depth < K || is_full;
@@ -1374,8 +1389,8 @@ inline void complex_forward_vectors(
   const long y_base_2 = strided_offset(m, M_axes, y_m_strides);
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + r;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + r, rows - 1);
+    const bool row_inside = own_row + r < rows;
     const float a_real_by_b_real = Sum::simd(a_real_by_b_real_so_far[r]);
     const float a_imag_by_b_imag = Sum::simd(a_imag_by_b_imag_so_far[r]);
     const float y_real = a_real_by_b_real - a_imag_by_b_imag;
@@ -1392,7 +1407,8 @@ inline void complex_forward_vectors(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename BPtr, typename Ints,
+    typename Floats>
 inline void complex_forward(
     APtr a_ptr,
     BPtr b_ptr,
@@ -1412,7 +1428,7 @@ inline void complex_forward(
   const long width = ints[3];
   const long K = ints[4];
   const long B = ints[5];
-  const bool splits = ints[6];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
   const Ints B_axes = ints + ints[7];
   const Ints M_axes = ints + ints[8];
   const Ints K_axes = ints + ints[9];
@@ -1436,13 +1452,12 @@ inline void complex_forward(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float a_imag_by_b_real_so_far[ITEMS] = {};
@@ -1452,8 +1467,8 @@ inline void complex_forward(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long K_masked = tile_inside ? K : 0;
-  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
-  const long a_row = strided_offset(row, M_axes, a_m_strides);
+  const long a_base = has_rows ? strided_offset(matrix, B_axes, a_b_strides) : 0;
+  const long a_row = has_rows ? strided_offset(row, M_axes, a_m_strides) : 0;
   const long b_base = strided_offset(matrix, B_axes, b_b_strides);
   const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
   #pragma unroll
@@ -1461,18 +1476,20 @@ inline void complex_forward(
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool row_mask = row_inside || is_full;
+      const bool row_mask = has_rows ? row_inside || is_full : false;
       float a_imag_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const long depth = first_depth + at;
-        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-        const long a_offset = (a_base + a_row + a_depth) * 2;
-        const bool depth_inside = depth < K || is_full;
-        const bool a_mask = row_mask && depth_inside;
-        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-        a_imag_items[i] = a_imag;
+      if (has_rows) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+          const long a_offset = (a_base + a_row + a_depth) * 2;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = row_mask && depth_inside;
+          const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+          a_imag_items[i] = a_imag;
+        }
       }
       const auto b_tile = next_tile<float, COLS, false>(staging);
       #pragma unroll
@@ -1497,16 +1514,18 @@ inline void complex_forward(
       }
       multiply_add(a_imag_by_b_real_so_far, a_imag_items, b_tile, has_rows);
       float a_real_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const long depth = first_depth + at;
-        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-        const long a_offset = (a_base + a_row + a_depth) * 2;
-        const bool depth_inside = depth < K || is_full;
-        const bool a_mask = row_mask && depth_inside;
-        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-        a_real_items[i] = a_real;
+      if (has_rows) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+          const long a_offset = (a_base + a_row + a_depth) * 2;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = row_mask && depth_inside;
+          const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+          a_real_items[i] = a_real;
+        }
       }
       const auto b_tile_2 = next_tile<float, COLS, false>(staging);
       #pragma unroll
@@ -1531,16 +1550,18 @@ inline void complex_forward(
       }
       multiply_add(a_real_by_b_imag_so_far, a_real_items, b_tile_2, has_rows);
       float a_imag_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const long depth = first_depth + at;
-        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-        const long a_offset = (a_base + a_row + a_depth) * 2;
-        const bool depth_inside = depth < K || is_full;
-        const bool a_mask = row_mask && depth_inside;
-        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-        a_imag_items_2[i] = a_imag;
+      if (has_rows) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+          const long a_offset = (a_base + a_row + a_depth) * 2;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = row_mask && depth_inside;
+          const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+          a_imag_items_2[i] = a_imag;
+        }
       }
       const auto b_tile_3 = next_tile<float, COLS, false>(staging);
       #pragma unroll
@@ -1565,16 +1586,18 @@ inline void complex_forward(
       }
       multiply_add(a_imag_by_b_imag_so_far, a_imag_items_2, b_tile_3, has_rows);
       float a_real_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const long depth = first_depth + at;
-        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-        const long a_offset = (a_base + a_row + a_depth) * 2;
-        const bool depth_inside = depth < K || is_full;
-        const bool a_mask = row_mask && depth_inside;
-        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-        a_real_items_2[i] = a_real;
+      if (has_rows) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+          const long a_offset = (a_base + a_row + a_depth) * 2;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = row_mask && depth_inside;
+          const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+          a_real_items_2[i] = a_real;
+        }
       }
       const auto b_tile_4 = next_tile<float, COLS, false>(staging);
       #pragma unroll
@@ -1710,7 +1733,8 @@ inline void complex_forward_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename BPtr, typename GradYPtr, typename Ints,
+    typename Floats>
 inline void complex_grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
@@ -1730,7 +1754,7 @@ inline void complex_grad_a(
   const long width = ints[3];
   const long N = ints[4];
   const long B = ints[5];
-  const bool splits = ints[6];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
   const Ints B_axes = ints + ints[7];
   const Ints M_axes = ints + ints[8];
   const Ints N_axes = ints + ints[9];
@@ -1754,13 +1778,12 @@ inline void complex_grad_a(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const bool tile_inside = first_col + COLS <= K;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float grad_y_real_by_b_imag_so_far[ITEMS] = {};
@@ -1770,8 +1793,8 @@ inline void complex_grad_a(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(N, (piece + 1) * width) : N;
   const long N_masked = tile_inside ? N : 0;
-  const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
-  const long grad_y_row = strided_offset(row, M_axes, grad_y_m_strides);
+  const long grad_y_base = has_rows ? strided_offset(matrix, B_axes, grad_y_b_strides) : 0;
+  const long grad_y_row = has_rows ? strided_offset(row, M_axes, grad_y_m_strides) : 0;
   const long b_base = strided_offset(matrix, B_axes, b_b_strides);
   const Parts parts = split_range(depth_start, depth_end, 0, N_masked, DEPTH);
   #pragma unroll
@@ -1779,18 +1802,20 @@ inline void complex_grad_a(
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool row_mask = row_inside || is_full;
+      const bool row_mask = has_rows ? row_inside || is_full : false;
       float grad_y_real_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const long depth = first_depth + at;
-        const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
-        const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
-        const bool depth_inside = depth < N || is_full;
-        const bool grad_y_mask = row_mask && depth_inside;
-        const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-        grad_y_real_items[i] = grad_y_real;
+      if (has_rows) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
+          const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
+          const bool depth_inside = depth < N || is_full;
+          const bool grad_y_mask = row_mask && depth_inside;
+          const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+          grad_y_real_items[i] = grad_y_real;
+        }
       }
       const auto b_tile = next_tile<float, COLS, false>(staging);
       #pragma unroll
@@ -1815,16 +1840,18 @@ inline void complex_grad_a(
       }
       multiply_add(grad_y_real_by_b_imag_so_far, grad_y_real_items, b_tile, has_rows);
       float grad_y_imag_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const long depth = first_depth + at;
-        const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
-        const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
-        const bool depth_inside = depth < N || is_full;
-        const bool grad_y_mask = row_mask && depth_inside;
-        const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-        grad_y_imag_items[i] = grad_y_imag;
+      if (has_rows) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
+          const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
+          const bool depth_inside = depth < N || is_full;
+          const bool grad_y_mask = row_mask && depth_inside;
+          const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+          grad_y_imag_items[i] = grad_y_imag;
+        }
       }
       const auto b_tile_2 = next_tile<float, COLS, false>(staging);
       #pragma unroll
@@ -1849,16 +1876,18 @@ inline void complex_grad_a(
       }
       multiply_add(grad_y_imag_by_b_real_so_far, grad_y_imag_items, b_tile_2, has_rows);
       float grad_y_imag_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const long depth = first_depth + at;
-        const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
-        const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
-        const bool depth_inside = depth < N || is_full;
-        const bool grad_y_mask = row_mask && depth_inside;
-        const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-        grad_y_imag_items_2[i] = grad_y_imag;
+      if (has_rows) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
+          const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
+          const bool depth_inside = depth < N || is_full;
+          const bool grad_y_mask = row_mask && depth_inside;
+          const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+          grad_y_imag_items_2[i] = grad_y_imag;
+        }
       }
       const auto b_tile_3 = next_tile<float, COLS, false>(staging);
       #pragma unroll
@@ -1883,16 +1912,18 @@ inline void complex_grad_a(
       }
       multiply_add(grad_y_imag_by_b_imag_so_far, grad_y_imag_items_2, b_tile_3, has_rows);
       float grad_y_real_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const long depth = first_depth + at;
-        const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
-        const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
-        const bool depth_inside = depth < N || is_full;
-        const bool grad_y_mask = row_mask && depth_inside;
-        const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-        grad_y_real_items_2[i] = grad_y_real;
+      if (has_rows) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
+          const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
+          const bool depth_inside = depth < N || is_full;
+          const bool grad_y_mask = row_mask && depth_inside;
+          const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+          grad_y_real_items_2[i] = grad_y_real;
+        }
       }
       const auto b_tile_4 = next_tile<float, COLS, false>(staging);
       #pragma unroll
@@ -2029,7 +2060,8 @@ inline void complex_grad_a_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename GradYPtr, typename Ints,
+    typename Floats>
 inline void complex_grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
@@ -2049,7 +2081,7 @@ inline void complex_grad_b(
   const long width = ints[3];
   const long M = ints[4];
   const long B = ints[5];
-  const bool splits = ints[6];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
   const Ints B_axes = ints + ints[7];
   const Ints M_axes = ints + ints[8];
   const Ints K_axes = ints + ints[9];
@@ -2073,13 +2105,12 @@ inline void complex_grad_b(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float grad_y_real_by_a_imag_so_far[ITEMS] = {};
@@ -2089,8 +2120,8 @@ inline void complex_grad_b(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(M, (piece + 1) * width) : M;
   const long M_masked = tile_inside ? M : 0;
-  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
-  const long a_row = strided_offset(row, K_axes, a_k_strides);
+  const long a_base = has_rows ? strided_offset(matrix, B_axes, a_b_strides) : 0;
+  const long a_row = has_rows ? strided_offset(row, K_axes, a_k_strides) : 0;
   const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
   const Parts parts = split_range(depth_start, depth_end, 0, M_masked, DEPTH);
   #pragma unroll
@@ -2098,18 +2129,20 @@ inline void complex_grad_b(
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool row_mask = row_inside || is_full;
+      const bool row_mask = has_rows ? row_inside || is_full : false;
       float a_imag_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const long depth = first_depth + at;
-        const long a_depth = strided_offset(depth, M_axes, a_m_strides);
-        const long a_offset = (a_base + a_depth + a_row) * 2;
-        const bool depth_inside = depth < M || is_full;
-        const bool a_mask = row_mask && depth_inside;
-        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-        a_imag_items[i] = a_imag;
+      if (has_rows) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, M_axes, a_m_strides);
+          const long a_offset = (a_base + a_depth + a_row) * 2;
+          const bool depth_inside = depth < M || is_full;
+          const bool a_mask = row_mask && depth_inside;
+          const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+          a_imag_items[i] = a_imag;
+        }
       }
       const auto grad_y_tile = next_tile<float, COLS, false>(staging);
       #pragma unroll
@@ -2134,16 +2167,18 @@ inline void complex_grad_b(
       }
       multiply_add(grad_y_real_by_a_imag_so_far, a_imag_items, grad_y_tile, has_rows);
       float a_real_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const long depth = first_depth + at;
-        const long a_depth = strided_offset(depth, M_axes, a_m_strides);
-        const long a_offset = (a_base + a_depth + a_row) * 2;
-        const bool depth_inside = depth < M || is_full;
-        const bool a_mask = row_mask && depth_inside;
-        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-        a_real_items[i] = a_real;
+      if (has_rows) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, M_axes, a_m_strides);
+          const long a_offset = (a_base + a_depth + a_row) * 2;
+          const bool depth_inside = depth < M || is_full;
+          const bool a_mask = row_mask && depth_inside;
+          const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+          a_real_items[i] = a_real;
+        }
       }
       const auto grad_y_tile_2 = next_tile<float, COLS, false>(staging);
       #pragma unroll
@@ -2168,16 +2203,18 @@ inline void complex_grad_b(
       }
       multiply_add(grad_y_imag_by_a_real_so_far, a_real_items, grad_y_tile_2, has_rows);
       float a_imag_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const long depth = first_depth + at;
-        const long a_depth = strided_offset(depth, M_axes, a_m_strides);
-        const long a_offset = (a_base + a_depth + a_row) * 2;
-        const bool depth_inside = depth < M || is_full;
-        const bool a_mask = row_mask && depth_inside;
-        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-        a_imag_items_2[i] = a_imag;
+      if (has_rows) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, M_axes, a_m_strides);
+          const long a_offset = (a_base + a_depth + a_row) * 2;
+          const bool depth_inside = depth < M || is_full;
+          const bool a_mask = row_mask && depth_inside;
+          const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+          a_imag_items_2[i] = a_imag;
+        }
       }
       const auto grad_y_tile_3 = next_tile<float, COLS, false>(staging);
       #pragma unroll
@@ -2202,16 +2239,18 @@ inline void complex_grad_b(
       }
       multiply_add(grad_y_imag_by_a_imag_so_far, a_imag_items_2, grad_y_tile_3, has_rows);
       float a_real_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const long depth = first_depth + at;
-        const long a_depth = strided_offset(depth, M_axes, a_m_strides);
-        const long a_offset = (a_base + a_depth + a_row) * 2;
-        const bool depth_inside = depth < M || is_full;
-        const bool a_mask = row_mask && depth_inside;
-        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-        a_real_items_2[i] = a_real;
+      if (has_rows) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, M_axes, a_m_strides);
+          const long a_offset = (a_base + a_depth + a_row) * 2;
+          const bool depth_inside = depth < M || is_full;
+          const bool a_mask = row_mask && depth_inside;
+          const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+          a_real_items_2[i] = a_real;
+        }
       }
       const auto grad_y_tile_4 = next_tile<float, COLS, false>(staging);
       #pragma unroll
@@ -2348,7 +2387,7 @@ inline void complex_grad_b_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename TangentAPtr,
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename BPtr, typename TangentAPtr,
     typename TangentBPtr, typename Ints, typename Floats>
 inline void complex_jvp(
     APtr a_ptr,
@@ -2375,9 +2414,9 @@ inline void complex_jvp(
   const long width = ints[3];
   const long K = ints[4];
   const long B = ints[5];
-  const bool splits = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool has_tangent_b = fixed_or<1, FIXED...>(ints[7]);
+  const bool has_tangent_a = fixed_or<2, FIXED...>(ints[8]);
   const Ints B_axes = ints + ints[9];
   const Ints M_axes = ints + ints[10];
   const Ints K_axes = ints + ints[11];
@@ -2407,13 +2446,12 @@ inline void complex_jvp(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float a_imag_by_tangent_b_real_so_far[ITEMS] = {};
@@ -2427,13 +2465,14 @@ inline void complex_jvp(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long K_masked = tile_inside ? K : 0;
-  const long a_base = has_tangent_b ? strided_offset(matrix, B_axes, a_b_strides) : 0;
-  const long a_row = has_tangent_b ? strided_offset(row, M_axes, a_m_strides) : 0;
+  const long a_base = has_tangent_b && has_rows ? strided_offset(matrix, B_axes, a_b_strides) : 0;
+  const long a_row = has_tangent_b && has_rows ? strided_offset(row, M_axes, a_m_strides) : 0;
   const long tangent_b_base = has_tangent_b ? strided_offset(matrix, B_axes, tangent_b_b_strides) :
       0;
-  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, B_axes, tangent_a_b_strides) :
-      0;
-  const long tangent_a_row = has_tangent_a ? strided_offset(row, M_axes, tangent_a_m_strides) : 0;
+  const long tangent_a_base = has_tangent_a && has_rows ?
+      strided_offset(matrix, B_axes, tangent_a_b_strides) : 0;
+  const long tangent_a_row = has_tangent_a && has_rows ?
+      strided_offset(row, M_axes, tangent_a_m_strides) : 0;
   const long b_base = has_tangent_a ? strided_offset(matrix, B_axes, b_b_strides) : 0;
   const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
   #pragma unroll
@@ -2441,19 +2480,21 @@ inline void complex_jvp(
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool row_mask = row_inside || is_full;
+      const bool row_mask = has_rows ? row_inside || is_full : false;
       if (has_tangent_b) {
         float a_imag_items[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-          const long a_offset = (a_base + a_row + a_depth) * 2;
-          const bool depth_inside = depth < K || is_full;
-          const bool a_mask = row_mask && depth_inside;
-          const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-          a_imag_items[i] = a_imag;
+        if (has_rows) {
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+            const long a_offset = (a_base + a_row + a_depth) * 2;
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = row_mask && depth_inside;
+            const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+            a_imag_items[i] = a_imag;
+          }
         }
         const auto tangent_b_tile = next_tile<float, COLS, false>(staging);
         #pragma unroll
@@ -2480,16 +2521,18 @@ inline void complex_jvp(
         }
         multiply_add(a_imag_by_tangent_b_real_so_far, a_imag_items, tangent_b_tile, has_rows);
         float a_real_items[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-          const long a_offset = (a_base + a_row + a_depth) * 2;
-          const bool depth_inside = depth < K || is_full;
-          const bool a_mask = row_mask && depth_inside;
-          const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-          a_real_items[i] = a_real;
+        if (has_rows) {
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+            const long a_offset = (a_base + a_row + a_depth) * 2;
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = row_mask && depth_inside;
+            const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+            a_real_items[i] = a_real;
+          }
         }
         const auto tangent_b_tile_2 = next_tile<float, COLS, false>(staging);
         #pragma unroll
@@ -2519,16 +2562,19 @@ inline void complex_jvp(
       }
       if (has_tangent_a) {
         float tangent_a_imag_items[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
-          const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
-          const bool depth_inside = depth < K || is_full;
-          const bool a_mask = row_mask && depth_inside;
-          const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
-          tangent_a_imag_items[i] = tangent_a_imag;
+        if (has_rows) {
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
+            const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = row_mask && depth_inside;
+            const long tangent_a_offset_2 = tangent_a_offset + 1;
+            const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+            tangent_a_imag_items[i] = tangent_a_imag;
+          }
         }
         const auto b_tile = next_tile<float, COLS, false>(staging);
         #pragma unroll
@@ -2553,16 +2599,18 @@ inline void complex_jvp(
         }
         multiply_add(tangent_a_imag_by_b_real_so_far, tangent_a_imag_items, b_tile, has_rows);
         float tangent_a_real_items[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
-          const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
-          const bool depth_inside = depth < K || is_full;
-          const bool a_mask = row_mask && depth_inside;
-          const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
-          tangent_a_real_items[i] = tangent_a_real;
+        if (has_rows) {
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
+            const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = row_mask && depth_inside;
+            const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+            tangent_a_real_items[i] = tangent_a_real;
+          }
         }
         const auto b_tile_2 = next_tile<float, COLS, false>(staging);
         #pragma unroll
@@ -2589,16 +2637,18 @@ inline void complex_jvp(
       }
       if (has_tangent_b) {
         float a_imag_items_2[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-          const long a_offset = (a_base + a_row + a_depth) * 2;
-          const bool depth_inside = depth < K || is_full;
-          const bool a_mask = row_mask && depth_inside;
-          const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-          a_imag_items_2[i] = a_imag;
+        if (has_rows) {
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+            const long a_offset = (a_base + a_row + a_depth) * 2;
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = row_mask && depth_inside;
+            const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+            a_imag_items_2[i] = a_imag;
+          }
         }
         const auto tangent_b_tile_3 = next_tile<float, COLS, false>(staging);
         #pragma unroll
@@ -2626,16 +2676,18 @@ inline void complex_jvp(
         }
         multiply_add(a_imag_by_tangent_b_imag_so_far, a_imag_items_2, tangent_b_tile_3, has_rows);
         float a_real_items_2[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-          const long a_offset = (a_base + a_row + a_depth) * 2;
-          const bool depth_inside = depth < K || is_full;
-          const bool a_mask = row_mask && depth_inside;
-          const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-          a_real_items_2[i] = a_real;
+        if (has_rows) {
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+            const long a_offset = (a_base + a_row + a_depth) * 2;
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = row_mask && depth_inside;
+            const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+            a_real_items_2[i] = a_real;
+          }
         }
         const auto tangent_b_tile_4 = next_tile<float, COLS, false>(staging);
         #pragma unroll
@@ -2664,16 +2716,19 @@ inline void complex_jvp(
       }
       if (has_tangent_a) {
         float tangent_a_imag_items_2[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
-          const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
-          const bool depth_inside = depth < K || is_full;
-          const bool a_mask = row_mask && depth_inside;
-          const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
-          tangent_a_imag_items_2[i] = tangent_a_imag;
+        if (has_rows) {
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
+            const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = row_mask && depth_inside;
+            const long tangent_a_offset_2 = tangent_a_offset + 1;
+            const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+            tangent_a_imag_items_2[i] = tangent_a_imag;
+          }
         }
         const auto b_tile_3 = next_tile<float, COLS, false>(staging);
         #pragma unroll
@@ -2698,16 +2753,18 @@ inline void complex_jvp(
         }
         multiply_add(tangent_a_imag_by_b_imag_so_far, tangent_a_imag_items_2, b_tile_3, has_rows);
         float tangent_a_real_items_2[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
-          const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
-          const bool depth_inside = depth < K || is_full;
-          const bool a_mask = row_mask && depth_inside;
-          const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
-          tangent_a_real_items_2[i] = tangent_a_real;
+        if (has_rows) {
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
+            const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = row_mask && depth_inside;
+            const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+            tangent_a_real_items_2[i] = tangent_a_real;
+          }
         }
         const auto b_tile_4 = next_tile<float, COLS, false>(staging);
         #pragma unroll

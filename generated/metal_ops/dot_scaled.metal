@@ -81,6 +81,14 @@ inline long column(Span span, int i) {
   return span.first + (i / 4) * span.step + i % 4;
 }
 
+// The Nth of the values that a host has compiled in. One that is negative or absent is passed.
+template <int N, long... FIXED>
+inline long fixed_or(long passed) {
+  const long values[] = {FIXED..., -1};
+  const long value = values[sizeof...(FIXED) > 0 ? N : 0];
+  return value < 0 ? passed : value;
+}
+
 // Some compilers get (a / b) % c wrong when they see it whole, which `volatile` prevents.
 inline long index_quotient(long index, long size) {
   if (index < size || size == 0) return 0;
@@ -488,9 +496,9 @@ struct Sum {
   static V simd(V x) { return simd_sum(x); }
 };
 
-// Each threadgroup reduces some rows of a product, which is never stored.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename AccPtr, typename Ints, typename Floats>
+// One or two vectors: each threadgroup multiplies one by some rows of the matrix.
+template <int ITEMS, typename A, typename B, long... FIXED, typename APtr, typename SaPtr,
+    typename BPtr, typename SbPtr, typename AccPtr, typename Ints, typename Floats>
 inline void forward_vectors(
     APtr a_ptr,
     SaPtr sa_ptr,
@@ -507,29 +515,30 @@ inline void forward_vectors(
   const long K = ints[2];
   const long Ka = ints[3];
   const long Kb = ints[4];
-  const long G = ints[5];
-  const long M = ints[6];
-  const long Ma = ints[7];
-  const long Nb = ints[8];
-  const bool has_sa = ints[9];
-  const bool fast_math = ints[10];
-  const bool has_sb = ints[11];
-  const Ints batch_axes = ints + ints[12];
-  const Ints sa_batch_strides = ints + ints[13];
-  const long sa_m_stride = ints[14];
-  const long sa_g_stride = ints[15];
-  const Ints sb_batch_strides = ints + ints[16];
-  const long sb_n_stride = ints[17];
-  const long sb_g_stride = ints[18];
-  const Ints a_batch_strides = ints + ints[19];
-  const long a_ma_stride = ints[20];
-  const long a_ka_stride = ints[21];
-  const Ints b_batch_strides = ints + ints[22];
-  const long b_kb_stride = ints[23];
-  const long b_nb_stride = ints[24];
-  const Ints acc_batch_strides = ints + ints[25];
-  const long acc_m_stride = ints[26];
-  const long acc_n_stride = ints[27];
+  const long M = ints[5];
+  const long Ma = ints[6];
+  const long Nb = ints[7];
+  const long G = ints[8];
+  const bool all_in_range = fixed_or<0, FIXED...>(ints[9]);
+  const bool has_sa = fixed_or<1, FIXED...>(ints[10]);
+  const bool fast_math = fixed_or<2, FIXED...>(ints[11]);
+  const bool has_sb = fixed_or<3, FIXED...>(ints[12]);
+  const Ints batch_axes = ints + ints[13];
+  const Ints sa_batch_strides = ints + ints[14];
+  const long sa_m_stride = fixed_or<4, FIXED...>(ints[15]);
+  const long sa_g_stride = fixed_or<5, FIXED...>(ints[16]);
+  const Ints sb_batch_strides = ints + ints[17];
+  const long sb_n_stride = fixed_or<6, FIXED...>(ints[18]);
+  const long sb_g_stride = fixed_or<7, FIXED...>(ints[19]);
+  const Ints a_batch_strides = ints + ints[20];
+  const long a_ma_stride = fixed_or<8, FIXED...>(ints[21]);
+  const long a_ka_stride = fixed_or<9, FIXED...>(ints[22]);
+  const Ints b_batch_strides = ints + ints[23];
+  const long b_kb_stride = fixed_or<10, FIXED...>(ints[24]);
+  const long b_nb_stride = fixed_or<11, FIXED...>(ints[25]);
+  const Ints acc_batch_strides = ints + ints[26];
+  const long acc_m_stride = fixed_or<12, FIXED...>(ints[27]);
+  const long acc_n_stride = fixed_or<13, FIXED...>(ints[28]);
 
   const int BLOCKS = 8;
   const int ROWS = 2 * BLOCKS;
@@ -538,21 +547,18 @@ inline void forward_vectors(
   const Team team = Team{0, 32, thread_index % 32, thread_index};
   const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const bool tile_inside = first_col + COLS <= cols;
   const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
 
   float y_product_so_far[BLOCKS] = {};
   const long depth_end = min(min(K, Ka), Kb);
-  const long value_difference = K - 1;
   const long m = index_remainder(matrix, M);
   const bool m_below_Ma = m < Ma;
   const long full_end = min(min(K, Kb), Ka);
-  const bool value_test = shift_right(value_difference, long(5)) < G;
-  const bool value_mask = value_difference <= 2147483647 && value_test && tile_inside;
-  const long full_end_masked = value_mask && m_below_Ma && Nb - last_row - 1 >= 0 ? full_end : 0;
+  const bool value_mask = tile_inside && m_below_Ma && all_in_range;
+  const long full_end_masked = value_mask && Nb - last_row - 1 >= 0 ? full_end : 0;
   const long run = common_run(run_length(1, 32), 16);
   const long batch = index_quotient(matrix, M);
   const long sa_base = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
@@ -568,14 +574,13 @@ inline void forward_vectors(
       const bool a_value_test = m_below_Ma || is_full;
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         float power_runs[16];
         if (has_sa && fast_math) {
           #pragma unroll
           for (int i = 0; i < 16; i += run) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long block_for_sa = shift_right(depth, long(5));
             const bool sa_test = block_for_sa >= 0 || is_full;
             const bool sa_mask = sa_test && (block_for_sa < G || is_full);
@@ -592,8 +597,7 @@ inline void forward_vectors(
         if (has_sa && !fast_math) {
           #pragma unroll
           for (int i = 0; i < 16; i += run) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long block_for_sa = shift_right(depth, long(5));
             const bool sa_test = block_for_sa >= 0 || is_full;
             const bool sa_mask = sa_test && (block_for_sa < G || is_full);
@@ -611,8 +615,7 @@ inline void forward_vectors(
         if (has_sb && fast_math) {
           #pragma unroll
           for (int i = 0; i < 16; i += run) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long block_for_sa = shift_right(depth, long(5));
             const bool sa_test = block_for_sa >= 0 || is_full;
             const bool sa_mask = sa_test && (block_for_sa < G || is_full);
@@ -630,8 +633,7 @@ inline void forward_vectors(
         if (has_sb && !fast_math) {
           #pragma unroll
           for (int i = 0; i < 16; i += run) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long block_for_sa = shift_right(depth, long(5));
             const bool sa_test = block_for_sa >= 0 || is_full;
             const bool sa_mask = sa_test && (block_for_sa < G || is_full);
@@ -649,7 +651,7 @@ inline void forward_vectors(
         #pragma unroll
         for (int i = 0; i < 16; ++i) {
           const int at = 16 * team.lane + i;
-          const long depth = first_depth + at;
+          const long depth = first_depth + 16 * team.lane + i;
           const bool depth_inside = depth < K || is_full;
           const bool a_mask = (depth < Ka || is_full) && a_value_test && depth_inside;
           const long a_depth = a_base + m * a_ma_stride + depth * a_ka_stride;
@@ -676,8 +678,8 @@ inline void forward_vectors(
   const long acc_base = strided_offset(batch, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + r;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + r, rows - 1);
+    const bool row_inside = own_row + r < rows;
     const long acc_row = acc_base + m * acc_m_stride + row * acc_n_stride;
     const float acc = row_inside ? float(acc_ptr[acc_row]) : 0.0f;
     const float y_product = Sum::simd(y_product_so_far[r]);
@@ -688,8 +690,8 @@ inline void forward_vectors(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename AccPtr, typename Ints, typename Floats>
+template <int ITEMS, typename A, typename B, long... FIXED, typename APtr, typename SaPtr,
+    typename BPtr, typename SbPtr, typename AccPtr, typename Ints, typename Floats>
 inline void forward(
     APtr a_ptr,
     SaPtr sa_ptr,
@@ -710,30 +712,31 @@ inline void forward(
   const long K = ints[4];
   const long Ka = ints[5];
   const long Kb = ints[6];
-  const long G = ints[7];
-  const long Nb = ints[8];
-  const long Ma = ints[9];
+  const long Nb = ints[7];
+  const long Ma = ints[8];
+  const long G = ints[9];
   const long batch = ints[10];
-  const bool splits = ints[11];
-  const bool has_sb = ints[12];
-  const bool has_sa = ints[13];
-  const bool fast_math = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints a_batch_strides = ints + ints[16];
-  const long a_ma_stride = ints[17];
-  const long a_ka_stride = ints[18];
-  const Ints sa_batch_strides = ints + ints[19];
-  const long sa_m_stride = ints[20];
-  const long sa_g_stride = ints[21];
-  const Ints sb_batch_strides = ints + ints[22];
-  const long sb_g_stride = ints[23];
-  const long sb_n_stride = ints[24];
-  const Ints b_batch_strides = ints + ints[25];
-  const long b_kb_stride = ints[26];
-  const long b_nb_stride = ints[27];
-  const Ints acc_batch_strides = ints + ints[28];
-  const long acc_m_stride = ints[29];
-  const long acc_n_stride = ints[30];
+  const bool splits = fixed_or<0, FIXED...>(ints[11]);
+  const bool all_in_range = fixed_or<1, FIXED...>(ints[12]);
+  const bool has_sa = fixed_or<2, FIXED...>(ints[13]);
+  const bool fast_math = fixed_or<3, FIXED...>(ints[14]);
+  const bool has_sb = fixed_or<4, FIXED...>(ints[15]);
+  const Ints batch_axes = ints + ints[16];
+  const Ints a_batch_strides = ints + ints[17];
+  const long a_ma_stride = fixed_or<5, FIXED...>(ints[18]);
+  const long a_ka_stride = fixed_or<6, FIXED...>(ints[19]);
+  const Ints sa_batch_strides = ints + ints[20];
+  const long sa_m_stride = fixed_or<7, FIXED...>(ints[21]);
+  const long sa_g_stride = fixed_or<8, FIXED...>(ints[22]);
+  const Ints sb_batch_strides = ints + ints[23];
+  const long sb_g_stride = fixed_or<9, FIXED...>(ints[24]);
+  const long sb_n_stride = fixed_or<10, FIXED...>(ints[25]);
+  const Ints b_batch_strides = ints + ints[26];
+  const long b_kb_stride = fixed_or<11, FIXED...>(ints[27]);
+  const long b_nb_stride = fixed_or<12, FIXED...>(ints[28]);
+  const Ints acc_batch_strides = ints + ints[29];
+  const long acc_m_stride = fixed_or<13, FIXED...>(ints[30]);
+  const long acc_n_stride = fixed_or<14, FIXED...>(ints[31]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -744,11 +747,10 @@ inline void forward(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
   const long last_col = min(corner.first_col + COLS, N) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -756,17 +758,12 @@ inline void forward(
   float y_product_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(min(splits ? min(K, (piece + 1) * width) : K, Ka), Kb);
-  const long value_difference = K - 1;
-  const bool value_test = value_difference <= 2147483647;
-  const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
   const long full_end = min(min(K, Kb), Ka);
-  const bool value_mask_2 = (has_sb ? value_test : true) && (has_sb ? value_mask : true);
-  const bool value_mask_3 = value_mask_2 && tile_inside && (has_sa ? value_test : true);
-  const bool value_mask_4 = value_mask_3 && (has_sa ? value_mask : true);
-  const bool value_mask_5 = value_mask_4 && Nb - last_col - 1 >= 0 && Ma - last_row - 1 >= 0;
-  const long full_end_masked = value_mask_5 ? full_end : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const bool value_mask = tile_inside && all_in_range && Nb - last_col - 1 >= 0;
+  const long full_end_masked = value_mask && Ma - last_row - 1 >= 0 ? full_end : 0;
+  const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long sa_base = has_rows && has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) :
+      0;
   const long run = has_sb ? common_run(run_length(1, 32), 8) : 0;
   const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
@@ -777,37 +774,40 @@ inline void forward(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float y_product_left_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool a_value_test = row < Ma || is_full;
-        const bool row_mask = row_inside || is_full;
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const bool depth_inside = depth < K || is_full;
-          const bool a_mask = (depth < Ka || is_full) && a_value_test && row_mask;
-          const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
-          const float a_taken = a_mask && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
-          const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
-          const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
-          const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
-          const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
-              sa_g_stride : 0;
-          const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
-          const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-          const bool a_value_mask = a_value_test && (at < ahead(first_depth, Ka) || is_full);
-          const float a_value = a_value_mask ? a_taken : 0.0f;
-          const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
-          const uint power_maximum = has_sa ?
-              max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-          const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-          const float a_scale = has_sa ?
-              (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-          const float left = has_sa ? a_value * a_scale : a_value;
-          y_product_left_items[r * 8 + i] = at < ahead(first_depth, K) || is_full ? left : 0.0f;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool a_value_test = row < Ma || is_full;
+          const bool row_mask = row_inside || is_full;
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = (depth < Ka || is_full) && a_value_test && row_mask;
+            const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
+            const float a_taken = a_mask && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
+            const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+            const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+            const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+            const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
+                sa_g_stride : 0;
+            const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
+            const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+            const bool a_value_mask = a_value_test && (at < ahead(first_depth, Ka) || is_full);
+            const float a_value = a_value_mask ? a_taken : 0.0f;
+            const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+            const uint power_maximum = has_sa ?
+                max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+            const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+            const float a_scale_choice = has_sa && !fast_math ?
+                (sa_masked == uchar(255) ? NAN : power) : 0.0f;
+            const float a_scale = has_sa ? (fast_math ? power : a_scale_choice) : 0.0f;
+            const float left = has_sa ? a_value * a_scale : a_value;
+            y_product_left_items[r * 8 + i] = at < ahead(first_depth, K) || is_full ? left : 0.0f;
+          }
         }
       }
       const auto right_tile = next_tile<float, COLS, false>(staging);
@@ -882,8 +882,8 @@ inline void forward(
   const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     float acc_line[16];
     if (!splits) {
       load_line<2, 8>(acc_line, acc_ptr, acc_base + row * acc_m_stride, acc_n_stride, first_col +
@@ -961,8 +961,8 @@ inline void forward_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename BPtr, typename SbPtr, typename GradYPtr,
-    typename Ints, typename Floats>
+template <int ITEMS, typename A, typename B, long... FIXED, typename BPtr, typename SbPtr,
+    typename GradYPtr, typename Ints, typename Floats>
 inline void grad_left(
     BPtr b_ptr,
     SbPtr sb_ptr,
@@ -980,22 +980,23 @@ inline void grad_left(
   const long width = ints[3];
   const long N = ints[4];
   const long Nb = ints[5];
-  const long G = ints[6];
-  const long Kb = ints[7];
+  const long Kb = ints[6];
+  const long G = ints[7];
   const long batch = ints[8];
-  const bool splits = ints[9];
-  const bool has_sb = ints[10];
-  const bool fast_math = ints[11];
-  const Ints batch_axes = ints + ints[12];
-  const Ints b_batch_strides = ints + ints[13];
-  const long b_kb_stride = ints[14];
-  const long b_nb_stride = ints[15];
-  const Ints sb_batch_strides = ints + ints[16];
-  const long sb_g_stride = ints[17];
-  const long sb_n_stride = ints[18];
-  const long grad_y_m_stride = ints[19];
-  const Ints grad_y_batch_strides = ints + ints[20];
-  const long grad_y_n_stride = ints[21];
+  const bool splits = fixed_or<0, FIXED...>(ints[9]);
+  const bool all_in_range = fixed_or<1, FIXED...>(ints[10]);
+  const bool has_sb = fixed_or<2, FIXED...>(ints[11]);
+  const bool fast_math = fixed_or<3, FIXED...>(ints[12]);
+  const Ints batch_axes = ints + ints[13];
+  const Ints b_batch_strides = ints + ints[14];
+  const long b_kb_stride = fixed_or<4, FIXED...>(ints[15]);
+  const long b_nb_stride = fixed_or<5, FIXED...>(ints[16]);
+  const Ints sb_batch_strides = ints + ints[17];
+  const long sb_g_stride = fixed_or<6, FIXED...>(ints[18]);
+  const long sb_n_stride = fixed_or<7, FIXED...>(ints[19]);
+  const long grad_y_m_stride = fixed_or<8, FIXED...>(ints[20]);
+  const Ints grad_y_batch_strides = ints + ints[21];
+  const long grad_y_n_stride = fixed_or<9, FIXED...>(ints[22]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -1006,10 +1007,9 @@ inline void grad_left(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, M, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= M;
+  const bool tile_inside = first_col + COLS <= M;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -1017,15 +1017,12 @@ inline void grad_left(
   float grad_left_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(splits ? min(N, (piece + 1) * width) : N, Nb);
-  const long value_difference = has_sb ? rows - 1 : 0;
-  const bool value_test = has_sb ? value_difference <= 2147483647 : false;
   const long depth_end_2 = min(N, Nb);
-  const bool value_mask = has_sb ? value_test && shift_right(value_difference, long(5)) < G : false;
-  const bool value_mask_2 = tile_inside && (has_sb ? value_test : true);
-  const bool value_mask_3 = value_mask_2 && (has_sb ? value_mask : true);
-  const long depth_end_2_masked = value_mask_3 && Kb - last_row - 1 >= 0 ? depth_end_2 : 0;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const bool value_mask = tile_inside && all_in_range && Kb - last_row - 1 >= 0;
+  const long depth_end_2_masked = value_mask ? depth_end_2 : 0;
+  const long b_base = has_rows ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
+  const long sb_base = has_rows && has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) :
+      0;
   const bool grad_y_m_stride_is_not_one = grad_y_m_stride != 1;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long value_choice = grad_y_m_stride_is_not_one ? grad_y_n_stride : grad_y_m_stride;
@@ -1036,40 +1033,43 @@ inline void grad_left(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float grad_left_left_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool b_value_test = row < Kb || is_full;
-        const bool row_mask = row_inside || is_full;
-        const long block_for_sb = has_sb ? shift_right(row, long(5)) : 0;
-        const bool sb_test = has_sb ? block_for_sb >= 0 || is_full : false;
-        const bool sb_mask = has_sb ? sb_test && (block_for_sb < G || is_full) : false;
-        const bool sb_mask_2 = has_sb ? sb_mask && row_mask : false;
-        uchar sb_line[8];
-        if (has_sb) {
-          load_line<2, 8>(sb_line, sb_ptr, sb_base + block_for_sb * sb_g_stride, sb_n_stride,
-              first_depth + team.lane, N, sb_mask_2);
-        }
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const bool depth_inside = depth < N || is_full;
-          const bool b_mask = b_value_test && (depth < Nb || is_full) && row_mask;
-          const long b_offset = b_base + row * b_kb_stride + depth * b_nb_stride;
-          const float b_taken = b_mask && depth_inside ? float(b_ptr[b_offset]) : 0.0f;
-          const uchar sb = has_sb ? sb_line[i] : uchar(0);
-          const bool b_value_mask = (at < ahead(first_depth, Nb) || is_full) && b_value_test;
-          const float b_value = b_value_mask ? b_taken : 0.0f;
-          const uchar sb_masked = has_sb ? (sb_mask ? sb : uchar(127)) : uchar(0);
-          const uint power_maximum = has_sb ?
-              max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-          const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-          const float b_scale = has_sb ?
-              (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-          const float right = has_sb ? b_value * b_scale : b_value;
-          grad_left_left_items[r * 8 + i] = at < ahead(first_depth, N) || is_full ? right : 0.0f;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool b_value_test = row < Kb || is_full;
+          const bool row_mask = row_inside || is_full;
+          const long block_for_sb = has_sb ? shift_right(row, long(5)) : 0;
+          const bool sb_test = has_sb ? block_for_sb >= 0 || is_full : false;
+          const bool sb_mask = has_sb ? sb_test && (block_for_sb < G || is_full) : false;
+          const bool sb_mask_2 = has_sb ? sb_mask && row_mask : false;
+          uchar sb_line[8];
+          if (has_sb) {
+            load_line<2, 8>(sb_line, sb_ptr, sb_base + block_for_sb * sb_g_stride, sb_n_stride,
+                first_depth + team.lane, N, sb_mask_2);
+          }
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const bool depth_inside = depth < N || is_full;
+            const bool b_mask = b_value_test && (depth < Nb || is_full) && row_mask;
+            const long b_offset = b_base + row * b_kb_stride + depth * b_nb_stride;
+            const float b_taken = b_mask && depth_inside ? float(b_ptr[b_offset]) : 0.0f;
+            const uchar sb = has_sb ? sb_line[i] : uchar(0);
+            const bool b_value_mask = (at < ahead(first_depth, Nb) || is_full) && b_value_test;
+            const float b_value = b_value_mask ? b_taken : 0.0f;
+            const uchar sb_masked = has_sb ? (sb_mask ? sb : uchar(127)) : uchar(0);
+            const uint power_maximum = has_sb ?
+                max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+            const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+            const float b_scale_choice = has_sb && !fast_math ?
+                (sb_masked == uchar(255) ? NAN : power) : 0.0f;
+            const float b_scale = has_sb ? (fast_math ? power : b_scale_choice) : 0.0f;
+            const float right = has_sb ? b_value * b_scale : b_value;
+            grad_left_left_items[r * 8 + i] = at < ahead(first_depth, N) || is_full ? right : 0.0f;
+          }
         }
       }
       const auto grad_y_tile = next_tile<float, COLS, false>(staging);
@@ -1091,8 +1091,8 @@ inline void grad_left(
 
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
@@ -1156,8 +1156,8 @@ inline void grad_left_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename GradYPtr,
-    typename Ints, typename Floats>
+template <int ITEMS, typename A, typename B, long... FIXED, typename APtr, typename SaPtr,
+    typename GradYPtr, typename Ints, typename Floats>
 inline void grad_right(
     APtr a_ptr,
     SaPtr sa_ptr,
@@ -1175,22 +1175,23 @@ inline void grad_right(
   const long width = ints[3];
   const long M = ints[4];
   const long Ma = ints[5];
-  const long G = ints[6];
-  const long Ka = ints[7];
+  const long Ka = ints[6];
+  const long G = ints[7];
   const long batch = ints[8];
-  const bool splits = ints[9];
-  const bool has_sa = ints[10];
-  const bool fast_math = ints[11];
-  const Ints batch_axes = ints + ints[12];
-  const Ints a_batch_strides = ints + ints[13];
-  const long a_ma_stride = ints[14];
-  const long a_ka_stride = ints[15];
-  const Ints sa_batch_strides = ints + ints[16];
-  const long sa_g_stride = ints[17];
-  const long sa_m_stride = ints[18];
-  const long grad_y_n_stride = ints[19];
-  const Ints grad_y_batch_strides = ints + ints[20];
-  const long grad_y_m_stride = ints[21];
+  const bool splits = fixed_or<0, FIXED...>(ints[9]);
+  const bool all_in_range = fixed_or<1, FIXED...>(ints[10]);
+  const bool has_sa = fixed_or<2, FIXED...>(ints[11]);
+  const bool fast_math = fixed_or<3, FIXED...>(ints[12]);
+  const Ints batch_axes = ints + ints[13];
+  const Ints a_batch_strides = ints + ints[14];
+  const long a_ma_stride = fixed_or<4, FIXED...>(ints[15]);
+  const long a_ka_stride = fixed_or<5, FIXED...>(ints[16]);
+  const Ints sa_batch_strides = ints + ints[17];
+  const long sa_g_stride = fixed_or<6, FIXED...>(ints[18]);
+  const long sa_m_stride = fixed_or<7, FIXED...>(ints[19]);
+  const long grad_y_n_stride = fixed_or<8, FIXED...>(ints[20]);
+  const Ints grad_y_batch_strides = ints + ints[21];
+  const long grad_y_m_stride = fixed_or<9, FIXED...>(ints[22]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -1201,10 +1202,9 @@ inline void grad_right(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -1212,15 +1212,12 @@ inline void grad_right(
   float grad_right_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(splits ? min(M, (piece + 1) * width) : M, Ma);
-  const long value_difference = has_sa ? rows - 1 : 0;
-  const bool value_test = has_sa ? value_difference <= 2147483647 : false;
   const long depth_end_2 = min(M, Ma);
-  const bool value_mask = has_sa ? value_test && shift_right(value_difference, long(5)) < G : false;
-  const bool value_mask_2 = tile_inside && (has_sa ? value_test : true);
-  const bool value_mask_3 = value_mask_2 && (has_sa ? value_mask : true);
-  const long depth_end_2_masked = value_mask_3 && Ka - last_row - 1 >= 0 ? depth_end_2 : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const bool value_mask = tile_inside && all_in_range && Ka - last_row - 1 >= 0;
+  const long depth_end_2_masked = value_mask ? depth_end_2 : 0;
+  const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long sa_base = has_rows && has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) :
+      0;
   const bool grad_y_n_stride_is_not_one = grad_y_n_stride != 1;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long value_choice = grad_y_n_stride_is_not_one ? grad_y_m_stride : grad_y_n_stride;
@@ -1231,40 +1228,43 @@ inline void grad_right(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float grad_right_left_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool a_value_test = row < Ka || is_full;
-        const bool row_mask = row_inside || is_full;
-        const long block_for_sa = has_sa ? shift_right(row, long(5)) : 0;
-        const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
-        const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
-        const bool sa_mask_2 = has_sa ? sa_mask && row_mask : false;
-        uchar sa_line[8];
-        if (has_sa) {
-          load_line<2, 8>(sa_line, sa_ptr, sa_base + block_for_sa * sa_g_stride, sa_m_stride,
-              first_depth + team.lane, M, sa_mask_2);
-        }
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const bool depth_inside = depth < M || is_full;
-          const bool a_mask = a_value_test && (depth < Ma || is_full) && row_mask;
-          const long a_offset = a_base + depth * a_ma_stride + row * a_ka_stride;
-          const float a_taken = a_mask && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
-          const uchar sa = has_sa ? sa_line[i] : uchar(0);
-          const bool a_value_mask = (at < ahead(first_depth, Ma) || is_full) && a_value_test;
-          const float a_value = a_value_mask ? a_taken : 0.0f;
-          const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
-          const uint power_maximum = has_sa ?
-              max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-          const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-          const float a_scale = has_sa ?
-              (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-          const float left = has_sa ? a_value * a_scale : a_value;
-          grad_right_left_items[r * 8 + i] = at < ahead(first_depth, M) || is_full ? left : 0.0f;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool a_value_test = row < Ka || is_full;
+          const bool row_mask = row_inside || is_full;
+          const long block_for_sa = has_sa ? shift_right(row, long(5)) : 0;
+          const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+          const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+          const bool sa_mask_2 = has_sa ? sa_mask && row_mask : false;
+          uchar sa_line[8];
+          if (has_sa) {
+            load_line<2, 8>(sa_line, sa_ptr, sa_base + block_for_sa * sa_g_stride, sa_m_stride,
+                first_depth + team.lane, M, sa_mask_2);
+          }
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const bool depth_inside = depth < M || is_full;
+            const bool a_mask = a_value_test && (depth < Ma || is_full) && row_mask;
+            const long a_offset = a_base + depth * a_ma_stride + row * a_ka_stride;
+            const float a_taken = a_mask && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
+            const uchar sa = has_sa ? sa_line[i] : uchar(0);
+            const bool a_value_mask = (at < ahead(first_depth, Ma) || is_full) && a_value_test;
+            const float a_value = a_value_mask ? a_taken : 0.0f;
+            const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+            const uint power_maximum = has_sa ?
+                max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+            const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+            const float a_scale_choice = has_sa && !fast_math ?
+                (sa_masked == uchar(255) ? NAN : power) : 0.0f;
+            const float a_scale = has_sa ? (fast_math ? power : a_scale_choice) : 0.0f;
+            const float left = has_sa ? a_value * a_scale : a_value;
+            grad_right_left_items[r * 8 + i] = at < ahead(first_depth, M) || is_full ? left : 0.0f;
+          }
         }
       }
       const auto grad_y_tile = next_tile<float, COLS, false>(staging);
@@ -1286,8 +1286,8 @@ inline void grad_right(
 
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
@@ -1544,9 +1544,9 @@ inline void grad_acc(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename TangentAPtr, typename TangentBPtr, typename TangentAccPtr,
-    typename Ints, typename Floats>
+template <int ITEMS, typename A, typename B, long... FIXED, typename APtr, typename SaPtr,
+    typename BPtr, typename SbPtr, typename TangentAPtr, typename TangentBPtr,
+    typename TangentAccPtr, typename Ints, typename Floats>
 inline void jvp(
     APtr a_ptr,
     SaPtr sa_ptr,
@@ -1570,39 +1570,40 @@ inline void jvp(
   const long K = ints[4];
   const long Ka = ints[5];
   const long Kb = ints[6];
-  const long G = ints[7];
-  const long Nb = ints[8];
-  const long Ma = ints[9];
+  const long Nb = ints[7];
+  const long Ma = ints[8];
+  const long G = ints[9];
   const long batch = ints[10];
-  const bool splits = ints[11];
-  const bool has_sb = ints[12];
-  const bool has_sa = ints[13];
-  const bool fast_math = ints[14];
-  const bool has_tangent_b = ints[15];
-  const bool has_tangent_a = ints[16];
-  const bool has_tangent_acc = ints[17];
-  const Ints batch_axes = ints + ints[18];
-  const Ints a_batch_strides = ints + ints[19];
-  const long a_ma_stride = ints[20];
-  const long a_ka_stride = ints[21];
-  const Ints sa_batch_strides = ints + ints[22];
-  const long sa_m_stride = ints[23];
-  const long sa_g_stride = ints[24];
-  const Ints sb_batch_strides = ints + ints[25];
-  const long sb_g_stride = ints[26];
-  const long sb_n_stride = ints[27];
-  const Ints tangent_b_batch_strides = ints + ints[28];
-  const long tangent_b_kb_stride = ints[29];
-  const long tangent_b_nb_stride = ints[30];
-  const Ints tangent_a_batch_strides = ints + ints[31];
-  const long tangent_a_ma_stride = ints[32];
-  const long tangent_a_ka_stride = ints[33];
-  const Ints b_batch_strides = ints + ints[34];
-  const long b_kb_stride = ints[35];
-  const long b_nb_stride = ints[36];
-  const Ints tangent_acc_batch_strides = ints + ints[37];
-  const long tangent_acc_m_stride = ints[38];
-  const long tangent_acc_n_stride = ints[39];
+  const bool splits = fixed_or<0, FIXED...>(ints[11]);
+  const bool all_in_range = fixed_or<1, FIXED...>(ints[12]);
+  const bool has_sa = fixed_or<2, FIXED...>(ints[13]);
+  const bool fast_math = fixed_or<3, FIXED...>(ints[14]);
+  const bool has_sb = fixed_or<4, FIXED...>(ints[15]);
+  const bool has_tangent_b = fixed_or<5, FIXED...>(ints[16]);
+  const bool has_tangent_a = fixed_or<6, FIXED...>(ints[17]);
+  const bool has_tangent_acc = fixed_or<7, FIXED...>(ints[18]);
+  const Ints batch_axes = ints + ints[19];
+  const Ints a_batch_strides = ints + ints[20];
+  const long a_ma_stride = fixed_or<8, FIXED...>(ints[21]);
+  const long a_ka_stride = fixed_or<9, FIXED...>(ints[22]);
+  const Ints sa_batch_strides = ints + ints[23];
+  const long sa_m_stride = fixed_or<10, FIXED...>(ints[24]);
+  const long sa_g_stride = fixed_or<11, FIXED...>(ints[25]);
+  const Ints sb_batch_strides = ints + ints[26];
+  const long sb_g_stride = fixed_or<12, FIXED...>(ints[27]);
+  const long sb_n_stride = fixed_or<13, FIXED...>(ints[28]);
+  const Ints tangent_b_batch_strides = ints + ints[29];
+  const long tangent_b_kb_stride = fixed_or<14, FIXED...>(ints[30]);
+  const long tangent_b_nb_stride = fixed_or<15, FIXED...>(ints[31]);
+  const Ints tangent_a_batch_strides = ints + ints[32];
+  const long tangent_a_ma_stride = fixed_or<16, FIXED...>(ints[33]);
+  const long tangent_a_ka_stride = fixed_or<17, FIXED...>(ints[34]);
+  const Ints b_batch_strides = ints + ints[35];
+  const long b_kb_stride = fixed_or<18, FIXED...>(ints[36]);
+  const long b_nb_stride = fixed_or<19, FIXED...>(ints[37]);
+  const Ints tangent_acc_batch_strides = ints + ints[38];
+  const long tangent_acc_m_stride = fixed_or<20, FIXED...>(ints[39]);
+  const long tangent_acc_n_stride = fixed_or<21, FIXED...>(ints[40]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -1613,11 +1614,10 @@ inline void jvp(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
   const long last_col = min(corner.first_col + COLS, N) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -1626,25 +1626,19 @@ inline void jvp(
   float tangent_y_product_so_far_2[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(min(splits ? min(K, (piece + 1) * width) : K, Ka), Kb);
-  const long value_difference = K - 1;
-  const bool value_test = value_difference <= 2147483647;
-  const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
   const long depth_end_2 = min(min(K, Ka), Kb);
-  const bool value_mask_2 = tile_inside && (has_sb ? value_test : true);
-  const bool value_mask_3 = value_mask_2 && (has_sb ? value_mask : true);
-  const bool value_mask_4 = value_mask_3 && (has_sa ? value_test : true);
-  const bool value_mask_5 = value_mask_4 && (has_sa ? value_mask : true);
-  const bool value_mask_6 = value_mask_5 && Nb - last_col - 1 >= 0;
-  const long depth_end_2_masked = value_mask_6 && Ma - last_row - 1 >= 0 ? depth_end_2 : 0;
-  const long row_end = min(Kb, K);
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const bool value_mask = tile_inside && all_in_range && Nb - last_col - 1 >= 0;
+  const long depth_end_2_masked = value_mask && Ma - last_row - 1 >= 0 ? depth_end_2 : 0;
+  const long row_end = has_rows ? min(Kb, K) : 0;
+  const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long sa_base = has_rows && has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) :
+      0;
   const long run = has_sb ? common_run(run_length(1, 32), 8) : 0;
   const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long row_end_for_total = min(Ka, K);
-  const long tangent_a_base = has_tangent_a ?
+  const long row_end_for_total = has_rows ? min(Ka, K) : 0;
+  const long tangent_a_base = has_rows && has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   const Parts parts = split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH);
@@ -1654,40 +1648,43 @@ inline void jvp(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float tangent_y_product_left_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool row_below_Ma = row < Ma;
-        const bool a_value_test = row_below_Ma || is_full;
-        const bool row_mask = row_inside || is_full;
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const bool depth_inside = depth < K || is_full;
-          const bool a_mask = (depth < Ka || is_full) && a_value_test && row_mask;
-          const bool a_mask_2 = a_mask && depth_inside;
-          const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
-          const float a_taken = a_mask_2 ? float(a_ptr[a_offset]) : 0.0f;
-          const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
-          const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
-          const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
-          const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
-              sa_g_stride : 0;
-          const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
-          const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-          const bool a_value_mask = a_value_test && (at < ahead(first_depth, Ka) || is_full);
-          const float a_value = a_value_mask ? a_taken : 0.0f;
-          const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
-          const uint power_maximum = has_sa ?
-              max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-          const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-          const float a_scale = has_sa ?
-              (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-          const float left = has_sa ? a_value * a_scale : a_value;
-          tangent_y_product_left_items[r * 8 + i] = at < ahead(first_depth, row_end) || is_full ?
-              left : 0.0f;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool row_below_Ma = row < Ma;
+          const bool a_value_test = row_below_Ma || is_full;
+          const bool row_mask = row_inside || is_full;
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = (depth < Ka || is_full) && a_value_test && row_mask;
+            const bool a_mask_2 = a_mask && depth_inside;
+            const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
+            const float a_taken = a_mask_2 ? float(a_ptr[a_offset]) : 0.0f;
+            const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+            const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+            const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+            const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
+                sa_g_stride : 0;
+            const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
+            const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+            const bool a_value_mask = a_value_test && (at < ahead(first_depth, Ka) || is_full);
+            const float a_value = a_value_mask ? a_taken : 0.0f;
+            const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+            const uint power_maximum = has_sa ?
+                max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+            const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+            const float a_scale_choice = has_sa && !fast_math ?
+                (sa_masked == uchar(255) ? NAN : power) : 0.0f;
+            const float a_scale = has_sa ? (fast_math ? power : a_scale_choice) : 0.0f;
+            const float left = has_sa ? a_value * a_scale : a_value;
+            tangent_y_product_left_items[r * 8 + i] = at < ahead(first_depth, row_end) || is_full ?
+                left : 0.0f;
+          }
         }
       }
       const auto right_tile = next_tile<float, COLS, false>(staging);
@@ -1762,41 +1759,45 @@ inline void jvp(
       }
       multiply_add(tangent_y_product_so_far, tangent_y_product_left_items, right_tile, has_rows);
       float tangent_y_product_left_items_2[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool row_below_Ma = row < Ma;
-        const bool a_value_test = row_below_Ma || is_full;
-        const bool row_mask = row_inside || is_full;
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const bool depth_inside = depth < K || is_full;
-          const bool a_mask = (depth < Ka || is_full) && a_value_test && row_mask;
-          const bool a_mask_2 = a_mask && depth_inside;
-          const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_ma_stride : 0;
-          const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth *
-              tangent_a_ka_stride : 0;
-          const float tangent_a_value = has_tangent_a ?
-              (a_mask_2 ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-          const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
-          const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
-          const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
-          const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
-              sa_g_stride : 0;
-          const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
-          const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-          const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
-          const uint power_maximum = has_sa ?
-              max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-          const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-          const float a_scale = has_sa ?
-              (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-          const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
-          const bool total_test = at < ahead(first_depth, row_end_for_total) || is_full;
-          tangent_y_product_left_items_2[r * 8 + i] = total_test ? tangent_left : 0.0f;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool row_below_Ma = row < Ma;
+          const bool a_value_test = row_below_Ma || is_full;
+          const bool row_mask = row_inside || is_full;
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = (depth < Ka || is_full) && a_value_test && row_mask;
+            const bool a_mask_2 = a_mask && depth_inside;
+            const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_ma_stride :
+                0;
+            const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth *
+                tangent_a_ka_stride : 0;
+            const float tangent_a_value = has_tangent_a ?
+                (a_mask_2 ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+            const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+            const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+            const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+            const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
+                sa_g_stride : 0;
+            const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
+            const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+            const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+            const uint power_maximum = has_sa ?
+                max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+            const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+            const float a_scale_choice = has_sa && !fast_math ?
+                (sa_masked == uchar(255) ? NAN : power) : 0.0f;
+            const float a_scale = has_sa ? (fast_math ? power : a_scale_choice) : 0.0f;
+            const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
+            const bool total_test = at < ahead(first_depth, row_end_for_total) || is_full;
+            tangent_y_product_left_items_2[r * 8 + i] = total_test ? tangent_left : 0.0f;
+          }
         }
       }
       const auto right_tile_2 = next_tile<float, COLS, false>(staging);
@@ -1875,8 +1876,8 @@ inline void jvp(
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     const bool row_below_Ma = row < Ma;
     const bool tangent_y_mask = !splits ? row_below_Ma && has_tangent_a : false;
     const long tangent_acc_row = !splits && has_tangent_acc ? tangent_acc_base + row *
@@ -1987,9 +1988,9 @@ inline void jvp_join(
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = tangent_y;
 }
 
-// Each threadgroup reduces some rows of a product, which is never stored.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename AccPtr, typename Ints, typename Floats>
+// One or two vectors: each threadgroup multiplies one by some rows of the matrix.
+template <int ITEMS, typename A, typename B, long... FIXED, typename APtr, typename SaPtr,
+    typename BPtr, typename SbPtr, typename AccPtr, typename Ints, typename Floats>
 inline void int_int_forward_vectors(
     APtr a_ptr,
     SaPtr sa_ptr,
@@ -2004,37 +2005,38 @@ inline void int_int_forward_vectors(
   const long rows = ints[0];
   const long cols = ints[1];
   const long K = ints[2];
-  const long G = ints[3];
-  const long Nb = ints[4];
-  const long Kb = ints[5];
-  const long M = ints[6];
-  const long Ma = ints[7];
-  const long Ka = ints[8];
-  const bool b_format_is_e2m1 = ints[9];
-  const bool b_k_pack = ints[10];
-  const bool a_format_is_e2m1 = ints[11];
-  const bool a_k_pack = ints[12];
-  const bool has_sa = ints[13];
-  const bool fast_math = ints[14];
-  const bool has_sb = ints[15];
-  const bool a_format_is_e4m3 = ints[16];
-  const bool b_format_is_e4m3 = ints[17];
-  const Ints batch_axes = ints + ints[18];
-  const Ints a_batch_strides = ints + ints[19];
-  const long a_ma_stride = ints[20];
-  const long a_ka_stride = ints[21];
-  const Ints sa_batch_strides = ints + ints[22];
-  const long sa_m_stride = ints[23];
-  const long sa_g_stride = ints[24];
-  const Ints b_batch_strides = ints + ints[25];
-  const long b_kb_stride = ints[26];
-  const long b_nb_stride = ints[27];
-  const Ints sb_batch_strides = ints + ints[28];
-  const long sb_n_stride = ints[29];
-  const long sb_g_stride = ints[30];
-  const Ints acc_batch_strides = ints + ints[31];
-  const long acc_m_stride = ints[32];
-  const long acc_n_stride = ints[33];
+  const long M = ints[3];
+  const long Ma = ints[4];
+  const long Nb = ints[5];
+  const long Kb = ints[6];
+  const long Ka = ints[7];
+  const long G = ints[8];
+  const bool a_format_is_e2m1 = fixed_or<0, FIXED...>(ints[9]);
+  const bool a_k_pack = fixed_or<1, FIXED...>(ints[10]);
+  const bool all_in_range = fixed_or<2, FIXED...>(ints[11]);
+  const bool has_sa = fixed_or<3, FIXED...>(ints[12]);
+  const bool fast_math = fixed_or<4, FIXED...>(ints[13]);
+  const bool b_format_is_e2m1 = fixed_or<5, FIXED...>(ints[14]);
+  const bool b_k_pack = fixed_or<6, FIXED...>(ints[15]);
+  const bool has_sb = fixed_or<7, FIXED...>(ints[16]);
+  const bool a_format_is_e4m3 = fixed_or<8, FIXED...>(ints[17]);
+  const bool b_format_is_e4m3 = fixed_or<9, FIXED...>(ints[18]);
+  const Ints batch_axes = ints + ints[19];
+  const Ints a_batch_strides = ints + ints[20];
+  const long a_ma_stride = fixed_or<10, FIXED...>(ints[21]);
+  const long a_ka_stride = fixed_or<11, FIXED...>(ints[22]);
+  const Ints sa_batch_strides = ints + ints[23];
+  const long sa_m_stride = fixed_or<12, FIXED...>(ints[24]);
+  const long sa_g_stride = fixed_or<13, FIXED...>(ints[25]);
+  const Ints b_batch_strides = ints + ints[26];
+  const long b_kb_stride = fixed_or<14, FIXED...>(ints[27]);
+  const long b_nb_stride = fixed_or<15, FIXED...>(ints[28]);
+  const Ints sb_batch_strides = ints + ints[29];
+  const long sb_n_stride = fixed_or<16, FIXED...>(ints[30]);
+  const long sb_g_stride = fixed_or<17, FIXED...>(ints[31]);
+  const Ints acc_batch_strides = ints + ints[32];
+  const long acc_m_stride = fixed_or<18, FIXED...>(ints[33]);
+  const long acc_n_stride = fixed_or<19, FIXED...>(ints[34]);
 
   const int BLOCKS = 8;
   const int ROWS = 2 * BLOCKS;
@@ -2043,42 +2045,24 @@ inline void int_int_forward_vectors(
   const Team team = Team{0, 32, thread_index % 32, thread_index};
   const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const bool tile_inside = first_col + COLS <= cols;
   const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
 
   float y_product_so_far[BLOCKS] = {};
-  const long value_difference = K - 1;
-  const bool value_test = value_difference <= 2147483647;
-  const long value_difference_2 = b_format_is_e2m1 && !b_k_pack ? rows - 1 : 0;
-  const bool value_test_2 = b_format_is_e2m1 && !b_k_pack ? value_difference_2 <= 2147483647 :
-      false;
-  const long value_shifted = shift_right(value_difference, long(1));
   const long m = index_remainder(matrix, M);
   const bool m_below_Ma = m < Ma;
-  const long value_shifted_2 = a_format_is_e2m1 && !a_k_pack ? shift_right(m, long(1)) : 0;
-  const bool value_shifted_2_at_least_zero = a_format_is_e2m1 && !a_k_pack ? value_shifted_2 >= 0 :
+  const long value_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(m, long(1)) : 0;
+  const bool value_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? value_shifted >= 0 :
       false;
-  const bool value_shifted_2_below_Ma = a_format_is_e2m1 && !a_k_pack ? value_shifted_2 < Ma :
-      false;
+  const bool value_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? value_shifted < Ma : false;
   const long full_end = min(min(K, Kb), Ka);
-  const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
-  const bool value_test_3 = b_format_is_e2m1 && !b_k_pack ? value_test_2 : true;
-  const bool value_mask_2 = b_format_is_e2m1 && !b_k_pack ? value_test_2 &&
-      shift_right(value_difference_2, long(1)) < Nb : false;
-  const bool value_test_4 = b_format_is_e2m1 && !b_k_pack ? value_mask_2 : true;
-  const bool value_mask_3 = b_format_is_e2m1 && b_k_pack ? value_test && value_shifted < Kb : false;
-  const bool value_mask_4 = value_mask && tile_inside && value_test_3 && value_test_4;
-  const bool value_test_5 = b_format_is_e2m1 && b_k_pack ? value_mask_3 : true;
-  const bool value_test_6 = a_format_is_e2m1 && !a_k_pack ? value_shifted_2_at_least_zero : true;
-  const bool value_test_7 = a_format_is_e2m1 && !a_k_pack ? value_shifted_2_below_Ma : true;
-  const bool value_mask_5 = value_mask_4 && value_test_5 && m_below_Ma && value_test_6;
-  const bool value_mask_6 = a_format_is_e2m1 && a_k_pack ? value_test && value_shifted < Ka : false;
-  const bool value_test_8 = a_format_is_e2m1 && a_k_pack ? value_mask_6 : true;
-  const bool value_mask_7 = value_mask_5 && value_test_7 && value_test_8;
-  const long full_end_masked = value_mask_7 && Nb - last_row - 1 >= 0 ? full_end : 0;
+  const bool value_test = a_format_is_e2m1 && !a_k_pack ? value_shifted_at_least_zero : true;
+  const bool value_test_2 = a_format_is_e2m1 && !a_k_pack ? value_shifted_below_Ma : true;
+  const bool value_mask = tile_inside && m_below_Ma && value_test && value_test_2;
+  const bool value_mask_2 = value_mask && all_in_range && Nb - last_row - 1 >= 0;
+  const long full_end_masked = value_mask_2 ? full_end : 0;
   const long run = common_run(run_length(1, 2), 16);
   const long batch = index_quotient(matrix, M);
   const long a_base = strided_offset(batch, batch_axes, a_batch_strides);
@@ -2094,22 +2078,21 @@ inline void int_int_forward_vectors(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       const bool along_test = m_below_Ma || is_full;
-      const bool across_test = a_format_is_e2m1 && !a_k_pack ? value_shifted_2_at_least_zero ||
+      const bool across_test = a_format_is_e2m1 && !a_k_pack ? value_shifted_at_least_zero ||
           is_full : false;
-      const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? value_shifted_2_below_Ma ||
+      const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? value_shifted_below_Ma ||
           is_full : false;
       const bool across_mask = a_format_is_e2m1 && !a_k_pack ? across_test && across_test_2 : false;
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         A along_runs[16];
         const long a_base_2 = a_base + m * a_ma_stride;
         if (a_format_is_e2m1 && a_k_pack) {
           #pragma unroll
           for (int i = 0; i < 16; i += run) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long along_shifted = shift_right(depth, long(1));
             const bool along_test_2 = along_shifted >= 0 || is_full;
             const bool along_test_3 = along_shifted < Ka || is_full;
@@ -2125,8 +2108,7 @@ inline void int_int_forward_vectors(
         if (has_sa && fast_math) {
           #pragma unroll
           for (int i = 0; i < 16; i += run_for_power) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long block_for_sa = shift_right(depth, long(5));
             const bool sa_test = block_for_sa >= 0 || is_full;
             const bool sa_mask = sa_test && (block_for_sa < G || is_full);
@@ -2143,8 +2125,7 @@ inline void int_int_forward_vectors(
         if (has_sa && !fast_math) {
           #pragma unroll
           for (int i = 0; i < 16; i += run_for_power) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long block_for_sa = shift_right(depth, long(5));
             const bool sa_test = block_for_sa >= 0 || is_full;
             const bool sa_mask = sa_test && (block_for_sa < G || is_full);
@@ -2164,8 +2145,7 @@ inline void int_int_forward_vectors(
         if (b_format_is_e2m1 && b_k_pack) {
           #pragma unroll
           for (int i = 0; i < 16; i += run) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long along_shifted = shift_right(depth, long(1));
             const bool along_test_3 = along_shifted >= 0 || is_full;
             const bool along_test_4 = along_shifted < Kb || is_full;
@@ -2182,8 +2162,7 @@ inline void int_int_forward_vectors(
         if (has_sb && fast_math) {
           #pragma unroll
           for (int i = 0; i < 16; i += run_for_power) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long block_for_sa = shift_right(depth, long(5));
             const bool sa_test = block_for_sa >= 0 || is_full;
             const bool sa_mask = sa_test && (block_for_sa < G || is_full);
@@ -2201,8 +2180,7 @@ inline void int_int_forward_vectors(
         if (has_sb && !fast_math) {
           #pragma unroll
           for (int i = 0; i < 16; i += run_for_power) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long block_for_sa = shift_right(depth, long(5));
             const bool sa_test = block_for_sa >= 0 || is_full;
             const bool sa_mask = sa_test && (block_for_sa < G || is_full);
@@ -2227,13 +2205,13 @@ inline void int_int_forward_vectors(
         #pragma unroll
         for (int i = 0; i < 16; ++i) {
           const int at = 16 * team.lane + i;
-          const long depth = first_depth + at;
+          const long depth = first_depth + 16 * team.lane + i;
           const long a_depth = depth * a_ka_stride;
           const bool a_test = depth < Ka || is_full;
           const bool depth_inside = depth < K || is_full;
           const bool a_mask = a_format_is_e2m1 && !a_k_pack ? a_test && across_test &&
               across_test_2 && depth_inside : false;
-          const long a_depth_2 = a_format_is_e2m1 && !a_k_pack ? a_base + value_shifted_2 *
+          const long a_depth_2 = a_format_is_e2m1 && !a_k_pack ? a_base + value_shifted *
               a_ma_stride + a_depth : 0;
           const A a_taken = a_format_is_e2m1 && !a_k_pack ? (a_mask ? A(a_ptr[a_depth_2]) : A(0)) :
               A(0);
@@ -2326,8 +2304,8 @@ inline void int_int_forward_vectors(
   const long acc_base = strided_offset(batch, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + r;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + r, rows - 1);
+    const bool row_inside = own_row + r < rows;
     const long acc_row = acc_base + m * acc_m_stride + row * acc_n_stride;
     const float acc = row_inside ? float(acc_ptr[acc_row]) : 0.0f;
     const float y_product = Sum::simd(y_product_so_far[r]);
@@ -2338,8 +2316,8 @@ inline void int_int_forward_vectors(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename AccPtr, typename Ints, typename Floats>
+template <int ITEMS, typename A, typename B, long... FIXED, typename APtr, typename SaPtr,
+    typename BPtr, typename SbPtr, typename AccPtr, typename Ints, typename Floats>
 inline void int_int_forward(
     APtr a_ptr,
     SaPtr sa_ptr,
@@ -2358,38 +2336,39 @@ inline void int_int_forward(
   const long pieces = ints[2];
   const long width = ints[3];
   const long K = ints[4];
-  const long G = ints[5];
-  const long Nb = ints[6];
+  const long Nb = ints[5];
+  const long Ma = ints[6];
   const long Kb = ints[7];
   const long Ka = ints[8];
-  const long Ma = ints[9];
+  const long G = ints[9];
   const long batch = ints[10];
-  const bool splits = ints[11];
-  const bool has_sb = ints[12];
-  const bool b_format_is_e2m1 = ints[13];
-  const bool b_k_pack = ints[14];
-  const bool has_sa = ints[15];
-  const bool a_format_is_e2m1 = ints[16];
-  const bool a_k_pack = ints[17];
-  const bool a_format_is_e4m3 = ints[18];
-  const bool fast_math = ints[19];
-  const bool b_format_is_e4m3 = ints[20];
-  const Ints batch_axes = ints + ints[21];
-  const Ints a_batch_strides = ints + ints[22];
-  const long a_ma_stride = ints[23];
-  const long a_ka_stride = ints[24];
-  const Ints sa_batch_strides = ints + ints[25];
-  const long sa_m_stride = ints[26];
-  const long sa_g_stride = ints[27];
-  const Ints b_batch_strides = ints + ints[28];
-  const long b_kb_stride = ints[29];
-  const long b_nb_stride = ints[30];
-  const Ints sb_batch_strides = ints + ints[31];
-  const long sb_g_stride = ints[32];
-  const long sb_n_stride = ints[33];
-  const Ints acc_batch_strides = ints + ints[34];
-  const long acc_m_stride = ints[35];
-  const long acc_n_stride = ints[36];
+  const bool splits = fixed_or<0, FIXED...>(ints[11]);
+  const bool all_in_range = fixed_or<1, FIXED...>(ints[12]);
+  const bool has_sa = fixed_or<2, FIXED...>(ints[13]);
+  const bool a_format_is_e2m1 = fixed_or<3, FIXED...>(ints[14]);
+  const bool a_k_pack = fixed_or<4, FIXED...>(ints[15]);
+  const bool a_format_is_e4m3 = fixed_or<5, FIXED...>(ints[16]);
+  const bool fast_math = fixed_or<6, FIXED...>(ints[17]);
+  const bool has_sb = fixed_or<7, FIXED...>(ints[18]);
+  const bool b_format_is_e2m1 = fixed_or<8, FIXED...>(ints[19]);
+  const bool b_k_pack = fixed_or<9, FIXED...>(ints[20]);
+  const bool b_format_is_e4m3 = fixed_or<10, FIXED...>(ints[21]);
+  const Ints batch_axes = ints + ints[22];
+  const Ints a_batch_strides = ints + ints[23];
+  const long a_ma_stride = fixed_or<11, FIXED...>(ints[24]);
+  const long a_ka_stride = fixed_or<12, FIXED...>(ints[25]);
+  const Ints sa_batch_strides = ints + ints[26];
+  const long sa_m_stride = fixed_or<13, FIXED...>(ints[27]);
+  const long sa_g_stride = fixed_or<14, FIXED...>(ints[28]);
+  const Ints b_batch_strides = ints + ints[29];
+  const long b_kb_stride = fixed_or<15, FIXED...>(ints[30]);
+  const long b_nb_stride = fixed_or<16, FIXED...>(ints[31]);
+  const Ints sb_batch_strides = ints + ints[32];
+  const long sb_g_stride = fixed_or<17, FIXED...>(ints[33]);
+  const long sb_n_stride = fixed_or<18, FIXED...>(ints[34]);
+  const Ints acc_batch_strides = ints + ints[35];
+  const long acc_m_stride = fixed_or<19, FIXED...>(ints[36]);
+  const long acc_n_stride = fixed_or<20, FIXED...>(ints[37]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -2400,11 +2379,10 @@ inline void int_int_forward(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
   const long last_col = min(corner.first_col + COLS, N) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -2412,41 +2390,12 @@ inline void int_int_forward(
   float y_product_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
-  const long value_difference = K - 1;
-  const bool value_test = value_difference <= 2147483647;
-  const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
-  const long value_difference_2 = b_format_is_e2m1 && !b_k_pack ? N - 1 : 0;
-  const bool value_test_2 = b_format_is_e2m1 && !b_k_pack ? value_difference_2 <= 2147483647 :
-      false;
-  const long value_shifted = shift_right(value_difference, long(1));
-  const long value_difference_3 = a_format_is_e2m1 && !a_k_pack ? rows - 1 : 0;
-  const bool value_test_3 = a_format_is_e2m1 && !a_k_pack ? value_difference_3 <= 2147483647 :
-      false;
   const long full_end = min(min(K, Kb), Ka);
-  const bool value_mask_2 = (has_sb ? value_test : true) && (has_sb ? value_mask : true);
-  const bool value_test_4 = b_format_is_e2m1 && !b_k_pack ? value_test_2 : true;
-  const bool value_mask_3 = b_format_is_e2m1 && !b_k_pack ? value_test_2 &&
-      shift_right(value_difference_2, long(1)) < Nb : false;
-  const bool value_test_5 = b_format_is_e2m1 && !b_k_pack ? value_mask_3 : true;
-  const bool value_mask_4 = value_mask_2 && tile_inside && value_test_4 && value_test_5;
-  const bool value_test_6 = b_format_is_e2m1 && b_k_pack ? value_test : true;
-  const bool value_mask_5 = b_format_is_e2m1 && b_k_pack ? value_test && value_shifted < Kb : false;
-  const bool value_test_7 = b_format_is_e2m1 && b_k_pack ? value_mask_5 : true;
-  const bool value_mask_6 = value_mask_4 && value_test_6 && value_test_7;
-  const bool value_mask_7 = value_mask_6 && (has_sa ? value_test : true);
-  const bool value_test_8 = a_format_is_e2m1 && a_k_pack ? value_test : true;
-  const bool value_mask_8 = a_format_is_e2m1 && a_k_pack ? value_test && value_shifted < Ka : false;
-  const bool value_mask_9 = value_mask_7 && (has_sa ? value_mask : true) && value_test_8;
-  const bool value_test_9 = a_format_is_e2m1 && a_k_pack ? value_mask_8 : true;
-  const bool value_test_10 = a_format_is_e2m1 && !a_k_pack ? value_test_3 : true;
-  const bool value_mask_10 = a_format_is_e2m1 && !a_k_pack ? value_test_3 &&
-      shift_right(value_difference_3, long(1)) < Ma : false;
-  const bool value_test_11 = a_format_is_e2m1 && !a_k_pack ? value_mask_10 : true;
-  const bool value_mask_11 = value_mask_9 && value_test_9 && value_test_10 && value_test_11;
-  const bool value_mask_12 = value_mask_11 && Nb - last_col - 1 >= 0 && Ma - last_row - 1 >= 0;
-  const long full_end_masked = value_mask_12 ? full_end : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const bool value_mask = tile_inside && all_in_range && Nb - last_col - 1 >= 0;
+  const long full_end_masked = value_mask && Ma - last_row - 1 >= 0 ? full_end : 0;
+  const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long sa_base = has_rows && has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) :
+      0;
   const long run = b_format_is_e2m1 && b_k_pack ? common_run(run_length(1, 2), 8) : 0;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   const long run_for_power = has_sb ? common_run(run_length(1, 32), 8) : 0;
@@ -2458,93 +2407,101 @@ inline void int_int_forward(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float y_product_left_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
-        const bool along_test = row < Ma || is_full;
-        const bool row_mask = row_inside || is_full;
-        const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
-        const bool across_test = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 || is_full :
-            false;
-        const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma || is_full :
-            false;
-        const bool across_mask = a_format_is_e2m1 && !a_k_pack ? across_test && across_test_2 :
-            false;
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const long a_row = a_base + row * a_ma_stride;
-          const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
-          const bool along_test_2 = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 || is_full :
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
+          const bool along_test = row < Ma || is_full;
+          const bool row_mask = row_inside || is_full;
+          const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
+          const bool across_test = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 || is_full :
               false;
-          const bool along_test_3 = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka || is_full :
+          const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma ||
+              is_full : false;
+          const bool across_mask = a_format_is_e2m1 && !a_k_pack ? across_test && across_test_2 :
               false;
-          const bool depth_inside = depth < K || is_full;
-          const bool a_mask = a_format_is_e2m1 && a_k_pack ? along_test_2 && along_test_3 &&
-              along_test && row_mask : false;
-          const long a_offset = a_format_is_e2m1 && a_k_pack ? a_row + along_shifted *
-              a_ka_stride : 0;
-          const A a_taken = a_format_is_e2m1 && a_k_pack ?
-              (a_mask && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
-          const long a_depth = depth * a_ka_stride;
-          const bool a_test = depth < Ka || is_full;
-          const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? a_test && across_test &&
-              across_test_2 && row_mask : false;
-          const long a_offset_2 = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted *
-              a_ma_stride + a_depth : 0;
-          const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-              (a_mask_2 && depth_inside ? A(a_ptr[a_offset_2]) : A(0)) : A(0);
-          const bool a_mask_3 = !a_format_is_e2m1 ? a_test && along_test && row_mask &&
-              depth_inside : false;
-          const A a_for_whole = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) :
-              A(0);
-          const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
-          const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
-          const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
-          const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
-              sa_g_stride : 0;
-          const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
-          const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-          const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
-          const A along = a_format_is_e2m1 && a_k_pack ?
-              (along_test && along_test_2 && along_test_3 ? a_taken : A(0)) : A(0);
-          const bool across_test_3 = at < ahead(first_depth, Ka) || is_full;
-          const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
-              (across_mask && across_test_3 ? a_taken_2 : A(0)) : A(0);
-          const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
-          const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
-          const A nibble_choice_2 = a_format_is_e2m1 ?
-              (half_for_nibble == 0 ? nibble_choice : nibble_shifted) : A(0);
-          const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
-          const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
-              shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-          const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
-              shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-          const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
-              ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-          const float decode_e2m1_out = a_format_is_e2m1 ?
-              float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-          const A whole = !a_format_is_e2m1 ? (along_test && across_test_3 ? a_for_whole : A(0)) :
-              A(0);
-          const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-          const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
-              float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-          const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-              float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-          const float a_value_choice = !a_format_is_e2m1 ?
-              (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
-          const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
-          const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
-          const uint power_maximum = has_sa ?
-              max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-          const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-          const float a_scale = has_sa ?
-              (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-          const float left = has_sa ? a_value * a_scale : a_value;
-          y_product_left_items[r * 8 + i] = at < ahead(first_depth, K) || is_full ? left : 0.0f;
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long a_row = a_base + row * a_ma_stride;
+            const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) :
+                0;
+            const bool along_test_2 = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 ||
+                is_full : false;
+            const bool along_test_3 = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka ||
+                is_full : false;
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = a_format_is_e2m1 && a_k_pack ? along_test_2 && along_test_3 &&
+                along_test && row_mask : false;
+            const long a_offset = a_format_is_e2m1 && a_k_pack ? a_row + along_shifted *
+                a_ka_stride : 0;
+            const A a_taken = a_format_is_e2m1 && a_k_pack ?
+                (a_mask && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
+            const long a_depth = depth * a_ka_stride;
+            const bool a_test = depth < Ka || is_full;
+            const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? a_test && across_test &&
+                across_test_2 && row_mask : false;
+            const long a_offset_2 = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted *
+                a_ma_stride + a_depth : 0;
+            const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
+                (a_mask_2 && depth_inside ? A(a_ptr[a_offset_2]) : A(0)) : A(0);
+            const bool a_mask_3 = !a_format_is_e2m1 ? a_test && along_test && row_mask &&
+                depth_inside : false;
+            const A a_for_whole = !a_format_is_e2m1 ?
+                (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) : A(0);
+            const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+            const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+            const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+            const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
+                sa_g_stride : 0;
+            const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
+            const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+            const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
+            const bool along_mask = a_format_is_e2m1 && a_k_pack ? along_test && along_test_2 &&
+                along_test_3 : false;
+            const A along = a_format_is_e2m1 && a_k_pack ? (along_mask ? a_taken : A(0)) : A(0);
+            const bool across_test_3 = at < ahead(first_depth, Ka) || is_full;
+            const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
+                (across_mask && across_test_3 ? a_taken_2 : A(0)) : A(0);
+            const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) :
+                A(0);
+            const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
+            const A nibble_choice_2 = a_format_is_e2m1 ?
+                (half_for_nibble == 0 ? nibble_choice : nibble_shifted) : A(0);
+            const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+            const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+                shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+            const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+                shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+            const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+                ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+            const float bitcast_decode_e2m1_out_bits = a_format_is_e2m1 ?
+                float(same_bits<half>(decode_e2m1_out_bits)) : 0.0f;
+            const float decode_e2m1_out = a_format_is_e2m1 ? bitcast_decode_e2m1_out_bits *
+                16384.0f : 0.0f;
+            const A whole = !a_format_is_e2m1 ?
+                (along_test && across_test_3 ? a_for_whole : A(0)) : A(0);
+            const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+            const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+                float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+            const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+                float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+            const float a_value_choice = !a_format_is_e2m1 ?
+                (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+            const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+            const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+            const uint power_maximum = has_sa ?
+                max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+            const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+            const float a_scale_choice = has_sa && !fast_math ?
+                (sa_masked == uchar(255) ? NAN : power) : 0.0f;
+            const float a_scale = has_sa ? (fast_math ? power : a_scale_choice) : 0.0f;
+            const float left = has_sa ? a_value * a_scale : a_value;
+            y_product_left_items[r * 8 + i] = at < ahead(first_depth, K) || is_full ? left : 0.0f;
+          }
         }
       }
       const auto right_tile = next_tile<float, COLS, false>(staging);
@@ -2679,8 +2636,8 @@ inline void int_int_forward(
   const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     float acc_line[16];
     if (!splits) {
       load_line<2, 8>(acc_line, acc_ptr, acc_base + row * acc_m_stride, acc_n_stride, first_col +
@@ -2745,9 +2702,9 @@ inline void int_int_jvp(
   store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
 }
 
-// Each threadgroup reduces some rows of a product, which is never stored.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename AccPtr, typename Ints, typename Floats>
+// One or two vectors: each threadgroup multiplies one by some rows of the matrix.
+template <int ITEMS, typename A, typename B, long... FIXED, typename APtr, typename SaPtr,
+    typename BPtr, typename SbPtr, typename AccPtr, typename Ints, typename Floats>
 inline void int_float_forward_vectors(
     APtr a_ptr,
     SaPtr sa_ptr,
@@ -2763,33 +2720,34 @@ inline void int_float_forward_vectors(
   const long cols = ints[1];
   const long K = ints[2];
   const long Kb = ints[3];
-  const long G = ints[4];
-  const long M = ints[5];
-  const long Ma = ints[6];
+  const long M = ints[4];
+  const long Ma = ints[5];
+  const long Nb = ints[6];
   const long Ka = ints[7];
-  const long Nb = ints[8];
-  const bool a_format_is_e2m1 = ints[9];
-  const bool a_k_pack = ints[10];
-  const bool has_sa = ints[11];
-  const bool fast_math = ints[12];
-  const bool has_sb = ints[13];
-  const bool a_format_is_e4m3 = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints a_batch_strides = ints + ints[16];
-  const long a_ma_stride = ints[17];
-  const long a_ka_stride = ints[18];
-  const Ints sa_batch_strides = ints + ints[19];
-  const long sa_m_stride = ints[20];
-  const long sa_g_stride = ints[21];
-  const Ints sb_batch_strides = ints + ints[22];
-  const long sb_n_stride = ints[23];
-  const long sb_g_stride = ints[24];
-  const Ints b_batch_strides = ints + ints[25];
-  const long b_kb_stride = ints[26];
-  const long b_nb_stride = ints[27];
-  const Ints acc_batch_strides = ints + ints[28];
-  const long acc_m_stride = ints[29];
-  const long acc_n_stride = ints[30];
+  const long G = ints[8];
+  const bool a_format_is_e2m1 = fixed_or<0, FIXED...>(ints[9]);
+  const bool a_k_pack = fixed_or<1, FIXED...>(ints[10]);
+  const bool all_in_range = fixed_or<2, FIXED...>(ints[11]);
+  const bool has_sa = fixed_or<3, FIXED...>(ints[12]);
+  const bool fast_math = fixed_or<4, FIXED...>(ints[13]);
+  const bool has_sb = fixed_or<5, FIXED...>(ints[14]);
+  const bool a_format_is_e4m3 = fixed_or<6, FIXED...>(ints[15]);
+  const Ints batch_axes = ints + ints[16];
+  const Ints a_batch_strides = ints + ints[17];
+  const long a_ma_stride = fixed_or<7, FIXED...>(ints[18]);
+  const long a_ka_stride = fixed_or<8, FIXED...>(ints[19]);
+  const Ints sa_batch_strides = ints + ints[20];
+  const long sa_m_stride = fixed_or<9, FIXED...>(ints[21]);
+  const long sa_g_stride = fixed_or<10, FIXED...>(ints[22]);
+  const Ints sb_batch_strides = ints + ints[23];
+  const long sb_n_stride = fixed_or<11, FIXED...>(ints[24]);
+  const long sb_g_stride = fixed_or<12, FIXED...>(ints[25]);
+  const Ints b_batch_strides = ints + ints[26];
+  const long b_kb_stride = fixed_or<13, FIXED...>(ints[27]);
+  const long b_nb_stride = fixed_or<14, FIXED...>(ints[28]);
+  const Ints acc_batch_strides = ints + ints[29];
+  const long acc_m_stride = fixed_or<15, FIXED...>(ints[30]);
+  const long acc_n_stride = fixed_or<16, FIXED...>(ints[31]);
 
   const int BLOCKS = 8;
   const int ROWS = 2 * BLOCKS;
@@ -2798,16 +2756,13 @@ inline void int_float_forward_vectors(
   const Team team = Team{0, 32, thread_index % 32, thread_index};
   const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const bool tile_inside = first_col + COLS <= cols;
   const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
 
   float y_product_so_far[BLOCKS] = {};
   const long depth_end = min(K, Kb);
-  const long value_difference = K - 1;
-  const bool value_test = value_difference <= 2147483647;
   const long m = index_remainder(matrix, M);
   const bool m_below_Ma = m < Ma;
   const long value_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(m, long(1)) : 0;
@@ -2815,16 +2770,11 @@ inline void int_float_forward_vectors(
       false;
   const bool value_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? value_shifted < Ma : false;
   const long full_end = min(depth_end, Ka);
-  const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
-  const bool value_test_2 = a_format_is_e2m1 && !a_k_pack ? value_shifted_at_least_zero : true;
-  const bool value_test_3 = a_format_is_e2m1 && !a_k_pack ? value_shifted_below_Ma : true;
-  const bool value_mask_2 = value_mask && tile_inside && m_below_Ma && value_test_2;
-  const bool value_test_4 = a_format_is_e2m1 && a_k_pack ? value_test : true;
-  const bool value_mask_3 = a_format_is_e2m1 && a_k_pack ? value_test &&
-      shift_right(value_difference, long(1)) < Ka : false;
-  const bool value_test_5 = a_format_is_e2m1 && a_k_pack ? value_mask_3 : true;
-  const bool value_mask_4 = value_mask_2 && value_test_3 && value_test_4 && value_test_5;
-  const long full_end_masked = value_mask_4 && Nb - last_row - 1 >= 0 ? full_end : 0;
+  const bool value_test = a_format_is_e2m1 && !a_k_pack ? value_shifted_at_least_zero : true;
+  const bool value_test_2 = a_format_is_e2m1 && !a_k_pack ? value_shifted_below_Ma : true;
+  const bool value_mask = tile_inside && m_below_Ma && value_test && value_test_2;
+  const bool value_mask_2 = value_mask && all_in_range && Nb - last_row - 1 >= 0;
+  const long full_end_masked = value_mask_2 ? full_end : 0;
   const long run = a_format_is_e2m1 && a_k_pack ? common_run(run_length(1, 2), 16) : 0;
   const long batch = index_quotient(matrix, M);
   const long a_base = strided_offset(batch, batch_axes, a_batch_strides);
@@ -2847,15 +2797,14 @@ inline void int_float_forward_vectors(
       const bool across_mask = a_format_is_e2m1 && !a_k_pack ? across_test && across_test_2 : false;
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         A along_runs[16];
         const long a_base_2 = a_base + m * a_ma_stride;
         if (a_format_is_e2m1 && a_k_pack) {
           #pragma unroll
           for (int i = 0; i < 16; i += run) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long along_shifted = shift_right(depth, long(1));
             const bool along_test_2 = along_shifted >= 0 || is_full;
             const bool along_test_3 = along_shifted < Ka || is_full;
@@ -2871,8 +2820,7 @@ inline void int_float_forward_vectors(
         if (has_sa && fast_math) {
           #pragma unroll
           for (int i = 0; i < 16; i += run_for_power) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long block_for_sa = shift_right(depth, long(5));
             const bool sa_test = block_for_sa >= 0 || is_full;
             const bool sa_mask = sa_test && (block_for_sa < G || is_full);
@@ -2889,8 +2837,7 @@ inline void int_float_forward_vectors(
         if (has_sa && !fast_math) {
           #pragma unroll
           for (int i = 0; i < 16; i += run_for_power) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long block_for_sa = shift_right(depth, long(5));
             const bool sa_test = block_for_sa >= 0 || is_full;
             const bool sa_mask = sa_test && (block_for_sa < G || is_full);
@@ -2908,8 +2855,7 @@ inline void int_float_forward_vectors(
         if (has_sb && fast_math) {
           #pragma unroll
           for (int i = 0; i < 16; i += run_for_power) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long block_for_sa = shift_right(depth, long(5));
             const bool sa_test = block_for_sa >= 0 || is_full;
             const bool sa_mask = sa_test && (block_for_sa < G || is_full);
@@ -2927,8 +2873,7 @@ inline void int_float_forward_vectors(
         if (has_sb && !fast_math) {
           #pragma unroll
           for (int i = 0; i < 16; i += run_for_power) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long block_for_sa = shift_right(depth, long(5));
             const bool sa_test = block_for_sa >= 0 || is_full;
             const bool sa_mask = sa_test && (block_for_sa < G || is_full);
@@ -2946,7 +2891,7 @@ inline void int_float_forward_vectors(
         #pragma unroll
         for (int i = 0; i < 16; ++i) {
           const int at = 16 * team.lane + i;
-          const long depth = first_depth + at;
+          const long depth = first_depth + 16 * team.lane + i;
           const bool depth_inside = depth < K || is_full;
           const bool b_mask = (depth < Kb || is_full) && b_value_test && row_mask;
           const long b_offset = b_base + depth * b_kb_stride + row * b_nb_stride;
@@ -3007,8 +2952,8 @@ inline void int_float_forward_vectors(
   const long acc_base = strided_offset(batch, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + r;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + r, rows - 1);
+    const bool row_inside = own_row + r < rows;
     const long acc_row = acc_base + m * acc_m_stride + row * acc_n_stride;
     const float acc = row_inside ? float(acc_ptr[acc_row]) : 0.0f;
     const float y_product = Sum::simd(y_product_so_far[r]);
@@ -3019,8 +2964,8 @@ inline void int_float_forward_vectors(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename AccPtr, typename Ints, typename Floats>
+template <int ITEMS, typename A, typename B, long... FIXED, typename APtr, typename SaPtr,
+    typename BPtr, typename SbPtr, typename AccPtr, typename Ints, typename Floats>
 inline void int_float_forward(
     APtr a_ptr,
     SaPtr sa_ptr,
@@ -3040,34 +2985,35 @@ inline void int_float_forward(
   const long width = ints[3];
   const long K = ints[4];
   const long Kb = ints[5];
-  const long G = ints[6];
-  const long Ka = ints[7];
-  const long Ma = ints[8];
-  const long Nb = ints[9];
+  const long Nb = ints[6];
+  const long Ma = ints[7];
+  const long Ka = ints[8];
+  const long G = ints[9];
   const long batch = ints[10];
-  const bool splits = ints[11];
-  const bool has_sb = ints[12];
-  const bool has_sa = ints[13];
-  const bool a_format_is_e2m1 = ints[14];
-  const bool a_k_pack = ints[15];
-  const bool a_format_is_e4m3 = ints[16];
-  const bool fast_math = ints[17];
-  const Ints batch_axes = ints + ints[18];
-  const Ints a_batch_strides = ints + ints[19];
-  const long a_ma_stride = ints[20];
-  const long a_ka_stride = ints[21];
-  const Ints sa_batch_strides = ints + ints[22];
-  const long sa_m_stride = ints[23];
-  const long sa_g_stride = ints[24];
-  const Ints sb_batch_strides = ints + ints[25];
-  const long sb_g_stride = ints[26];
-  const long sb_n_stride = ints[27];
-  const Ints b_batch_strides = ints + ints[28];
-  const long b_kb_stride = ints[29];
-  const long b_nb_stride = ints[30];
-  const Ints acc_batch_strides = ints + ints[31];
-  const long acc_m_stride = ints[32];
-  const long acc_n_stride = ints[33];
+  const bool splits = fixed_or<0, FIXED...>(ints[11]);
+  const bool all_in_range = fixed_or<1, FIXED...>(ints[12]);
+  const bool has_sa = fixed_or<2, FIXED...>(ints[13]);
+  const bool a_format_is_e2m1 = fixed_or<3, FIXED...>(ints[14]);
+  const bool a_k_pack = fixed_or<4, FIXED...>(ints[15]);
+  const bool a_format_is_e4m3 = fixed_or<5, FIXED...>(ints[16]);
+  const bool fast_math = fixed_or<6, FIXED...>(ints[17]);
+  const bool has_sb = fixed_or<7, FIXED...>(ints[18]);
+  const Ints batch_axes = ints + ints[19];
+  const Ints a_batch_strides = ints + ints[20];
+  const long a_ma_stride = fixed_or<8, FIXED...>(ints[21]);
+  const long a_ka_stride = fixed_or<9, FIXED...>(ints[22]);
+  const Ints sa_batch_strides = ints + ints[23];
+  const long sa_m_stride = fixed_or<10, FIXED...>(ints[24]);
+  const long sa_g_stride = fixed_or<11, FIXED...>(ints[25]);
+  const Ints sb_batch_strides = ints + ints[26];
+  const long sb_g_stride = fixed_or<12, FIXED...>(ints[27]);
+  const long sb_n_stride = fixed_or<13, FIXED...>(ints[28]);
+  const Ints b_batch_strides = ints + ints[29];
+  const long b_kb_stride = fixed_or<14, FIXED...>(ints[30]);
+  const long b_nb_stride = fixed_or<15, FIXED...>(ints[31]);
+  const Ints acc_batch_strides = ints + ints[32];
+  const long acc_m_stride = fixed_or<16, FIXED...>(ints[33]);
+  const long acc_n_stride = fixed_or<17, FIXED...>(ints[34]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -3078,11 +3024,10 @@ inline void int_float_forward(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
   const long last_col = min(corner.first_col + COLS, N) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -3090,30 +3035,13 @@ inline void int_float_forward(
   float y_product_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Kb);
-  const long value_difference = K - 1;
-  const bool value_test = value_difference <= 2147483647;
-  const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
-  const long value_difference_2 = a_format_is_e2m1 && !a_k_pack ? rows - 1 : 0;
-  const bool value_test_2 = a_format_is_e2m1 && !a_k_pack ? value_difference_2 <= 2147483647 :
-      false;
   const long depth_end_2 = min(K, Kb);
   const long full_end = min(depth_end_2, Ka);
-  const bool value_mask_2 = (has_sb ? value_test : true) && (has_sb ? value_mask : true);
-  const bool value_mask_3 = value_mask_2 && tile_inside && (has_sa ? value_test : true);
-  const bool value_test_3 = a_format_is_e2m1 && a_k_pack ? value_test : true;
-  const bool value_mask_4 = a_format_is_e2m1 && a_k_pack ? value_test &&
-      shift_right(value_difference, long(1)) < Ka : false;
-  const bool value_mask_5 = value_mask_3 && (has_sa ? value_mask : true) && value_test_3;
-  const bool value_test_4 = a_format_is_e2m1 && a_k_pack ? value_mask_4 : true;
-  const bool value_test_5 = a_format_is_e2m1 && !a_k_pack ? value_test_2 : true;
-  const bool value_mask_6 = a_format_is_e2m1 && !a_k_pack ? value_test_2 &&
-      shift_right(value_difference_2, long(1)) < Ma : false;
-  const bool value_test_6 = a_format_is_e2m1 && !a_k_pack ? value_mask_6 : true;
-  const bool value_mask_7 = value_mask_5 && value_test_4 && value_test_5 && value_test_6;
-  const bool value_mask_8 = value_mask_7 && Nb - last_col - 1 >= 0 && Ma - last_row - 1 >= 0;
-  const long full_end_masked = value_mask_8 ? full_end : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const bool value_mask = tile_inside && all_in_range && Nb - last_col - 1 >= 0;
+  const long full_end_masked = value_mask && Ma - last_row - 1 >= 0 ? full_end : 0;
+  const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long sa_base = has_rows && has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) :
+      0;
   const long run = has_sb ? common_run(run_length(1, 32), 8) : 0;
   const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
@@ -3124,533 +3052,11 @@ inline void int_float_forward(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float y_product_left_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
-        const bool along_test = row < Ma || is_full;
-        const bool row_mask = row_inside || is_full;
-        const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
-        const bool across_test = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 || is_full :
-            false;
-        const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma || is_full :
-            false;
-        const bool across_mask = a_format_is_e2m1 && !a_k_pack ? across_test && across_test_2 :
-            false;
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const long a_row = a_base + row * a_ma_stride;
-          const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
-          const bool along_test_2 = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 || is_full :
-              false;
-          const bool along_test_3 = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka || is_full :
-              false;
-          const bool depth_inside = depth < K || is_full;
-          const bool a_mask = a_format_is_e2m1 && a_k_pack ? along_test_2 && along_test_3 &&
-              along_test && row_mask : false;
-          const long a_offset = a_format_is_e2m1 && a_k_pack ? a_row + along_shifted *
-              a_ka_stride : 0;
-          const A a_taken = a_format_is_e2m1 && a_k_pack ?
-              (a_mask && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
-          const long a_depth = depth * a_ka_stride;
-          const bool a_test = depth < Ka || is_full;
-          const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? a_test && across_test &&
-              across_test_2 && row_mask : false;
-          const long a_offset_2 = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted *
-              a_ma_stride + a_depth : 0;
-          const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-              (a_mask_2 && depth_inside ? A(a_ptr[a_offset_2]) : A(0)) : A(0);
-          const bool a_mask_3 = !a_format_is_e2m1 ? a_test && along_test && row_mask &&
-              depth_inside : false;
-          const A a_for_whole = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) :
-              A(0);
-          const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
-          const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
-          const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
-          const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
-              sa_g_stride : 0;
-          const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
-          const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-          const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
-          const A along = a_format_is_e2m1 && a_k_pack ?
-              (along_test && along_test_2 && along_test_3 ? a_taken : A(0)) : A(0);
-          const bool across_test_3 = at < ahead(first_depth, Ka) || is_full;
-          const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
-              (across_mask && across_test_3 ? a_taken_2 : A(0)) : A(0);
-          const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
-          const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
-          const A nibble_choice_2 = a_format_is_e2m1 ?
-              (half_for_nibble == 0 ? nibble_choice : nibble_shifted) : A(0);
-          const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
-          const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
-              shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-          const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
-              shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-          const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
-              ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-          const float decode_e2m1_out = a_format_is_e2m1 ?
-              float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-          const A whole = !a_format_is_e2m1 ? (along_test && across_test_3 ? a_for_whole : A(0)) :
-              A(0);
-          const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-          const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
-              float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-          const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-              float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-          const float a_value_choice = !a_format_is_e2m1 ?
-              (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
-          const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
-          const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
-          const uint power_maximum = has_sa ?
-              max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-          const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-          const float a_scale = has_sa ?
-              (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-          const float left = has_sa ? a_value * a_scale : a_value;
-          y_product_left_items[r * 8 + i] = at < ahead(first_depth, K) || is_full ? left : 0.0f;
-        }
-      }
-      const auto right_tile = next_tile<float, COLS, false>(staging);
-      #pragma unroll
-      for (int r = 0; r < COLS / 32; ++r) {
-        const Cell cell = find_cell<COLS>(team, r, has_sb);
-        float right_items[8];
-        float power_runs[8];
-        if (has_sb && fast_math) {
-          #pragma unroll
-          for (int i = 0; i < 8; i += run) {
-            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
-            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
-            const bool col_inside = col < N;
-            const long block_t = shift_right(depth_t, long(5));
-            const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
-            const bool col_mask = col_inside || is_full;
-            const bool depth_t_inside = depth_t < K || is_full;
-            const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
-            const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
-            const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
-            const uchar sb_masked = sb_mask ? sb : uchar(127);
-            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
-            const float power = float(same_bits<float>(power_maximum));
-            power_runs[i & -run] = power;
-          }
-        }
-        float sb_runs[8];
-        if (has_sb && !fast_math) {
-          #pragma unroll
-          for (int i = 0; i < 8; i += run) {
-            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
-            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
-            const bool col_inside = col < N;
-            const long block_t = shift_right(depth_t, long(5));
-            const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
-            const bool col_mask = col_inside || is_full;
-            const bool depth_t_inside = depth_t < K || is_full;
-            const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
-            const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
-            const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
-            const uchar sb_masked = sb_mask ? sb : uchar(127);
-            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
-            const float power = float(same_bits<float>(power_maximum));
-            sb_runs[i & -run] = sb_masked == uchar(255) ? NAN : power;
-          }
-        }
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
-          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
-          const bool col_inside = col < N;
-          const bool b_value_test = depth_t < Kb || is_full;
-          const bool b_value_test_2 = col < Nb || is_full;
-          const bool col_mask = col_inside || is_full;
-          const bool depth_t_inside = depth_t < K || is_full;
-          const bool b_mask = b_value_test && b_value_test_2 && col_mask && depth_t_inside;
-          const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
-          const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-          const float b_value = b_value_test_2 && b_value_test ? b_taken : 0.0f;
-          const float b_scale = has_sb ? (fast_math ? power_runs[i & -run] : sb_runs[i & -run]) :
-              0.0f;
-          const float right = has_sb ? b_value * b_scale : b_value;
-          right_items[i] = depth_t_inside ? right : 0.0f;
-        }
-        stage_items(right_tile, cell, right_items);
-      }
-      multiply_add(y_product_so_far, y_product_left_items, right_tile, has_rows);
-    }
-  }
-
-  const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
-  #pragma unroll
-  for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
-    float acc_line[16];
-    if (!splits) {
-      load_line<2, 8>(acc_line, acc_ptr, acc_base + row * acc_m_stride, acc_n_stride, first_col +
-          team.lane, N, row_inside);
-    }
-    #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const int at = item_at(team, i);
-      const long col = first_col + at;
-      const bool col_inside = col < N;
-      const float acc = !splits ? acc_line[i] : 0.0f;
-      const bool inside = row_inside && col_inside;
-      if (splits) {
-        if (inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-            y_product_so_far[r * 16 + i];
-      } else {
-        const float y = y_product_so_far[r * 16 + i] + acc;
-        if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
-      }
-    }
-  }
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-// With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename GradYPtr,
-    typename Ints, typename Floats>
-inline void int_float_grad_right(
-    APtr a_ptr,
-    SaPtr sa_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_right_ptr,
-    device float* grad_right_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long rows = ints[0];
-  const long N = ints[1];
-  const long pieces = ints[2];
-  const long width = ints[3];
-  const long M = ints[4];
-  const long G = ints[5];
-  const long Ka = ints[6];
-  const long Ma = ints[7];
-  const long batch = ints[8];
-  const bool splits = ints[9];
-  const bool has_sa = ints[10];
-  const bool a_format_is_e2m1 = ints[11];
-  const bool a_k_pack = ints[12];
-  const bool a_format_is_e4m3 = ints[13];
-  const bool fast_math = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints a_batch_strides = ints + ints[16];
-  const long a_ma_stride = ints[17];
-  const long a_ka_stride = ints[18];
-  const Ints sa_batch_strides = ints + ints[19];
-  const long sa_g_stride = ints[20];
-  const long sa_m_stride = ints[21];
-  const long grad_y_n_stride = ints[22];
-  const Ints grad_y_batch_strides = ints + ints[23];
-  const long grad_y_m_stride = ints[24];
-
-  const int BLOCKS = ITEMS / 16;
-  const int ROWS = 32 * BLOCKS;
-  const int COLS = 64;
-  const int DEPTH = 32;
-  const Place team = find_place(thread_index);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
-  const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
-  const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + ROWS, rows) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
-  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
-  const bool has_rows = own_row < rows;
-  Staging staging = {shared, false, false};
-
-  float grad_right_so_far[BLOCKS * 16] = {};
-  const long depth_start = splits ? piece * width : 0;
-  const long depth_end = splits ? min(M, (piece + 1) * width) : M;
-  const long value_difference = rows - 1;
-  const bool value_test = value_difference <= 2147483647;
-  const long value_difference_2 = a_format_is_e2m1 && !a_k_pack ? M - 1 : 0;
-  const bool value_test_2 = a_format_is_e2m1 && !a_k_pack ? value_difference_2 <= 2147483647 :
-      false;
-  const long full_end = min(M, Ma);
-  const bool value_mask = has_sa ? value_test && shift_right(value_difference, long(5)) < G : false;
-  const bool value_mask_2 = tile_inside && (has_sa ? value_test : true);
-  const bool value_test_3 = a_format_is_e2m1 && a_k_pack ? value_test : true;
-  const bool value_mask_3 = a_format_is_e2m1 && a_k_pack ? value_test &&
-      shift_right(value_difference, long(1)) < Ka : false;
-  const bool value_mask_4 = value_mask_2 && (has_sa ? value_mask : true) && value_test_3;
-  const bool value_test_4 = a_format_is_e2m1 && a_k_pack ? value_mask_3 : true;
-  const bool value_test_5 = a_format_is_e2m1 && !a_k_pack ? value_test_2 : true;
-  const bool value_mask_5 = a_format_is_e2m1 && !a_k_pack ? value_test_2 &&
-      shift_right(value_difference_2, long(1)) < Ma : false;
-  const bool value_test_6 = a_format_is_e2m1 && !a_k_pack ? value_mask_5 : true;
-  const bool value_mask_6 = value_mask_4 && value_test_4 && value_test_5 && value_test_6;
-  const long full_end_masked = value_mask_6 && Ka - last_row - 1 >= 0 ? full_end : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const bool grad_y_n_stride_is_not_one = grad_y_n_stride != 1;
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long value_choice = grad_y_n_stride_is_not_one ? grad_y_m_stride : grad_y_n_stride;
-  const Parts parts = split_range(depth_start, depth_end, 0, full_end_masked, DEPTH);
-  #pragma unroll
-  for (int part = 0; part < 2; ++part) {
-    const bool is_full = part == 0;
-    for (int step = 0; step < steps_of(parts, is_full); ++step) {
-      const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      float grad_right_left_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const long half_bits = a_format_is_e2m1 && a_k_pack ? row & 1 : 0;
-        const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(row, long(1)) : 0;
-        const bool along_test = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 || is_full :
-            false;
-        const bool along_test_2 = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka || is_full :
-            false;
-        const bool a_mask = a_format_is_e2m1 && a_k_pack ? along_test && along_test_2 : false;
-        const bool row_mask = row_inside || is_full;
-        const bool across_test = row < Ka || is_full;
-        const long block_for_sa = has_sa ? shift_right(row, long(5)) : 0;
-        const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
-        const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
-        const bool sa_mask_2 = has_sa ? sa_mask && row_mask : false;
-        uchar sa_line[8];
-        if (has_sa) {
-          load_line<2, 8>(sa_line, sa_ptr, sa_base + block_for_sa * sa_g_stride, sa_m_stride,
-              first_depth + team.lane, M, sa_mask_2);
-        }
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const long a_depth = a_base + depth * a_ma_stride;
-          const bool a_test = depth < Ma || is_full;
-          const bool depth_inside = depth < M || is_full;
-          const bool a_mask_2 = a_format_is_e2m1 && a_k_pack ? a_mask && a_test && row_mask &&
-              depth_inside : false;
-          const long a_offset = a_format_is_e2m1 && a_k_pack ? a_depth + along_shifted *
-              a_ka_stride : 0;
-          const A a_taken = a_format_is_e2m1 && a_k_pack ? (a_mask_2 ? A(a_ptr[a_offset]) : A(0)) :
-              A(0);
-          const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(depth, long(1)) :
-              0;
-          const long a_row = row * a_ka_stride;
-          const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 ||
-              is_full : false;
-          const bool across_test_3 = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma ||
-              is_full : false;
-          const bool a_mask_3 = a_format_is_e2m1 && !a_k_pack ? across_test && across_test_2 &&
-              across_test_3 && row_mask : false;
-          const long a_offset_2 = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted *
-              a_ma_stride + a_row : 0;
-          const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-              (a_mask_3 && depth_inside ? A(a_ptr[a_offset_2]) : A(0)) : A(0);
-          const bool a_mask_4 = !a_format_is_e2m1 ? across_test && a_test && row_mask &&
-              depth_inside : false;
-          const A a_for_whole = !a_format_is_e2m1 ? (a_mask_4 ? A(a_ptr[a_depth + a_row]) : A(0)) :
-              A(0);
-          const uchar sa = has_sa ? sa_line[i] : uchar(0);
-          const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? half_bits : depth & 1) : 0;
-          const bool along_test_3 = at < ahead(first_depth, Ma) || is_full;
-          const A along = a_format_is_e2m1 && a_k_pack ?
-              (along_test_3 && along_test && along_test_2 ? a_taken : A(0)) : A(0);
-          const bool across_mask = a_format_is_e2m1 && !a_k_pack ? across_test_2 &&
-              across_test_3 && across_test : false;
-          const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
-              (across_mask ? a_taken_2 : A(0)) : A(0);
-          const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
-          const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
-          const A nibble_choice_2 = a_format_is_e2m1 ?
-              (half_for_nibble == 0 ? nibble_choice : nibble_shifted) : A(0);
-          const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
-          const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
-              shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-          const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
-              shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-          const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
-              ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-          const float decode_e2m1_out = a_format_is_e2m1 ?
-              float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-          const A whole = !a_format_is_e2m1 ? (along_test_3 && across_test ? a_for_whole : A(0)) :
-              A(0);
-          const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-          const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
-              float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-          const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-              float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-          const float a_value_choice = !a_format_is_e2m1 ?
-              (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
-          const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
-          const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
-          const uint power_maximum = has_sa ?
-              max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-          const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-          const float a_scale = has_sa ?
-              (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-          const float left = has_sa ? a_value * a_scale : a_value;
-          grad_right_left_items[r * 8 + i] = at < ahead(first_depth, M) || is_full ? left : 0.0f;
-        }
-      }
-      const auto grad_y_tile = next_tile<float, COLS, false>(staging);
-      #pragma unroll
-      for (int r = 0; r < COLS / 32; ++r) {
-        const Cell cell = find_cell<COLS>(team, r, grad_y_n_stride_is_not_one);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const bool col_mask = col_inside || is_full;
-        const bool depth_t_inside = depth_t < M || is_full;
-        const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-        stage_run(grad_y_tile, cell, grad_y_ptr + grad_y_offset, value_choice,
-            grad_y_n_stride_is_not_one ? M - depth_t : N - col, col_mask && depth_t_inside);
-      }
-      multiply_add(grad_right_so_far, grad_right_left_items, grad_y_tile, has_rows);
-    }
-  }
-
-  #pragma unroll
-  for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
-    #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const int at = item_at(team, i);
-      const long col = first_col + at;
-      const bool col_inside = col < N;
-      const bool inside = row_inside && col_inside;
-      if (splits) {
-        if (inside) grad_right_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-            grad_right_so_far[r * 16 + i];
-      } else {
-        if (inside) grad_right_ptr[(row * batch + matrix) * N + col] =
-            grad_right_so_far[r * 16 + i];
-      }
-    }
-  }
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-// With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename SbPtr,
-    typename TangentBPtr, typename TangentAccPtr, typename Ints, typename Floats>
-inline void int_float_jvp(
-    APtr a_ptr,
-    SaPtr sa_ptr,
-    SbPtr sb_ptr,
-    TangentBPtr tangent_b_ptr,
-    TangentAccPtr tangent_acc_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_ptr,
-    device float* tangent_y_product_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long rows = ints[0];
-  const long N = ints[1];
-  const long pieces = ints[2];
-  const long width = ints[3];
-  const long K = ints[4];
-  const long Kb = ints[5];
-  const long G = ints[6];
-  const long Ka = ints[7];
-  const long Ma = ints[8];
-  const long Nb = ints[9];
-  const long batch = ints[10];
-  const bool has_tangent_b = ints[11];
-  const bool splits = ints[12];
-  const bool has_sb = ints[13];
-  const bool has_sa = ints[14];
-  const bool a_format_is_e2m1 = ints[15];
-  const bool a_k_pack = ints[16];
-  const bool a_format_is_e4m3 = ints[17];
-  const bool fast_math = ints[18];
-  const bool has_tangent_acc = ints[19];
-  const Ints batch_axes = ints + ints[20];
-  const Ints a_batch_strides = ints + ints[21];
-  const long a_ma_stride = ints[22];
-  const long a_ka_stride = ints[23];
-  const Ints sa_batch_strides = ints + ints[24];
-  const long sa_m_stride = ints[25];
-  const long sa_g_stride = ints[26];
-  const Ints sb_batch_strides = ints + ints[27];
-  const long sb_g_stride = ints[28];
-  const long sb_n_stride = ints[29];
-  const Ints tangent_b_batch_strides = ints + ints[30];
-  const long tangent_b_kb_stride = ints[31];
-  const long tangent_b_nb_stride = ints[32];
-  const Ints tangent_acc_batch_strides = ints + ints[33];
-  const long tangent_acc_m_stride = ints[34];
-  const long tangent_acc_n_stride = ints[35];
-
-  const int BLOCKS = ITEMS / 16;
-  const int ROWS = 32 * BLOCKS;
-  const int COLS = 64;
-  const int DEPTH = 32;
-  const Place team = find_place(thread_index);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
-  const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
-  const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + ROWS, rows) - 1;
-  const long last_col = min(corner.first_col + COLS, N) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
-  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
-  const bool has_rows = own_row < rows;
-  Staging staging = {shared, false, false};
-
-  float tangent_y_product_so_far[BLOCKS * 16] = {};
-  if (has_tangent_b) {
-    const long depth_start = splits ? piece * width : 0;
-    const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Kb);
-    const long value_difference = K - 1;
-    const bool value_test = value_difference <= 2147483647;
-    const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
-    const long value_difference_2 = a_format_is_e2m1 && !a_k_pack ? rows - 1 : 0;
-    const bool value_test_2 = a_format_is_e2m1 && !a_k_pack ? value_difference_2 <= 2147483647 :
-        false;
-    const long full_end = min(min(K, has_tangent_b ? Kb : K), has_tangent_b ? Ka : K);
-    const bool value_mask_2 = tile_inside && (has_tangent_b && has_sb ? value_test : true);
-    const bool value_mask_3 = value_mask_2 && (has_tangent_b && has_sb ? value_mask : true);
-    const bool value_mask_4 = value_mask_3 && (has_tangent_b && has_sa ? value_test : true);
-    const bool value_test_3 = has_tangent_b && a_format_is_e2m1 && a_k_pack ? value_test : true;
-    const bool value_mask_5 = value_mask_4 && (has_tangent_b && has_sa ? value_mask : true);
-    const bool value_mask_6 = a_format_is_e2m1 && a_k_pack ? value_test &&
-        shift_right(value_difference, long(1)) < Ka : false;
-    const bool value_test_4 = has_tangent_b && a_format_is_e2m1 && a_k_pack ? value_mask_6 : true;
-    const bool value_test_5 = has_tangent_b && a_format_is_e2m1 && !a_k_pack ? value_test_2 : true;
-    const bool value_mask_7 = a_format_is_e2m1 && !a_k_pack ? value_test_2 &&
-        shift_right(value_difference_2, long(1)) < Ma : false;
-    const bool value_test_6 = has_tangent_b && a_format_is_e2m1 && !a_k_pack ? value_mask_7 : true;
-    const bool value_mask_8 = value_mask_5 && value_test_3 && value_test_4 && value_test_5;
-    const bool value_test_7 = has_tangent_b ? Nb - last_col - 1 >= 0 : true;
-    const bool value_test_8 = has_tangent_b ? Ma - last_row - 1 >= 0 : true;
-    const bool value_mask_9 = value_mask_8 && value_test_6 && value_test_7 && value_test_8;
-    const long full_end_masked = value_mask_9 ? full_end : 0;
-    const long row_end = min(Kb, K);
-    const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-    const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-    const long run = has_sb ? common_run(run_length(1, 32), 8) : 0;
-    const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-    const long tangent_b_base = strided_offset(matrix, batch_axes, tangent_b_batch_strides);
-    const Parts parts = split_range(depth_start, depth_end, 0, full_end_masked, DEPTH);
-    #pragma unroll
-    for (int part = 0; part < 2; ++part) {
-      const bool is_full = part == 0;
-      for (int step = 0; step < steps_of(parts, is_full); ++step) {
-        const long first_depth = step_at(parts, is_full, step) * DEPTH;
-        float tangent_y_product_left_items[BLOCKS * 8];
+      if (has_rows) {
         #pragma unroll
         for (int r = 0; r < BLOCKS; ++r) {
-          const long row = own_row + 8 * r + team.row;
-          const bool row_inside = row < rows;
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
           const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
           const bool along_test = row < Ma || is_full;
           const bool row_mask = row_inside || is_full;
@@ -3739,8 +3145,517 @@ inline void int_float_jvp(
                 (sa_masked == uchar(255) ? NAN : power) : 0.0f;
             const float a_scale = has_sa ? (fast_math ? power : a_scale_choice) : 0.0f;
             const float left = has_sa ? a_value * a_scale : a_value;
-            tangent_y_product_left_items[r * 8 + i] = at < ahead(first_depth, row_end) || is_full ?
-                left : 0.0f;
+            y_product_left_items[r * 8 + i] = at < ahead(first_depth, K) || is_full ? left : 0.0f;
+          }
+        }
+      }
+      const auto right_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, has_sb);
+        float right_items[8];
+        float power_runs[8];
+        if (has_sb && fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long block_t = shift_right(depth_t, long(5));
+            const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+            const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+            const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sb_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            power_runs[i & -run] = power;
+          }
+        }
+        float sb_runs[8];
+        if (has_sb && !fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long block_t = shift_right(depth_t, long(5));
+            const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+            const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+            const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sb_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            sb_runs[i & -run] = sb_masked == uchar(255) ? NAN : power;
+          }
+        }
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const bool b_value_test = depth_t < Kb || is_full;
+          const bool b_value_test_2 = col < Nb || is_full;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool b_mask = b_value_test && b_value_test_2 && col_mask && depth_t_inside;
+          const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
+          const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
+          const float b_value = b_value_test_2 && b_value_test ? b_taken : 0.0f;
+          const float b_scale = has_sb ? (fast_math ? power_runs[i & -run] : sb_runs[i & -run]) :
+              0.0f;
+          const float right = has_sb ? b_value * b_scale : b_value;
+          right_items[i] = depth_t_inside ? right : 0.0f;
+        }
+        stage_items(right_tile, cell, right_items);
+      }
+      multiply_add(y_product_so_far, y_product_left_items, right_tile, has_rows);
+    }
+  }
+
+  const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
+  #pragma unroll
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
+    float acc_line[16];
+    if (!splits) {
+      load_line<2, 8>(acc_line, acc_ptr, acc_base + row * acc_m_stride, acc_n_stride, first_col +
+          team.lane, N, row_inside);
+    }
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const float acc = !splits ? acc_line[i] : 0.0f;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+            y_product_so_far[r * 16 + i];
+      } else {
+        const float y = y_product_so_far[r * 16 + i] + acc;
+        if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
+      }
+    }
+  }
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
+template <int ITEMS, typename A, typename B, long... FIXED, typename APtr, typename SaPtr,
+    typename GradYPtr, typename Ints, typename Floats>
+inline void int_float_grad_right(
+    APtr a_ptr,
+    SaPtr sa_ptr,
+    GradYPtr grad_y_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_right_ptr,
+    device float* grad_right_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long M = ints[4];
+  const long Ka = ints[5];
+  const long Ma = ints[6];
+  const long G = ints[7];
+  const long batch = ints[8];
+  const bool splits = fixed_or<0, FIXED...>(ints[9]);
+  const bool all_in_range = fixed_or<1, FIXED...>(ints[10]);
+  const bool has_sa = fixed_or<2, FIXED...>(ints[11]);
+  const bool a_format_is_e2m1 = fixed_or<3, FIXED...>(ints[12]);
+  const bool a_k_pack = fixed_or<4, FIXED...>(ints[13]);
+  const bool a_format_is_e4m3 = fixed_or<5, FIXED...>(ints[14]);
+  const bool fast_math = fixed_or<6, FIXED...>(ints[15]);
+  const Ints batch_axes = ints + ints[16];
+  const Ints a_batch_strides = ints + ints[17];
+  const long a_ma_stride = fixed_or<7, FIXED...>(ints[18]);
+  const long a_ka_stride = fixed_or<8, FIXED...>(ints[19]);
+  const Ints sa_batch_strides = ints + ints[20];
+  const long sa_g_stride = fixed_or<9, FIXED...>(ints[21]);
+  const long sa_m_stride = fixed_or<10, FIXED...>(ints[22]);
+  const long grad_y_n_stride = fixed_or<11, FIXED...>(ints[23]);
+  const Ints grad_y_batch_strides = ints + ints[24];
+  const long grad_y_m_stride = fixed_or<12, FIXED...>(ints[25]);
+
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const bool tile_inside = first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
+
+  float grad_right_so_far[BLOCKS * 16] = {};
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(M, (piece + 1) * width) : M;
+  const long full_end = min(M, Ma);
+  const bool value_mask = tile_inside && all_in_range && Ka - last_row - 1 >= 0;
+  const long full_end_masked = value_mask ? full_end : 0;
+  const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long sa_base = has_rows && has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) :
+      0;
+  const bool grad_y_n_stride_is_not_one = grad_y_n_stride != 1;
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long value_choice = grad_y_n_stride_is_not_one ? grad_y_m_stride : grad_y_n_stride;
+  const Parts parts = split_range(depth_start, depth_end, 0, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float grad_right_left_items[BLOCKS * 8];
+      if (has_rows) {
+        #pragma unroll
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const long half_bits = a_format_is_e2m1 && a_k_pack ? row & 1 : 0;
+          const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(row, long(1)) : 0;
+          const bool along_test = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 || is_full :
+              false;
+          const bool along_test_2 = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka || is_full :
+              false;
+          const bool a_mask = a_format_is_e2m1 && a_k_pack ? along_test && along_test_2 : false;
+          const bool row_mask = row_inside || is_full;
+          const bool across_test = row < Ka || is_full;
+          const long block_for_sa = has_sa ? shift_right(row, long(5)) : 0;
+          const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+          const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+          const bool sa_mask_2 = has_sa ? sa_mask && row_mask : false;
+          uchar sa_line[8];
+          if (has_sa) {
+            load_line<2, 8>(sa_line, sa_ptr, sa_base + block_for_sa * sa_g_stride, sa_m_stride,
+                first_depth + team.lane, M, sa_mask_2);
+          }
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long a_depth = a_base + depth * a_ma_stride;
+            const bool a_test = depth < Ma || is_full;
+            const bool depth_inside = depth < M || is_full;
+            const bool a_mask_2 = a_format_is_e2m1 && a_k_pack ? a_mask && a_test && row_mask &&
+                depth_inside : false;
+            const long a_offset = a_format_is_e2m1 && a_k_pack ? a_depth + along_shifted *
+                a_ka_stride : 0;
+            const A a_taken = a_format_is_e2m1 && a_k_pack ?
+                (a_mask_2 ? A(a_ptr[a_offset]) : A(0)) : A(0);
+            const long across_shifted = a_format_is_e2m1 && !a_k_pack ?
+                shift_right(depth, long(1)) : 0;
+            const long a_row = row * a_ka_stride;
+            const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 ||
+                is_full : false;
+            const bool across_test_3 = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma ||
+                is_full : false;
+            const bool a_mask_3 = a_format_is_e2m1 && !a_k_pack ? across_test && across_test_2 &&
+                across_test_3 && row_mask : false;
+            const long a_offset_2 = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted *
+                a_ma_stride + a_row : 0;
+            const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
+                (a_mask_3 && depth_inside ? A(a_ptr[a_offset_2]) : A(0)) : A(0);
+            const bool a_mask_4 = !a_format_is_e2m1 ? across_test && a_test && row_mask &&
+                depth_inside : false;
+            const A a_for_whole = !a_format_is_e2m1 ?
+                (a_mask_4 ? A(a_ptr[a_depth + a_row]) : A(0)) : A(0);
+            const uchar sa = has_sa ? sa_line[i] : uchar(0);
+            const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? half_bits : depth & 1) : 0;
+            const bool along_test_3 = at < ahead(first_depth, Ma) || is_full;
+            const bool along_mask = a_format_is_e2m1 && a_k_pack ? along_test_3 && along_test &&
+                along_test_2 : false;
+            const A along = a_format_is_e2m1 && a_k_pack ? (along_mask ? a_taken : A(0)) : A(0);
+            const bool across_mask = a_format_is_e2m1 && !a_k_pack ? across_test_2 &&
+                across_test_3 && across_test : false;
+            const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
+                (across_mask ? a_taken_2 : A(0)) : A(0);
+            const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) :
+                A(0);
+            const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
+            const A nibble_choice_2 = a_format_is_e2m1 ?
+                (half_for_nibble == 0 ? nibble_choice : nibble_shifted) : A(0);
+            const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+            const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+                shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+            const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+                shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+            const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+                ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+            const float bitcast_decode_e2m1_out_bits = a_format_is_e2m1 ?
+                float(same_bits<half>(decode_e2m1_out_bits)) : 0.0f;
+            const float decode_e2m1_out = a_format_is_e2m1 ? bitcast_decode_e2m1_out_bits *
+                16384.0f : 0.0f;
+            const A whole = !a_format_is_e2m1 ?
+                (along_test_3 && across_test ? a_for_whole : A(0)) : A(0);
+            const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+            const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+                float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+            const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+                float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+            const float a_value_choice = !a_format_is_e2m1 ?
+                (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+            const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+            const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+            const uint power_maximum = has_sa ?
+                max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+            const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+            const float a_scale_choice = has_sa && !fast_math ?
+                (sa_masked == uchar(255) ? NAN : power) : 0.0f;
+            const float a_scale = has_sa ? (fast_math ? power : a_scale_choice) : 0.0f;
+            const float left = has_sa ? a_value * a_scale : a_value;
+            grad_right_left_items[r * 8 + i] = at < ahead(first_depth, M) || is_full ? left : 0.0f;
+          }
+        }
+      }
+      const auto grad_y_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, grad_y_n_stride_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < N;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < M || is_full;
+        const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+        stage_run(grad_y_tile, cell, grad_y_ptr + grad_y_offset, value_choice,
+            grad_y_n_stride_is_not_one ? M - depth_t : N - col, col_mask && depth_t_inside);
+      }
+      multiply_add(grad_right_so_far, grad_right_left_items, grad_y_tile, has_rows);
+    }
+  }
+
+  #pragma unroll
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) grad_right_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+            grad_right_so_far[r * 16 + i];
+      } else {
+        if (inside) grad_right_ptr[(row * batch + matrix) * N + col] =
+            grad_right_so_far[r * 16 + i];
+      }
+    }
+  }
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
+template <int ITEMS, typename A, typename B, long... FIXED, typename APtr, typename SaPtr,
+    typename SbPtr, typename TangentBPtr, typename TangentAccPtr, typename Ints, typename Floats>
+inline void int_float_jvp(
+    APtr a_ptr,
+    SaPtr sa_ptr,
+    SbPtr sb_ptr,
+    TangentBPtr tangent_b_ptr,
+    TangentAccPtr tangent_acc_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_ptr,
+    device float* tangent_y_product_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long Kb = ints[5];
+  const long Nb = ints[6];
+  const long Ma = ints[7];
+  const long Ka = ints[8];
+  const long G = ints[9];
+  const long batch = ints[10];
+  const bool has_tangent_b = fixed_or<0, FIXED...>(ints[11]);
+  const bool splits = fixed_or<1, FIXED...>(ints[12]);
+  const bool all_in_range = fixed_or<2, FIXED...>(ints[13]);
+  const bool has_sa = fixed_or<3, FIXED...>(ints[14]);
+  const bool a_format_is_e2m1 = fixed_or<4, FIXED...>(ints[15]);
+  const bool a_k_pack = fixed_or<5, FIXED...>(ints[16]);
+  const bool a_format_is_e4m3 = fixed_or<6, FIXED...>(ints[17]);
+  const bool fast_math = fixed_or<7, FIXED...>(ints[18]);
+  const bool has_sb = fixed_or<8, FIXED...>(ints[19]);
+  const bool has_tangent_acc = fixed_or<9, FIXED...>(ints[20]);
+  const Ints batch_axes = ints + ints[21];
+  const Ints a_batch_strides = ints + ints[22];
+  const long a_ma_stride = fixed_or<10, FIXED...>(ints[23]);
+  const long a_ka_stride = fixed_or<11, FIXED...>(ints[24]);
+  const Ints sa_batch_strides = ints + ints[25];
+  const long sa_m_stride = fixed_or<12, FIXED...>(ints[26]);
+  const long sa_g_stride = fixed_or<13, FIXED...>(ints[27]);
+  const Ints sb_batch_strides = ints + ints[28];
+  const long sb_g_stride = fixed_or<14, FIXED...>(ints[29]);
+  const long sb_n_stride = fixed_or<15, FIXED...>(ints[30]);
+  const Ints tangent_b_batch_strides = ints + ints[31];
+  const long tangent_b_kb_stride = fixed_or<16, FIXED...>(ints[32]);
+  const long tangent_b_nb_stride = fixed_or<17, FIXED...>(ints[33]);
+  const Ints tangent_acc_batch_strides = ints + ints[34];
+  const long tangent_acc_m_stride = fixed_or<18, FIXED...>(ints[35]);
+  const long tangent_acc_n_stride = fixed_or<19, FIXED...>(ints[36]);
+
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long last_col = min(corner.first_col + COLS, N) - 1;
+  const bool tile_inside = first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
+
+  float tangent_y_product_so_far[BLOCKS * 16] = {};
+  if (has_tangent_b) {
+    const long depth_start = splits ? piece * width : 0;
+    const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Kb);
+    const long full_end = min(min(K, has_tangent_b ? Kb : K), has_tangent_b ? Ka : K);
+    const bool value_test = has_tangent_b ? Nb - last_col - 1 >= 0 : true;
+    const bool value_test_2 = has_tangent_b ? Ma - last_row - 1 >= 0 : true;
+    const bool value_mask = tile_inside && all_in_range && value_test && value_test_2;
+    const long full_end_masked = value_mask ? full_end : 0;
+    const long row_end = has_rows ? min(Kb, K) : 0;
+    const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+    const long sa_base = has_rows && has_sa ?
+        strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+    const long run = has_sb ? common_run(run_length(1, 32), 8) : 0;
+    const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+    const long tangent_b_base = strided_offset(matrix, batch_axes, tangent_b_batch_strides);
+    const Parts parts = split_range(depth_start, depth_end, 0, full_end_masked, DEPTH);
+    #pragma unroll
+    for (int part = 0; part < 2; ++part) {
+      const bool is_full = part == 0;
+      for (int step = 0; step < steps_of(parts, is_full); ++step) {
+        const long first_depth = step_at(parts, is_full, step) * DEPTH;
+        float tangent_y_product_left_items[BLOCKS * 8];
+        if (has_rows) {
+          #pragma unroll
+          for (int r = 0; r < BLOCKS; ++r) {
+            const long row = min(own_row + 8 * r + team.row, rows - 1);
+            const bool row_inside = own_row + 8 * r + team.row < rows;
+            const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
+            const bool along_test = row < Ma || is_full;
+            const bool row_mask = row_inside || is_full;
+            const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) :
+                0;
+            const bool across_test = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 ||
+                is_full : false;
+            const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma ||
+                is_full : false;
+            const bool across_mask = a_format_is_e2m1 && !a_k_pack ? across_test && across_test_2 :
+                false;
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const int at = item_at(team, i);
+              const long depth = first_depth + at;
+              const long a_row = a_base + row * a_ma_stride;
+              const long along_shifted = a_format_is_e2m1 && a_k_pack ?
+                  shift_right(depth, long(1)) : 0;
+              const bool along_test_2 = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 ||
+                  is_full : false;
+              const bool along_test_3 = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka ||
+                  is_full : false;
+              const bool depth_inside = depth < K || is_full;
+              const bool a_mask = a_format_is_e2m1 && a_k_pack ? along_test_2 && along_test_3 &&
+                  along_test && row_mask : false;
+              const long a_offset = a_format_is_e2m1 && a_k_pack ? a_row + along_shifted *
+                  a_ka_stride : 0;
+              const A a_taken = a_format_is_e2m1 && a_k_pack ?
+                  (a_mask && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
+              const long a_depth = depth * a_ka_stride;
+              const bool a_test = depth < Ka || is_full;
+              const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? a_test && across_test &&
+                  across_test_2 && row_mask : false;
+              const long a_offset_2 = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted *
+                  a_ma_stride + a_depth : 0;
+              const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
+                  (a_mask_2 && depth_inside ? A(a_ptr[a_offset_2]) : A(0)) : A(0);
+              const bool a_mask_3 = !a_format_is_e2m1 ? a_test && along_test && row_mask &&
+                  depth_inside : false;
+              const A a_for_whole = !a_format_is_e2m1 ?
+                  (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) : A(0);
+              const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+              const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+              const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+              const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
+                  sa_g_stride : 0;
+              const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
+              const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) :
+                  uchar(0);
+              const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) :
+                  0;
+              const bool along_mask = a_format_is_e2m1 && a_k_pack ? along_test && along_test_2 &&
+                  along_test_3 : false;
+              const A along = a_format_is_e2m1 && a_k_pack ? (along_mask ? a_taken : A(0)) : A(0);
+              const bool across_test_3 = at < ahead(first_depth, Ka) || is_full;
+              const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
+                  (across_mask && across_test_3 ? a_taken_2 : A(0)) : A(0);
+              const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) :
+                  A(0);
+              const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
+              const A nibble_choice_2 = a_format_is_e2m1 ?
+                  (half_for_nibble == 0 ? nibble_choice : nibble_shifted) : A(0);
+              const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+              const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+                  shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+              const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+                  shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+              const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+                  ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+              const float bitcast_decode_e2m1_out_bits = a_format_is_e2m1 ?
+                  float(same_bits<half>(decode_e2m1_out_bits)) : 0.0f;
+              const float decode_e2m1_out = a_format_is_e2m1 ? bitcast_decode_e2m1_out_bits *
+                  16384.0f : 0.0f;
+              const A whole = !a_format_is_e2m1 ?
+                  (along_test && across_test_3 ? a_for_whole : A(0)) : A(0);
+              const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+              const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+                  float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+              const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+                  float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+              const float a_value_choice = !a_format_is_e2m1 ?
+                  (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+              const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+              const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+              const uint power_shifted = has_sa ? shift_left(uint(sa_masked), uint(23)) : uint(0);
+              const uint power_maximum = has_sa ? max(power_shifted, uint(4194304)) : uint(0);
+              const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+              const float a_scale_choice = has_sa && !fast_math ?
+                  (sa_masked == uchar(255) ? NAN : power) : 0.0f;
+              const float a_scale = has_sa ? (fast_math ? power : a_scale_choice) : 0.0f;
+              const float left = has_sa ? a_value * a_scale : a_value;
+              tangent_y_product_left_items[r * 8 + i] = at < ahead(first_depth, row_end) ||
+                  is_full ? left : 0.0f;
+            }
           }
         }
         const auto right_tile = next_tile<float, COLS, false>(staging);
@@ -3819,8 +3734,8 @@ inline void int_float_jvp(
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     const long tangent_acc_row = !splits && has_tangent_acc ? tangent_acc_base + row *
         tangent_acc_m_stride : 0;
     float tangent_acc_line[16];
@@ -3913,9 +3828,9 @@ inline void int_float_jvp_join(
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = tangent_y;
 }
 
-// Each threadgroup reduces some rows of a product, which is never stored.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename AccPtr, typename Ints, typename Floats>
+// One or two vectors: each threadgroup multiplies one by some rows of the matrix.
+template <int ITEMS, typename A, typename B, long... FIXED, typename APtr, typename SaPtr,
+    typename BPtr, typename SbPtr, typename AccPtr, typename Ints, typename Floats>
 inline void float_int_forward_vectors(
     APtr a_ptr,
     SaPtr sa_ptr,
@@ -3933,31 +3848,32 @@ inline void float_int_forward_vectors(
   const long Ka = ints[3];
   const long M = ints[4];
   const long Ma = ints[5];
-  const long G = ints[6];
-  const long Nb = ints[7];
-  const long Kb = ints[8];
-  const bool b_format_is_e2m1 = ints[9];
-  const bool b_k_pack = ints[10];
-  const bool has_sb = ints[11];
-  const bool fast_math = ints[12];
-  const bool has_sa = ints[13];
-  const bool b_format_is_e4m3 = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints b_batch_strides = ints + ints[16];
-  const long b_kb_stride = ints[17];
-  const long b_nb_stride = ints[18];
-  const Ints sb_batch_strides = ints + ints[19];
-  const long sb_n_stride = ints[20];
-  const long sb_g_stride = ints[21];
-  const Ints sa_batch_strides = ints + ints[22];
-  const long sa_m_stride = ints[23];
-  const long sa_g_stride = ints[24];
-  const Ints a_batch_strides = ints + ints[25];
-  const long a_ma_stride = ints[26];
-  const long a_ka_stride = ints[27];
-  const Ints acc_batch_strides = ints + ints[28];
-  const long acc_m_stride = ints[29];
-  const long acc_n_stride = ints[30];
+  const long Nb = ints[6];
+  const long Kb = ints[7];
+  const long G = ints[8];
+  const bool all_in_range = fixed_or<0, FIXED...>(ints[9]);
+  const bool b_format_is_e2m1 = fixed_or<1, FIXED...>(ints[10]);
+  const bool b_k_pack = fixed_or<2, FIXED...>(ints[11]);
+  const bool has_sb = fixed_or<3, FIXED...>(ints[12]);
+  const bool fast_math = fixed_or<4, FIXED...>(ints[13]);
+  const bool has_sa = fixed_or<5, FIXED...>(ints[14]);
+  const bool b_format_is_e4m3 = fixed_or<6, FIXED...>(ints[15]);
+  const Ints batch_axes = ints + ints[16];
+  const Ints b_batch_strides = ints + ints[17];
+  const long b_kb_stride = fixed_or<7, FIXED...>(ints[18]);
+  const long b_nb_stride = fixed_or<8, FIXED...>(ints[19]);
+  const Ints sb_batch_strides = ints + ints[20];
+  const long sb_n_stride = fixed_or<9, FIXED...>(ints[21]);
+  const long sb_g_stride = fixed_or<10, FIXED...>(ints[22]);
+  const Ints sa_batch_strides = ints + ints[23];
+  const long sa_m_stride = fixed_or<11, FIXED...>(ints[24]);
+  const long sa_g_stride = fixed_or<12, FIXED...>(ints[25]);
+  const Ints a_batch_strides = ints + ints[26];
+  const long a_ma_stride = fixed_or<13, FIXED...>(ints[27]);
+  const long a_ka_stride = fixed_or<14, FIXED...>(ints[28]);
+  const Ints acc_batch_strides = ints + ints[29];
+  const long acc_m_stride = fixed_or<15, FIXED...>(ints[30]);
+  const long acc_n_stride = fixed_or<16, FIXED...>(ints[31]);
 
   const int BLOCKS = 8;
   const int ROWS = 2 * BLOCKS;
@@ -3966,35 +3882,18 @@ inline void float_int_forward_vectors(
   const Team team = Team{0, 32, thread_index % 32, thread_index};
   const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const bool tile_inside = first_col + COLS <= cols;
   const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
 
   float y_product_so_far[BLOCKS] = {};
   const long depth_end = min(K, Ka);
   const long m = index_remainder(matrix, M);
   const bool m_below_Ma = m < Ma;
-  const long value_difference = K - 1;
-  const bool value_test = value_difference <= 2147483647;
-  const long value_difference_2 = b_format_is_e2m1 && !b_k_pack ? rows - 1 : 0;
-  const bool value_test_2 = b_format_is_e2m1 && !b_k_pack ? value_difference_2 <= 2147483647 :
-      false;
   const long full_end = min(depth_end, Kb);
-  const bool value_test_3 = shift_right(value_difference, long(5)) < G;
-  const bool value_mask = m_below_Ma && value_test && value_test_3 && tile_inside;
-  const bool value_test_4 = b_format_is_e2m1 && !b_k_pack ? value_test_2 : true;
-  const bool value_mask_2 = b_format_is_e2m1 && !b_k_pack ? value_test_2 &&
-      shift_right(value_difference_2, long(1)) < Nb : false;
-  const bool value_test_5 = b_format_is_e2m1 && !b_k_pack ? value_mask_2 : true;
-  const bool value_test_6 = b_format_is_e2m1 && b_k_pack ? value_test : true;
-  const bool value_mask_3 = b_format_is_e2m1 && b_k_pack ? value_test &&
-      shift_right(value_difference, long(1)) < Kb : false;
-  const bool value_mask_4 = value_mask && value_test_4 && value_test_5 && value_test_6;
-  const bool value_test_7 = b_format_is_e2m1 && b_k_pack ? value_mask_3 : true;
-  const bool value_mask_5 = value_mask_4 && value_test_7 && Nb - last_row - 1 >= 0;
-  const long full_end_masked = value_mask_5 ? full_end : 0;
+  const bool value_mask = m_below_Ma && tile_inside && all_in_range;
+  const long full_end_masked = value_mask && Nb - last_row - 1 >= 0 ? full_end : 0;
   const long run = b_format_is_e2m1 && b_k_pack ? common_run(run_length(1, 2), 16) : 0;
   const long batch = index_quotient(matrix, M);
   const long b_base = strided_offset(batch, batch_axes, b_batch_strides);
@@ -4011,8 +3910,8 @@ inline void float_int_forward_vectors(
       const bool a_value_test = m_below_Ma || is_full;
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         B along_runs[16];
         const bool along_test = row < Nb || is_full;
         const long b_row = row * b_nb_stride;
@@ -4020,8 +3919,7 @@ inline void float_int_forward_vectors(
         if (b_format_is_e2m1 && b_k_pack) {
           #pragma unroll
           for (int i = 0; i < 16; i += run) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long along_shifted = shift_right(depth, long(1));
             const bool along_test_2 = along_shifted >= 0 || is_full;
             const bool along_test_3 = along_shifted < Kb || is_full;
@@ -4037,8 +3935,7 @@ inline void float_int_forward_vectors(
         if (has_sb && fast_math) {
           #pragma unroll
           for (int i = 0; i < 16; i += run_for_power) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long block_for_sb = shift_right(depth, long(5));
             const bool sb_test = block_for_sb >= 0 || is_full;
             const bool sb_mask = sb_test && (block_for_sb < G || is_full);
@@ -4056,8 +3953,7 @@ inline void float_int_forward_vectors(
         if (has_sb && !fast_math) {
           #pragma unroll
           for (int i = 0; i < 16; i += run_for_power) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long block_for_sb = shift_right(depth, long(5));
             const bool sb_test = block_for_sb >= 0 || is_full;
             const bool sb_mask = sb_test && (block_for_sb < G || is_full);
@@ -4075,8 +3971,7 @@ inline void float_int_forward_vectors(
         if (has_sa && fast_math) {
           #pragma unroll
           for (int i = 0; i < 16; i += run_for_power) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long block_for_sb = shift_right(depth, long(5));
             const bool sb_test = block_for_sb >= 0 || is_full;
             const bool sb_mask = sb_test && (block_for_sb < G || is_full);
@@ -4093,8 +3988,7 @@ inline void float_int_forward_vectors(
         if (has_sa && !fast_math) {
           #pragma unroll
           for (int i = 0; i < 16; i += run_for_power) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long block_for_sb = shift_right(depth, long(5));
             const bool sb_test = block_for_sb >= 0 || is_full;
             const bool sb_mask = sb_test && (block_for_sb < G || is_full);
@@ -4118,7 +4012,7 @@ inline void float_int_forward_vectors(
         #pragma unroll
         for (int i = 0; i < 16; ++i) {
           const int at = 16 * team.lane + i;
-          const long depth = first_depth + at;
+          const long depth = first_depth + 16 * team.lane + i;
           const bool depth_inside = depth < K || is_full;
           const bool a_mask = (depth < Ka || is_full) && a_value_test && depth_inside;
           const long a_depth = a_base + m * a_ma_stride + depth * a_ka_stride;
@@ -4180,8 +4074,8 @@ inline void float_int_forward_vectors(
   const long acc_base = strided_offset(batch, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + r;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + r, rows - 1);
+    const bool row_inside = own_row + r < rows;
     const long acc_row = acc_base + m * acc_m_stride + row * acc_n_stride;
     const float acc = row_inside ? float(acc_ptr[acc_row]) : 0.0f;
     const float y_product = Sum::simd(y_product_so_far[r]);
@@ -4192,8 +4086,8 @@ inline void float_int_forward_vectors(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename AccPtr, typename Ints, typename Floats>
+template <int ITEMS, typename A, typename B, long... FIXED, typename APtr, typename SaPtr,
+    typename BPtr, typename SbPtr, typename AccPtr, typename Ints, typename Floats>
 inline void float_int_forward(
     APtr a_ptr,
     SaPtr sa_ptr,
@@ -4213,34 +4107,35 @@ inline void float_int_forward(
   const long width = ints[3];
   const long K = ints[4];
   const long Ka = ints[5];
-  const long G = ints[6];
-  const long Nb = ints[7];
+  const long Nb = ints[6];
+  const long Ma = ints[7];
   const long Kb = ints[8];
-  const long Ma = ints[9];
+  const long G = ints[9];
   const long batch = ints[10];
-  const bool splits = ints[11];
-  const bool has_sb = ints[12];
-  const bool b_format_is_e2m1 = ints[13];
-  const bool b_k_pack = ints[14];
-  const bool has_sa = ints[15];
-  const bool fast_math = ints[16];
-  const bool b_format_is_e4m3 = ints[17];
-  const Ints batch_axes = ints + ints[18];
-  const Ints a_batch_strides = ints + ints[19];
-  const long a_ma_stride = ints[20];
-  const long a_ka_stride = ints[21];
-  const Ints sa_batch_strides = ints + ints[22];
-  const long sa_m_stride = ints[23];
-  const long sa_g_stride = ints[24];
-  const Ints b_batch_strides = ints + ints[25];
-  const long b_kb_stride = ints[26];
-  const long b_nb_stride = ints[27];
-  const Ints sb_batch_strides = ints + ints[28];
-  const long sb_g_stride = ints[29];
-  const long sb_n_stride = ints[30];
-  const Ints acc_batch_strides = ints + ints[31];
-  const long acc_m_stride = ints[32];
-  const long acc_n_stride = ints[33];
+  const bool splits = fixed_or<0, FIXED...>(ints[11]);
+  const bool all_in_range = fixed_or<1, FIXED...>(ints[12]);
+  const bool has_sa = fixed_or<2, FIXED...>(ints[13]);
+  const bool fast_math = fixed_or<3, FIXED...>(ints[14]);
+  const bool has_sb = fixed_or<4, FIXED...>(ints[15]);
+  const bool b_format_is_e2m1 = fixed_or<5, FIXED...>(ints[16]);
+  const bool b_k_pack = fixed_or<6, FIXED...>(ints[17]);
+  const bool b_format_is_e4m3 = fixed_or<7, FIXED...>(ints[18]);
+  const Ints batch_axes = ints + ints[19];
+  const Ints a_batch_strides = ints + ints[20];
+  const long a_ma_stride = fixed_or<8, FIXED...>(ints[21]);
+  const long a_ka_stride = fixed_or<9, FIXED...>(ints[22]);
+  const Ints sa_batch_strides = ints + ints[23];
+  const long sa_m_stride = fixed_or<10, FIXED...>(ints[24]);
+  const long sa_g_stride = fixed_or<11, FIXED...>(ints[25]);
+  const Ints b_batch_strides = ints + ints[26];
+  const long b_kb_stride = fixed_or<12, FIXED...>(ints[27]);
+  const long b_nb_stride = fixed_or<13, FIXED...>(ints[28]);
+  const Ints sb_batch_strides = ints + ints[29];
+  const long sb_g_stride = fixed_or<14, FIXED...>(ints[30]);
+  const long sb_n_stride = fixed_or<15, FIXED...>(ints[31]);
+  const Ints acc_batch_strides = ints + ints[32];
+  const long acc_m_stride = fixed_or<16, FIXED...>(ints[33]);
+  const long acc_n_stride = fixed_or<17, FIXED...>(ints[34]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -4251,11 +4146,10 @@ inline void float_int_forward(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
   const long last_col = min(corner.first_col + COLS, N) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -4263,30 +4157,12 @@ inline void float_int_forward(
   float y_product_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Ka);
-  const long value_difference = K - 1;
-  const bool value_test = value_difference <= 2147483647;
-  const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
-  const long value_difference_2 = b_format_is_e2m1 && !b_k_pack ? N - 1 : 0;
-  const bool value_test_2 = b_format_is_e2m1 && !b_k_pack ? value_difference_2 <= 2147483647 :
-      false;
   const long full_end = min(min(K, Kb), Ka);
-  const bool value_mask_2 = (has_sb ? value_test : true) && (has_sb ? value_mask : true);
-  const bool value_test_3 = b_format_is_e2m1 && !b_k_pack ? value_test_2 : true;
-  const bool value_mask_3 = b_format_is_e2m1 && !b_k_pack ? value_test_2 &&
-      shift_right(value_difference_2, long(1)) < Nb : false;
-  const bool value_test_4 = b_format_is_e2m1 && !b_k_pack ? value_mask_3 : true;
-  const bool value_mask_4 = value_mask_2 && tile_inside && value_test_3 && value_test_4;
-  const bool value_test_5 = b_format_is_e2m1 && b_k_pack ? value_test : true;
-  const bool value_mask_5 = b_format_is_e2m1 && b_k_pack ? value_test &&
-      shift_right(value_difference, long(1)) < Kb : false;
-  const bool value_test_6 = b_format_is_e2m1 && b_k_pack ? value_mask_5 : true;
-  const bool value_mask_6 = value_mask_4 && value_test_5 && value_test_6;
-  const bool value_mask_7 = value_mask_6 && (has_sa ? value_test : true);
-  const bool value_mask_8 = value_mask_7 && (has_sa ? value_mask : true);
-  const bool value_mask_9 = value_mask_8 && Nb - last_col - 1 >= 0 && Ma - last_row - 1 >= 0;
-  const long full_end_masked = value_mask_9 ? full_end : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const bool value_mask = tile_inside && all_in_range && Nb - last_col - 1 >= 0;
+  const long full_end_masked = value_mask && Ma - last_row - 1 >= 0 ? full_end : 0;
+  const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long sa_base = has_rows && has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) :
+      0;
   const long run = b_format_is_e2m1 && b_k_pack ? common_run(run_length(1, 2), 8) : 0;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   const long run_for_power = has_sb ? common_run(run_length(1, 32), 8) : 0;
@@ -4298,37 +4174,40 @@ inline void float_int_forward(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float y_product_left_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool a_value_test = row < Ma || is_full;
-        const bool row_mask = row_inside || is_full;
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const bool depth_inside = depth < K || is_full;
-          const bool a_mask = (depth < Ka || is_full) && a_value_test && row_mask;
-          const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
-          const float a_taken = a_mask && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
-          const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
-          const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
-          const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
-          const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
-              sa_g_stride : 0;
-          const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
-          const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-          const bool a_value_mask = a_value_test && (at < ahead(first_depth, Ka) || is_full);
-          const float a_value = a_value_mask ? a_taken : 0.0f;
-          const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
-          const uint power_maximum = has_sa ?
-              max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-          const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-          const float a_scale = has_sa ?
-              (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-          const float left = has_sa ? a_value * a_scale : a_value;
-          y_product_left_items[r * 8 + i] = at < ahead(first_depth, K) || is_full ? left : 0.0f;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool a_value_test = row < Ma || is_full;
+          const bool row_mask = row_inside || is_full;
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = (depth < Ka || is_full) && a_value_test && row_mask;
+            const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
+            const float a_taken = a_mask && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
+            const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+            const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+            const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+            const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
+                sa_g_stride : 0;
+            const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
+            const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+            const bool a_value_mask = a_value_test && (at < ahead(first_depth, Ka) || is_full);
+            const float a_value = a_value_mask ? a_taken : 0.0f;
+            const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+            const uint power_maximum = has_sa ?
+                max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+            const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+            const float a_scale_choice = has_sa && !fast_math ?
+                (sa_masked == uchar(255) ? NAN : power) : 0.0f;
+            const float a_scale = has_sa ? (fast_math ? power : a_scale_choice) : 0.0f;
+            const float left = has_sa ? a_value * a_scale : a_value;
+            y_product_left_items[r * 8 + i] = at < ahead(first_depth, K) || is_full ? left : 0.0f;
+          }
         }
       }
       const auto right_tile = next_tile<float, COLS, false>(staging);
@@ -4463,8 +4342,8 @@ inline void float_int_forward(
   const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     float acc_line[16];
     if (!splits) {
       load_line<2, 8>(acc_line, acc_ptr, acc_base + row * acc_m_stride, acc_n_stride, first_col +
@@ -4490,8 +4369,8 @@ inline void float_int_forward(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename BPtr, typename SbPtr, typename GradYPtr,
-    typename Ints, typename Floats>
+template <int ITEMS, typename A, typename B, long... FIXED, typename BPtr, typename SbPtr,
+    typename GradYPtr, typename Ints, typename Floats>
 inline void float_int_grad_left(
     BPtr b_ptr,
     SbPtr sb_ptr,
@@ -4508,26 +4387,27 @@ inline void float_int_grad_left(
   const long pieces = ints[2];
   const long width = ints[3];
   const long N = ints[4];
-  const long G = ints[5];
-  const long Kb = ints[6];
-  const long Nb = ints[7];
+  const long Kb = ints[5];
+  const long Nb = ints[6];
+  const long G = ints[7];
   const long batch = ints[8];
-  const bool splits = ints[9];
-  const bool has_sb = ints[10];
-  const bool b_format_is_e2m1 = ints[11];
-  const bool b_k_pack = ints[12];
-  const bool b_format_is_e4m3 = ints[13];
-  const bool fast_math = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints b_batch_strides = ints + ints[16];
-  const long b_kb_stride = ints[17];
-  const long b_nb_stride = ints[18];
-  const Ints sb_batch_strides = ints + ints[19];
-  const long sb_g_stride = ints[20];
-  const long sb_n_stride = ints[21];
-  const long grad_y_m_stride = ints[22];
-  const Ints grad_y_batch_strides = ints + ints[23];
-  const long grad_y_n_stride = ints[24];
+  const bool splits = fixed_or<0, FIXED...>(ints[9]);
+  const bool all_in_range = fixed_or<1, FIXED...>(ints[10]);
+  const bool has_sb = fixed_or<2, FIXED...>(ints[11]);
+  const bool b_format_is_e2m1 = fixed_or<3, FIXED...>(ints[12]);
+  const bool b_k_pack = fixed_or<4, FIXED...>(ints[13]);
+  const bool b_format_is_e4m3 = fixed_or<5, FIXED...>(ints[14]);
+  const bool fast_math = fixed_or<6, FIXED...>(ints[15]);
+  const Ints batch_axes = ints + ints[16];
+  const Ints b_batch_strides = ints + ints[17];
+  const long b_kb_stride = fixed_or<7, FIXED...>(ints[18]);
+  const long b_nb_stride = fixed_or<8, FIXED...>(ints[19]);
+  const Ints sb_batch_strides = ints + ints[20];
+  const long sb_g_stride = fixed_or<9, FIXED...>(ints[21]);
+  const long sb_n_stride = fixed_or<10, FIXED...>(ints[22]);
+  const long grad_y_m_stride = fixed_or<11, FIXED...>(ints[23]);
+  const Ints grad_y_batch_strides = ints + ints[24];
+  const long grad_y_n_stride = fixed_or<12, FIXED...>(ints[25]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -4538,10 +4418,9 @@ inline void float_int_grad_left(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, M, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= M;
+  const bool tile_inside = first_col + COLS <= M;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -4549,27 +4428,12 @@ inline void float_int_grad_left(
   float grad_left_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(N, (piece + 1) * width) : N;
-  const long value_difference = rows - 1;
-  const bool value_test = value_difference <= 2147483647;
-  const long value_difference_2 = b_format_is_e2m1 && !b_k_pack ? N - 1 : 0;
-  const bool value_test_2 = b_format_is_e2m1 && !b_k_pack ? value_difference_2 <= 2147483647 :
-      false;
   const long full_end = min(N, Nb);
-  const bool value_mask = has_sb ? value_test && shift_right(value_difference, long(5)) < G : false;
-  const bool value_mask_2 = tile_inside && (has_sb ? value_test : true);
-  const bool value_test_3 = b_format_is_e2m1 && b_k_pack ? value_test : true;
-  const bool value_mask_3 = b_format_is_e2m1 && b_k_pack ? value_test &&
-      shift_right(value_difference, long(1)) < Kb : false;
-  const bool value_mask_4 = value_mask_2 && (has_sb ? value_mask : true) && value_test_3;
-  const bool value_test_4 = b_format_is_e2m1 && b_k_pack ? value_mask_3 : true;
-  const bool value_test_5 = b_format_is_e2m1 && !b_k_pack ? value_test_2 : true;
-  const bool value_mask_5 = b_format_is_e2m1 && !b_k_pack ? value_test_2 &&
-      shift_right(value_difference_2, long(1)) < Nb : false;
-  const bool value_test_6 = b_format_is_e2m1 && !b_k_pack ? value_mask_5 : true;
-  const bool value_mask_6 = value_mask_4 && value_test_4 && value_test_5 && value_test_6;
-  const long full_end_masked = value_mask_6 && Kb - last_row - 1 >= 0 ? full_end : 0;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const bool value_mask = tile_inside && all_in_range && Kb - last_row - 1 >= 0;
+  const long full_end_masked = value_mask ? full_end : 0;
+  const long b_base = has_rows ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
+  const long sb_base = has_rows && has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) :
+      0;
   const bool grad_y_m_stride_is_not_one = grad_y_m_stride != 1;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long value_choice = grad_y_m_stride_is_not_one ? grad_y_n_stride : grad_y_m_stride;
@@ -4580,98 +4444,105 @@ inline void float_int_grad_left(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float grad_left_left_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const long half_bits = b_format_is_e2m1 && b_k_pack ? row & 1 : 0;
-        const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(row, long(1)) : 0;
-        const bool along_test = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 || is_full :
-            false;
-        const bool along_test_2 = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb || is_full :
-            false;
-        const bool b_mask = b_format_is_e2m1 && b_k_pack ? along_test && along_test_2 : false;
-        const bool row_mask = row_inside || is_full;
-        const bool across_test = row < Kb || is_full;
-        const long block_for_sb = has_sb ? shift_right(row, long(5)) : 0;
-        const bool sb_test = has_sb ? block_for_sb >= 0 || is_full : false;
-        const bool sb_mask = has_sb ? sb_test && (block_for_sb < G || is_full) : false;
-        const bool sb_mask_2 = has_sb ? sb_mask && row_mask : false;
-        uchar sb_line[8];
-        if (has_sb) {
-          load_line<2, 8>(sb_line, sb_ptr, sb_base + block_for_sb * sb_g_stride, sb_n_stride,
-              first_depth + team.lane, N, sb_mask_2);
-        }
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const long b_depth = depth * b_nb_stride;
-          const bool b_test = depth < Nb || is_full;
-          const bool depth_inside = depth < N || is_full;
-          const long b_offset = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted *
-              b_kb_stride + b_depth : 0;
-          const bool b_mask_2 = b_format_is_e2m1 && b_k_pack ? b_mask && b_test && row_mask &&
-              depth_inside : false;
-          const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask_2 ? B(b_ptr[b_offset]) : B(0)) :
-              B(0);
-          const long b_row = b_base + row * b_kb_stride;
-          const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(depth, long(1)) :
-              0;
-          const bool across_test_2 = b_format_is_e2m1 && !b_k_pack ? across_shifted >= 0 ||
-              is_full : false;
-          const bool across_test_3 = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb ||
-              is_full : false;
-          const bool b_mask_3 = b_format_is_e2m1 && !b_k_pack ? across_test && across_test_2 &&
-              across_test_3 && row_mask : false;
-          const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_row + across_shifted *
-              b_nb_stride : 0;
-          const B b_for_across = b_format_is_e2m1 && !b_k_pack ?
-              (b_mask_3 && depth_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
-          const bool b_mask_4 = !b_format_is_e2m1 ? across_test && b_test && row_mask &&
-              depth_inside : false;
-          const B b_for_whole = !b_format_is_e2m1 ? (b_mask_4 ? B(b_ptr[b_row + b_depth]) : B(0)) :
-              B(0);
-          const uchar sb = has_sb ? sb_line[i] : uchar(0);
-          const long half_for_nibble = b_format_is_e2m1 ? (b_k_pack ? half_bits : depth & 1) : 0;
-          const bool along_test_3 = at < ahead(first_depth, Nb) || is_full;
-          const B along = b_format_is_e2m1 && b_k_pack ?
-              (along_test_3 && along_test && along_test_2 ? b_taken : B(0)) : B(0);
-          const bool across_mask = b_format_is_e2m1 && !b_k_pack ? across_test_2 &&
-              across_test_3 && across_test : false;
-          const B across_for_nibble = b_format_is_e2m1 && !b_k_pack ?
-              (across_mask ? b_for_across : B(0)) : B(0);
-          const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_for_nibble) : B(0);
-          const B nibble_shifted = b_format_is_e2m1 ? shift_right(nibble_choice, B(4)) : B(0);
-          const B nibble_choice_2 = b_format_is_e2m1 ?
-              (half_for_nibble == 0 ? nibble_choice : nibble_shifted) : B(0);
-          const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
-          const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
-              shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-          const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
-              shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-          const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
-              ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-          const float decode_e2m1_out = b_format_is_e2m1 ?
-              float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-          const B whole = !b_format_is_e2m1 ? (along_test_3 && across_test ? b_for_whole : B(0)) :
-              B(0);
-          const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-          const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
-              float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-          const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-              float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-          const float b_value_choice = !b_format_is_e2m1 ?
-              (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
-          const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
-          const uchar sb_masked = has_sb ? (sb_mask ? sb : uchar(127)) : uchar(0);
-          const uint power_maximum = has_sb ?
-              max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-          const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-          const float b_scale = has_sb ?
-              (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-          const float right = has_sb ? b_value * b_scale : b_value;
-          grad_left_left_items[r * 8 + i] = at < ahead(first_depth, N) || is_full ? right : 0.0f;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const long half_bits = b_format_is_e2m1 && b_k_pack ? row & 1 : 0;
+          const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(row, long(1)) : 0;
+          const bool along_test = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 || is_full :
+              false;
+          const bool along_test_2 = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb || is_full :
+              false;
+          const bool b_mask = b_format_is_e2m1 && b_k_pack ? along_test && along_test_2 : false;
+          const bool row_mask = row_inside || is_full;
+          const bool across_test = row < Kb || is_full;
+          const long block_for_sb = has_sb ? shift_right(row, long(5)) : 0;
+          const bool sb_test = has_sb ? block_for_sb >= 0 || is_full : false;
+          const bool sb_mask = has_sb ? sb_test && (block_for_sb < G || is_full) : false;
+          const bool sb_mask_2 = has_sb ? sb_mask && row_mask : false;
+          uchar sb_line[8];
+          if (has_sb) {
+            load_line<2, 8>(sb_line, sb_ptr, sb_base + block_for_sb * sb_g_stride, sb_n_stride,
+                first_depth + team.lane, N, sb_mask_2);
+          }
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long b_depth = depth * b_nb_stride;
+            const bool b_test = depth < Nb || is_full;
+            const bool depth_inside = depth < N || is_full;
+            const long b_offset = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted *
+                b_kb_stride + b_depth : 0;
+            const bool b_mask_2 = b_format_is_e2m1 && b_k_pack ? b_mask && b_test && row_mask &&
+                depth_inside : false;
+            const B b_taken = b_format_is_e2m1 && b_k_pack ?
+                (b_mask_2 ? B(b_ptr[b_offset]) : B(0)) : B(0);
+            const long b_row = b_base + row * b_kb_stride;
+            const long across_shifted = b_format_is_e2m1 && !b_k_pack ?
+                shift_right(depth, long(1)) : 0;
+            const bool across_test_2 = b_format_is_e2m1 && !b_k_pack ? across_shifted >= 0 ||
+                is_full : false;
+            const bool across_test_3 = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb ||
+                is_full : false;
+            const bool b_mask_3 = b_format_is_e2m1 && !b_k_pack ? across_test && across_test_2 &&
+                across_test_3 && row_mask : false;
+            const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_row + across_shifted *
+                b_nb_stride : 0;
+            const B b_for_across = b_format_is_e2m1 && !b_k_pack ?
+                (b_mask_3 && depth_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
+            const bool b_mask_4 = !b_format_is_e2m1 ? across_test && b_test && row_mask &&
+                depth_inside : false;
+            const B b_for_whole = !b_format_is_e2m1 ?
+                (b_mask_4 ? B(b_ptr[b_row + b_depth]) : B(0)) : B(0);
+            const uchar sb = has_sb ? sb_line[i] : uchar(0);
+            const long half_for_nibble = b_format_is_e2m1 ? (b_k_pack ? half_bits : depth & 1) : 0;
+            const bool along_test_3 = at < ahead(first_depth, Nb) || is_full;
+            const bool along_mask = b_format_is_e2m1 && b_k_pack ? along_test_3 && along_test &&
+                along_test_2 : false;
+            const B along = b_format_is_e2m1 && b_k_pack ? (along_mask ? b_taken : B(0)) : B(0);
+            const bool across_mask = b_format_is_e2m1 && !b_k_pack ? across_test_2 &&
+                across_test_3 && across_test : false;
+            const B across_for_nibble = b_format_is_e2m1 && !b_k_pack ?
+                (across_mask ? b_for_across : B(0)) : B(0);
+            const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_for_nibble) :
+                B(0);
+            const B nibble_shifted = b_format_is_e2m1 ? shift_right(nibble_choice, B(4)) : B(0);
+            const B nibble_choice_2 = b_format_is_e2m1 ?
+                (half_for_nibble == 0 ? nibble_choice : nibble_shifted) : B(0);
+            const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+            const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
+                shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+            const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
+                shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+            const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
+                ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+            const float bitcast_decode_e2m1_out_bits = b_format_is_e2m1 ?
+                float(same_bits<half>(decode_e2m1_out_bits)) : 0.0f;
+            const float decode_e2m1_out = b_format_is_e2m1 ? bitcast_decode_e2m1_out_bits *
+                16384.0f : 0.0f;
+            const B whole = !b_format_is_e2m1 ?
+                (along_test_3 && across_test ? b_for_whole : B(0)) : B(0);
+            const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
+            const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+                float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+            const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+                float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+            const float b_value_choice = !b_format_is_e2m1 ?
+                (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
+            const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
+            const uchar sb_masked = has_sb ? (sb_mask ? sb : uchar(127)) : uchar(0);
+            const uint power_maximum = has_sb ?
+                max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+            const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+            const float b_scale_choice = has_sb && !fast_math ?
+                (sb_masked == uchar(255) ? NAN : power) : 0.0f;
+            const float b_scale = has_sb ? (fast_math ? power : b_scale_choice) : 0.0f;
+            const float right = has_sb ? b_value * b_scale : b_value;
+            grad_left_left_items[r * 8 + i] = at < ahead(first_depth, N) || is_full ? right : 0.0f;
+          }
         }
       }
       const auto grad_y_tile = next_tile<float, COLS, false>(staging);
@@ -4693,8 +4564,8 @@ inline void float_int_grad_left(
 
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
@@ -4713,8 +4584,8 @@ inline void float_int_grad_left(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename SaPtr, typename BPtr, typename SbPtr,
-    typename TangentAPtr, typename TangentAccPtr, typename Ints, typename Floats>
+template <int ITEMS, typename A, typename B, long... FIXED, typename SaPtr, typename BPtr,
+    typename SbPtr, typename TangentAPtr, typename TangentAccPtr, typename Ints, typename Floats>
 inline void float_int_jvp(
     SaPtr sa_ptr,
     BPtr b_ptr,
@@ -4734,36 +4605,37 @@ inline void float_int_jvp(
   const long width = ints[3];
   const long K = ints[4];
   const long Ka = ints[5];
-  const long G = ints[6];
-  const long Nb = ints[7];
+  const long Nb = ints[6];
+  const long Ma = ints[7];
   const long Kb = ints[8];
-  const long Ma = ints[9];
+  const long G = ints[9];
   const long batch = ints[10];
-  const bool has_tangent_a = ints[11];
-  const bool splits = ints[12];
-  const bool has_sb = ints[13];
-  const bool b_format_is_e2m1 = ints[14];
-  const bool b_k_pack = ints[15];
-  const bool has_sa = ints[16];
-  const bool fast_math = ints[17];
-  const bool b_format_is_e4m3 = ints[18];
-  const bool has_tangent_acc = ints[19];
-  const Ints batch_axes = ints + ints[20];
-  const Ints tangent_a_batch_strides = ints + ints[21];
-  const long tangent_a_ma_stride = ints[22];
-  const long tangent_a_ka_stride = ints[23];
-  const Ints sa_batch_strides = ints + ints[24];
-  const long sa_m_stride = ints[25];
-  const long sa_g_stride = ints[26];
-  const Ints b_batch_strides = ints + ints[27];
-  const long b_kb_stride = ints[28];
-  const long b_nb_stride = ints[29];
-  const Ints sb_batch_strides = ints + ints[30];
-  const long sb_g_stride = ints[31];
-  const long sb_n_stride = ints[32];
-  const Ints tangent_acc_batch_strides = ints + ints[33];
-  const long tangent_acc_m_stride = ints[34];
-  const long tangent_acc_n_stride = ints[35];
+  const bool has_tangent_a = fixed_or<0, FIXED...>(ints[11]);
+  const bool splits = fixed_or<1, FIXED...>(ints[12]);
+  const bool all_in_range = fixed_or<2, FIXED...>(ints[13]);
+  const bool has_sa = fixed_or<3, FIXED...>(ints[14]);
+  const bool fast_math = fixed_or<4, FIXED...>(ints[15]);
+  const bool has_sb = fixed_or<5, FIXED...>(ints[16]);
+  const bool b_format_is_e2m1 = fixed_or<6, FIXED...>(ints[17]);
+  const bool b_k_pack = fixed_or<7, FIXED...>(ints[18]);
+  const bool b_format_is_e4m3 = fixed_or<8, FIXED...>(ints[19]);
+  const bool has_tangent_acc = fixed_or<9, FIXED...>(ints[20]);
+  const Ints batch_axes = ints + ints[21];
+  const Ints tangent_a_batch_strides = ints + ints[22];
+  const long tangent_a_ma_stride = fixed_or<10, FIXED...>(ints[23]);
+  const long tangent_a_ka_stride = fixed_or<11, FIXED...>(ints[24]);
+  const Ints sa_batch_strides = ints + ints[25];
+  const long sa_m_stride = fixed_or<12, FIXED...>(ints[26]);
+  const long sa_g_stride = fixed_or<13, FIXED...>(ints[27]);
+  const Ints b_batch_strides = ints + ints[28];
+  const long b_kb_stride = fixed_or<14, FIXED...>(ints[29]);
+  const long b_nb_stride = fixed_or<15, FIXED...>(ints[30]);
+  const Ints sb_batch_strides = ints + ints[31];
+  const long sb_g_stride = fixed_or<16, FIXED...>(ints[32]);
+  const long sb_n_stride = fixed_or<17, FIXED...>(ints[33]);
+  const Ints tangent_acc_batch_strides = ints + ints[34];
+  const long tangent_acc_m_stride = fixed_or<18, FIXED...>(ints[35]);
+  const long tangent_acc_n_stride = fixed_or<19, FIXED...>(ints[36]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -4774,11 +4646,10 @@ inline void float_int_jvp(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
   const long last_col = min(corner.first_col + COLS, N) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -4787,33 +4658,16 @@ inline void float_int_jvp(
   if (has_tangent_a) {
     const long depth_start = splits ? piece * width : 0;
     const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Ka);
-    const long value_difference = K - 1;
-    const bool value_test = value_difference <= 2147483647;
-    const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
-    const long value_difference_2 = b_format_is_e2m1 && !b_k_pack ? N - 1 : 0;
-    const bool value_test_2 = b_format_is_e2m1 && !b_k_pack ? value_difference_2 <= 2147483647 :
-        false;
     const long full_end = min(min(K, has_tangent_a ? Ka : K), has_tangent_a ? Kb : K);
-    const bool value_test_3 = has_tangent_a && has_sb ? value_test : true;
-    const bool value_mask_2 = value_test_3 && (has_tangent_a && has_sb ? value_mask : true);
-    const bool value_test_4 = has_tangent_a && b_format_is_e2m1 && !b_k_pack ? value_test_2 : true;
-    const bool value_mask_3 = b_format_is_e2m1 && !b_k_pack ? value_test_2 &&
-        shift_right(value_difference_2, long(1)) < Nb : false;
-    const bool value_test_5 = has_tangent_a && b_format_is_e2m1 && !b_k_pack ? value_mask_3 : true;
-    const bool value_test_6 = has_tangent_a && b_format_is_e2m1 && b_k_pack ? value_test : true;
-    const bool value_mask_4 = value_mask_2 && tile_inside && value_test_4 && value_test_5;
-    const bool value_mask_5 = b_format_is_e2m1 && b_k_pack ? value_test &&
-        shift_right(value_difference, long(1)) < Kb : false;
-    const bool value_test_7 = has_tangent_a && b_format_is_e2m1 && b_k_pack ? value_mask_5 : true;
-    const bool value_mask_6 = value_mask_4 && value_test_6 && value_test_7;
-    const bool value_mask_7 = value_mask_6 && (has_tangent_a && has_sa ? value_test : true);
-    const bool value_mask_8 = value_mask_7 && (has_tangent_a && has_sa ? value_mask : true);
-    const bool value_mask_9 = value_mask_8 && (has_tangent_a ? Nb - last_col - 1 >= 0 : true);
-    const bool value_mask_10 = value_mask_9 && (has_tangent_a ? Ma - last_row - 1 >= 0 : true);
-    const long full_end_masked = value_mask_10 ? full_end : 0;
-    const long row_end = min(Ka, K);
-    const long tangent_a_base = strided_offset(matrix, batch_axes, tangent_a_batch_strides);
-    const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+    const bool value_test = has_tangent_a ? Nb - last_col - 1 >= 0 : true;
+    const bool value_test_2 = has_tangent_a ? Ma - last_row - 1 >= 0 : true;
+    const bool value_mask = tile_inside && all_in_range && value_test && value_test_2;
+    const long full_end_masked = value_mask ? full_end : 0;
+    const long row_end = has_rows ? min(Ka, K) : 0;
+    const long tangent_a_base = has_rows ?
+        strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+    const long sa_base = has_rows && has_sa ?
+        strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
     const long run = b_format_is_e2m1 && b_k_pack ? common_run(run_length(1, 2), 8) : 0;
     const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
     const long run_for_power = has_sb ? common_run(run_length(1, 32), 8) : 0;
@@ -4825,41 +4679,44 @@ inline void float_int_jvp(
       for (int step = 0; step < steps_of(parts, is_full); ++step) {
         const long first_depth = step_at(parts, is_full, step) * DEPTH;
         float tangent_y_product_left_items[BLOCKS * 8];
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = own_row + 8 * r + team.row;
-          const bool row_inside = row < rows;
-          const bool row_below_Ma = row < Ma;
-          const bool tangent_a_test = row_below_Ma || is_full;
-          const bool row_mask = row_inside || is_full;
+        if (has_rows) {
           #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const int at = item_at(team, i);
-            const long depth = first_depth + at;
-            const bool depth_inside = depth < K || is_full;
-            const long tangent_a_row = tangent_a_base + row * tangent_a_ma_stride;
-            const bool tangent_a_mask = (depth < Ka || is_full) && tangent_a_test && row_mask;
-            const long tangent_a_offset = tangent_a_row + depth * tangent_a_ka_stride;
-            const bool tangent_a_mask_2 = tangent_a_mask && depth_inside;
-            const float tangent_a_value = tangent_a_mask_2 ?
-                float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
-            const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
-            const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
-            const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
-            const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
-                sa_g_stride : 0;
-            const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
-            const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-            const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
-            const uint power_maximum = has_sa ?
-                max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-            const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-            const float a_scale_choice = has_sa && !fast_math ?
-                (sa_masked == uchar(255) ? NAN : power) : 0.0f;
-            const float a_scale = has_sa ? (fast_math ? power : a_scale_choice) : 0.0f;
-            const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
-            const bool total_test = at < ahead(first_depth, row_end) || is_full;
-            tangent_y_product_left_items[r * 8 + i] = total_test ? tangent_left : 0.0f;
+          for (int r = 0; r < BLOCKS; ++r) {
+            const long row = min(own_row + 8 * r + team.row, rows - 1);
+            const bool row_inside = own_row + 8 * r + team.row < rows;
+            const bool row_below_Ma = row < Ma;
+            const bool tangent_a_test = row_below_Ma || is_full;
+            const bool row_mask = row_inside || is_full;
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const int at = item_at(team, i);
+              const long depth = first_depth + at;
+              const bool depth_inside = depth < K || is_full;
+              const long tangent_a_row = tangent_a_base + row * tangent_a_ma_stride;
+              const bool tangent_a_mask = (depth < Ka || is_full) && tangent_a_test && row_mask;
+              const long tangent_a_offset = tangent_a_row + depth * tangent_a_ka_stride;
+              const bool tangent_a_mask_2 = tangent_a_mask && depth_inside;
+              const float tangent_a_value = tangent_a_mask_2 ?
+                  float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+              const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+              const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+              const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+              const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
+                  sa_g_stride : 0;
+              const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
+              const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) :
+                  uchar(0);
+              const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+              const uint power_shifted = has_sa ? shift_left(uint(sa_masked), uint(23)) : uint(0);
+              const uint power_maximum = has_sa ? max(power_shifted, uint(4194304)) : uint(0);
+              const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+              const float a_scale_choice = has_sa && !fast_math ?
+                  (sa_masked == uchar(255) ? NAN : power) : 0.0f;
+              const float a_scale = has_sa ? (fast_math ? power : a_scale_choice) : 0.0f;
+              const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
+              const bool total_test = at < ahead(first_depth, row_end) || is_full;
+              tangent_y_product_left_items[r * 8 + i] = total_test ? tangent_left : 0.0f;
+            }
           }
         }
         const auto right_tile = next_tile<float, COLS, false>(staging);
@@ -5002,8 +4859,8 @@ inline void float_int_jvp(
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     const bool row_below_Ma = has_tangent_a ? row < Ma : false;
     const long tangent_acc_row = !splits && has_tangent_acc ? tangent_acc_base + row *
         tangent_acc_m_stride : 0;

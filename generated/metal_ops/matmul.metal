@@ -63,6 +63,14 @@ inline long column(Span span, int i) {
   return span.first + (i / 4) * span.step + i % 4;
 }
 
+// The Nth of the values that a host has compiled in. One that is negative or absent is passed.
+template <int N, long... FIXED>
+inline long fixed_or(long passed) {
+  const long values[] = {FIXED..., -1};
+  const long value = values[sizeof...(FIXED) > 0 ? N : 0];
+  return value < 0 ? passed : value;
+}
+
 // Some compilers get (a / b) % c wrong when they see it whole, which `volatile` prevents.
 inline long index_quotient(long index, long size) {
   if (index < size || size == 0) return 0;
@@ -360,8 +368,9 @@ struct Sum {
   static V simd(V x) { return simd_sum(x); }
 };
 
-// Each threadgroup reduces some rows of a product, which is never stored.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
+// One or two vectors: each threadgroup multiplies one by some rows of the matrix.
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename BPtr, typename Ints,
+    typename Floats>
 inline void forward_vectors(
     APtr a_ptr,
     BPtr b_ptr,
@@ -376,11 +385,11 @@ inline void forward_vectors(
   const long M = ints[3];
   const Ints batch_axes = ints + ints[4];
   const Ints a_batch_strides = ints + ints[5];
-  const long a_m_stride = ints[6];
-  const long a_k_stride = ints[7];
+  const long a_m_stride = fixed_or<0, FIXED...>(ints[6]);
+  const long a_k_stride = fixed_or<1, FIXED...>(ints[7]);
   const Ints b_batch_strides = ints + ints[8];
-  const long b_n_stride = ints[9];
-  const long b_k_stride = ints[10];
+  const long b_n_stride = fixed_or<2, FIXED...>(ints[9]);
+  const long b_k_stride = fixed_or<3, FIXED...>(ints[10]);
 
   const int BLOCKS = 1;
   const int ROWS = 64 * BLOCKS;
@@ -389,12 +398,11 @@ inline void forward_vectors(
   const Team team = Team{0, 1, thread_index % 1, thread_index};
   const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const bool tile_inside = first_col + COLS <= cols;
   const long own_row = corner.first_row + thread_index / 1 * BLOCKS;
-  const long row = own_row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row, rows - 1);
+  const bool row_inside = own_row < rows;
 
   float y_so_far[1] = {};
   const long K_masked = tile_inside ? K : 0;
@@ -431,7 +439,8 @@ inline void forward_vectors(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename BPtr, typename Ints,
+    typename Floats>
 inline void forward(
     APtr a_ptr,
     BPtr b_ptr,
@@ -448,14 +457,14 @@ inline void forward(
   const long width = ints[3];
   const long K = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
-  const long a_m_stride = ints[9];
-  const long a_k_stride = ints[10];
-  const long b_n_stride = ints[11];
+  const long a_m_stride = fixed_or<1, FIXED...>(ints[9]);
+  const long a_k_stride = fixed_or<2, FIXED...>(ints[10]);
+  const long b_n_stride = fixed_or<3, FIXED...>(ints[11]);
   const Ints b_batch_strides = ints + ints[12];
-  const long b_k_stride = ints[13];
+  const long b_k_stride = fixed_or<4, FIXED...>(ints[13]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -466,9 +475,8 @@ inline void forward(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -477,7 +485,7 @@ inline void forward(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long K_masked = tile_inside ? K : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const bool b_n_stride_is_not_one = b_n_stride != 1;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   const long value_choice = b_n_stride_is_not_one ? b_k_stride : b_n_stride;
@@ -488,18 +496,20 @@ inline void forward(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float a_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool row_mask = row_inside || is_full;
-        float a_line[8];
-        load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
-            team.lane, K, row_mask);
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float a = a_line[i];
-          a_items[r * 8 + i] = a;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool row_mask = row_inside || is_full;
+          float a_line[8];
+          load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
+              team.lane, K, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float a = a_line[i];
+            a_items[r * 8 + i] = a;
+          }
         }
       }
       const auto b_tile = next_tile<T, COLS, false>(staging);
@@ -521,8 +531,8 @@ inline void forward(
 
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
@@ -577,7 +587,8 @@ inline void forward_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename BPtr, typename GradYPtr, typename Ints,
+    typename Floats>
 inline void grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
@@ -594,15 +605,15 @@ inline void grad_a(
   const long width = ints[3];
   const long N = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
-  const bool a_is_stretched = ints[7];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool a_is_stretched = fixed_or<1, FIXED...>(ints[7]);
   const Ints batch_axes = ints + ints[8];
   const Ints grad_y_batch_strides = ints + ints[9];
-  const long grad_y_m_stride = ints[10];
-  const long grad_y_n_stride = ints[11];
-  const long b_k_stride = ints[12];
+  const long grad_y_m_stride = fixed_or<2, FIXED...>(ints[10]);
+  const long grad_y_n_stride = fixed_or<3, FIXED...>(ints[11]);
+  const long b_k_stride = fixed_or<4, FIXED...>(ints[12]);
   const Ints b_batch_strides = ints + ints[13];
-  const long b_n_stride = ints[14];
+  const long b_n_stride = fixed_or<5, FIXED...>(ints[14]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -613,9 +624,8 @@ inline void grad_a(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const bool tile_inside = first_col + COLS <= K;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -624,7 +634,7 @@ inline void grad_a(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(N, (piece + 1) * width) : N;
   const long N_masked = tile_inside ? N : 0;
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long grad_y_base = has_rows ? strided_offset(matrix, batch_axes, grad_y_batch_strides) : 0;
   const bool b_k_stride_is_not_one = b_k_stride != 1;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   const long value_choice = b_k_stride_is_not_one ? b_n_stride : b_k_stride;
@@ -635,18 +645,20 @@ inline void grad_a(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float grad_y_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool row_mask = row_inside || is_full;
-        float grad_y_line[8];
-        load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_base + row * grad_y_m_stride,
-            grad_y_n_stride, first_depth + team.lane, N, row_mask);
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float grad_y = grad_y_line[i];
-          grad_y_items[r * 8 + i] = grad_y;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool row_mask = row_inside || is_full;
+          float grad_y_line[8];
+          load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_base + row * grad_y_m_stride,
+              grad_y_n_stride, first_depth + team.lane, N, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float grad_y = grad_y_line[i];
+            grad_y_items[r * 8 + i] = grad_y;
+          }
         }
       }
       const auto b_tile = next_tile<T, COLS, false>(staging);
@@ -668,8 +680,8 @@ inline void grad_a(
 
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
@@ -734,7 +746,8 @@ inline void grad_a_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename GradYPtr, typename Ints,
+    typename Floats>
 inline void grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
@@ -751,15 +764,15 @@ inline void grad_b(
   const long width = ints[3];
   const long M = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
-  const bool b_is_stretched = ints[7];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool b_is_stretched = fixed_or<1, FIXED...>(ints[7]);
   const Ints batch_axes = ints + ints[8];
   const Ints a_batch_strides = ints + ints[9];
-  const long a_k_stride = ints[10];
-  const long a_m_stride = ints[11];
-  const long grad_y_n_stride = ints[12];
+  const long a_k_stride = fixed_or<2, FIXED...>(ints[10]);
+  const long a_m_stride = fixed_or<3, FIXED...>(ints[11]);
+  const long grad_y_n_stride = fixed_or<4, FIXED...>(ints[12]);
   const Ints grad_y_batch_strides = ints + ints[13];
-  const long grad_y_m_stride = ints[14];
+  const long grad_y_m_stride = fixed_or<5, FIXED...>(ints[14]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -770,9 +783,8 @@ inline void grad_b(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -781,7 +793,7 @@ inline void grad_b(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(M, (piece + 1) * width) : M;
   const long M_masked = tile_inside ? M : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const bool grad_y_n_stride_is_not_one = grad_y_n_stride != 1;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long value_choice = grad_y_n_stride_is_not_one ? grad_y_m_stride : grad_y_n_stride;
@@ -792,18 +804,20 @@ inline void grad_b(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float a_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool row_mask = row_inside || is_full;
-        float a_line[8];
-        load_line<2, 8>(a_line, a_ptr, a_base + row * a_k_stride, a_m_stride, first_depth +
-            team.lane, M, row_mask);
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float a = a_line[i];
-          a_items[r * 8 + i] = a;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool row_mask = row_inside || is_full;
+          float a_line[8];
+          load_line<2, 8>(a_line, a_ptr, a_base + row * a_k_stride, a_m_stride, first_depth +
+              team.lane, M, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float a = a_line[i];
+            a_items[r * 8 + i] = a;
+          }
         }
       }
       const auto grad_y_tile = next_tile<T, COLS, false>(staging);
@@ -825,8 +839,8 @@ inline void grad_b(
 
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
@@ -891,7 +905,7 @@ inline void grad_b_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename TangentAPtr,
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename BPtr, typename TangentAPtr,
     typename TangentBPtr, typename Ints, typename Floats>
 inline void jvp(
     APtr a_ptr,
@@ -912,22 +926,22 @@ inline void jvp(
   const long width = ints[3];
   const long K = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool has_tangent_b = fixed_or<1, FIXED...>(ints[7]);
+  const bool has_tangent_a = fixed_or<2, FIXED...>(ints[8]);
   const Ints batch_axes = ints + ints[9];
   const Ints a_batch_strides = ints + ints[10];
-  const long a_m_stride = ints[11];
-  const long a_k_stride = ints[12];
-  const long tangent_b_n_stride = ints[13];
+  const long a_m_stride = fixed_or<3, FIXED...>(ints[11]);
+  const long a_k_stride = fixed_or<4, FIXED...>(ints[12]);
+  const long tangent_b_n_stride = fixed_or<5, FIXED...>(ints[13]);
   const Ints tangent_b_batch_strides = ints + ints[14];
-  const long tangent_b_k_stride = ints[15];
+  const long tangent_b_k_stride = fixed_or<6, FIXED...>(ints[15]);
   const Ints tangent_a_batch_strides = ints + ints[16];
-  const long tangent_a_m_stride = ints[17];
-  const long tangent_a_k_stride = ints[18];
-  const long b_n_stride = ints[19];
+  const long tangent_a_m_stride = fixed_or<7, FIXED...>(ints[17]);
+  const long tangent_a_k_stride = fixed_or<8, FIXED...>(ints[18]);
+  const long b_n_stride = fixed_or<9, FIXED...>(ints[19]);
   const Ints b_batch_strides = ints + ints[20];
-  const long b_k_stride = ints[21];
+  const long b_k_stride = fixed_or<10, FIXED...>(ints[21]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -938,9 +952,8 @@ inline void jvp(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -950,13 +963,14 @@ inline void jvp(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long K_masked = tile_inside ? K : 0;
-  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long a_base = has_tangent_b && has_rows ?
+      strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const bool tangent_b_n_stride_is_not_one = has_tangent_b ? tangent_b_n_stride != 1 : false;
   const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
   const long value_choice = has_tangent_b ?
       (tangent_b_n_stride_is_not_one ? tangent_b_k_stride : tangent_b_n_stride) : 0;
-  const long tangent_a_base = has_tangent_a ?
+  const long tangent_a_base = has_tangent_a && has_rows ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const bool b_n_stride_is_not_one = has_tangent_a ? b_n_stride != 1 : false;
   const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
@@ -969,18 +983,20 @@ inline void jvp(
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       if (has_tangent_b) {
         float a_items[BLOCKS * 8];
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = own_row + 8 * r + team.row;
-          const bool row_inside = row < rows;
-          const bool row_mask = row_inside || is_full;
-          float a_line[8];
-          load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
-              team.lane, K, row_mask);
+        if (has_rows) {
           #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const float a = a_line[i];
-            a_items[r * 8 + i] = a;
+          for (int r = 0; r < BLOCKS; ++r) {
+            const long row = min(own_row + 8 * r + team.row, rows - 1);
+            const bool row_inside = own_row + 8 * r + team.row < rows;
+            const bool row_mask = row_inside || is_full;
+            float a_line[8];
+            load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
+                team.lane, K, row_mask);
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const float a = a_line[i];
+              a_items[r * 8 + i] = a;
+            }
           }
         }
         const auto tangent_b_tile = next_tile<T, COLS, false>(staging);
@@ -1004,19 +1020,21 @@ inline void jvp(
       }
       if (has_tangent_a) {
         float tangent_a_items[BLOCKS * 8];
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = own_row + 8 * r + team.row;
-          const bool row_inside = row < rows;
-          const bool row_mask = row_inside || is_full;
-          const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
-          float tangent_a_line[8];
-          load_line<2, 8>(tangent_a_line, tangent_a_ptr, tangent_a_row, tangent_a_k_stride,
-              first_depth + team.lane, K, row_mask);
+        if (has_rows) {
           #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const float tangent_a = tangent_a_line[i];
-            tangent_a_items[r * 8 + i] = tangent_a;
+          for (int r = 0; r < BLOCKS; ++r) {
+            const long row = min(own_row + 8 * r + team.row, rows - 1);
+            const bool row_inside = own_row + 8 * r + team.row < rows;
+            const bool row_mask = row_inside || is_full;
+            const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+            float tangent_a_line[8];
+            load_line<2, 8>(tangent_a_line, tangent_a_ptr, tangent_a_row, tangent_a_k_stride,
+                first_depth + team.lane, K, row_mask);
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const float tangent_a = tangent_a_line[i];
+              tangent_a_items[r * 8 + i] = tangent_a;
+            }
           }
         }
         const auto b_tile = next_tile<T, COLS, false>(staging);
@@ -1042,8 +1060,8 @@ inline void jvp(
 
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
@@ -1123,8 +1141,9 @@ inline void jvp_join(
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = T(tangent_y);
 }
 
-// Each threadgroup reduces some rows of a product, which is never stored.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
+// One or two vectors: each threadgroup multiplies one by some rows of the matrix.
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename BPtr, typename Ints,
+    typename Floats>
 inline void complex_forward_vectors(
     APtr a_ptr,
     BPtr b_ptr,
@@ -1140,9 +1159,9 @@ inline void complex_forward_vectors(
   const Ints batch_axes = ints + ints[4];
   const Ints a_batch_strides = ints + ints[5];
   const long a_m_stride = ints[6];
-  const long a_k_stride = ints[7];
+  const long a_k_stride = fixed_or<0, FIXED...>(ints[7]);
   const Ints b_batch_strides = ints + ints[8];
-  const long b_n_stride = ints[9];
+  const long b_n_stride = fixed_or<1, FIXED...>(ints[9]);
   const long b_k_stride = ints[10];
 
   const int BLOCKS = 8;
@@ -1152,9 +1171,8 @@ inline void complex_forward_vectors(
   const Team team = Team{0, 32, thread_index % 32, thread_index};
   const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const bool tile_inside = first_col + COLS <= cols;
   const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
 
   float a_imag_by_b_real_so_far[BLOCKS] = {};
@@ -1178,8 +1196,8 @@ inline void complex_forward_vectors(
       load_line<1, 1>(a_line, a_ptr, a_base_2 + 1, a_base_3, first_depth + 16 * team.lane, K, true);
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         const long b_row = (b_base + row * b_n_stride) * 2;
         const long b_base_2 = b_k_stride * 2;
         const bool row_mask = row_inside || is_full;
@@ -1198,8 +1216,8 @@ inline void complex_forward_vectors(
       load_line<1, 1>(a_line_2, a_ptr, a_base_2, a_base_3, first_depth + 16 * team.lane, K, true);
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         const long b_row = (b_base + row * b_n_stride) * 2;
         const long b_base_2 = b_k_stride * 2;
         const bool row_mask = row_inside || is_full;
@@ -1217,8 +1235,8 @@ inline void complex_forward_vectors(
       }
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         const long b_row = (b_base + row * b_n_stride) * 2;
         const long b_base_2 = b_k_stride * 2;
         const bool row_mask = row_inside || is_full;
@@ -1236,8 +1254,8 @@ inline void complex_forward_vectors(
       }
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         const long b_row = (b_base + row * b_n_stride) * 2;
         const long b_base_2 = b_k_stride * 2;
         const bool row_mask = row_inside || is_full;
@@ -1257,8 +1275,8 @@ inline void complex_forward_vectors(
 
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + r;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + r, rows - 1);
+    const bool row_inside = own_row + r < rows;
     const float a_real_by_b_real = Sum::simd(a_real_by_b_real_so_far[r]);
     const float a_imag_by_b_imag = Sum::simd(a_imag_by_b_imag_so_far[r]);
     const float y_real = a_real_by_b_real - a_imag_by_b_imag;
@@ -1274,7 +1292,8 @@ inline void complex_forward_vectors(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename BPtr, typename Ints,
+    typename Floats>
 inline void complex_forward(
     APtr a_ptr,
     BPtr b_ptr,
@@ -1294,14 +1313,14 @@ inline void complex_forward(
   const long width = ints[3];
   const long K = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
   const Ints batch_axes = ints + ints[7];
-  const Ints a_batch_strides = ints + ints[8];
-  const long a_m_stride = ints[9];
-  const long a_k_stride = ints[10];
-  const long b_n_stride = ints[11];
-  const Ints b_batch_strides = ints + ints[12];
-  const long b_k_stride = ints[13];
+  const long b_n_stride = fixed_or<1, FIXED...>(ints[8]);
+  const Ints b_batch_strides = ints + ints[9];
+  const long b_k_stride = ints[10];
+  const Ints a_batch_strides = ints + ints[11];
+  const long a_m_stride = ints[12];
+  const long a_k_stride = fixed_or<2, FIXED...>(ints[13]);
 
   const int BLOCKS = 1;
   const int ROWS = 32 * BLOCKS;
@@ -1312,13 +1331,12 @@ inline void complex_forward(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float a_imag_by_b_real_so_far[ITEMS] = {};
@@ -1328,13 +1346,13 @@ inline void complex_forward(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long K_masked = tile_inside ? K : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long a_row = (a_base + row * a_m_stride) * 2;
-  const long a_base_2 = a_k_stride * 2;
   const long b_base = b_n_stride * 2;
   const bool b_base_is_not_one = b_base != 1;
   const long b_base_2 = strided_offset(matrix, batch_axes, b_batch_strides);
   const long value_choice = b_base_is_not_one ? b_k_stride * 2 : b_base;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long a_row = (a_base + row * a_m_stride) * 2;
+  const long a_base_2 = a_k_stride * 2;
   const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
@@ -1344,12 +1362,6 @@ inline void complex_forward(
       const bool row_mask = row_inside || is_full;
       float a_line[8];
       load_line<2, 8>(a_line, a_ptr, a_row + 1, a_base_2, first_depth + team.lane, K, row_mask);
-      float a_imag_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float a_imag = a_line[i];
-        a_imag_items[i] = a_imag;
-      }
       const auto b_tile = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1364,15 +1376,9 @@ inline void complex_forward(
         const bool value_mask = col_mask && depth_t_inside;
         stage_run(b_tile, cell, b_ptr + b_offset, value_choice, value_choice_2, value_mask);
       }
-      multiply_add(a_imag_by_b_real_so_far, a_imag_items, b_tile, has_rows);
+      multiply_add(a_imag_by_b_real_so_far, a_line, b_tile, has_rows);
       float a_line_2[8];
       load_line<2, 8>(a_line_2, a_ptr, a_row, a_base_2, first_depth + team.lane, K, row_mask);
-      float a_real_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float a_real = a_line_2[i];
-        a_real_items[i] = a_real;
-      }
       const auto b_tile_2 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1387,13 +1393,7 @@ inline void complex_forward(
         const bool value_mask = col_mask && depth_t_inside;
         stage_run(b_tile_2, cell, b_ptr + (b_offset + 1), value_choice, value_choice_2, value_mask);
       }
-      multiply_add(a_real_by_b_imag_so_far, a_real_items, b_tile_2, has_rows);
-      float a_imag_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float a_imag = a_line[i];
-        a_imag_items_2[i] = a_imag;
-      }
+      multiply_add(a_real_by_b_imag_so_far, a_line_2, b_tile_2, has_rows);
       const auto b_tile_3 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1408,13 +1408,7 @@ inline void complex_forward(
         const bool value_mask = col_mask && depth_t_inside;
         stage_run(b_tile_3, cell, b_ptr + (b_offset + 1), value_choice, value_choice_2, value_mask);
       }
-      multiply_add(a_imag_by_b_imag_so_far, a_imag_items_2, b_tile_3, has_rows);
-      float a_real_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float a_real = a_line_2[i];
-        a_real_items_2[i] = a_real;
-      }
+      multiply_add(a_imag_by_b_imag_so_far, a_line, b_tile_3, has_rows);
       const auto b_tile_4 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1429,7 +1423,7 @@ inline void complex_forward(
         const bool value_mask = col_mask && depth_t_inside;
         stage_run(b_tile_4, cell, b_ptr + b_offset, value_choice, value_choice_2, value_mask);
       }
-      multiply_add(a_real_by_b_real_so_far, a_real_items_2, b_tile_4, has_rows);
+      multiply_add(a_real_by_b_real_so_far, a_line_2, b_tile_4, has_rows);
     }
   }
 
@@ -1524,7 +1518,8 @@ inline void complex_forward_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename BPtr, typename GradYPtr, typename Ints,
+    typename Floats>
 inline void complex_grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
@@ -1544,15 +1539,15 @@ inline void complex_grad_a(
   const long width = ints[3];
   const long N = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
-  const bool a_is_stretched = ints[7];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool a_is_stretched = fixed_or<1, FIXED...>(ints[7]);
   const Ints batch_axes = ints + ints[8];
-  const Ints grad_y_batch_strides = ints + ints[9];
-  const long grad_y_m_stride = ints[10];
-  const long grad_y_n_stride = ints[11];
-  const long b_k_stride = ints[12];
-  const Ints b_batch_strides = ints + ints[13];
-  const long b_n_stride = ints[14];
+  const long b_k_stride = ints[9];
+  const Ints b_batch_strides = ints + ints[10];
+  const long b_n_stride = fixed_or<2, FIXED...>(ints[11]);
+  const Ints grad_y_batch_strides = ints + ints[12];
+  const long grad_y_m_stride = ints[13];
+  const long grad_y_n_stride = fixed_or<3, FIXED...>(ints[14]);
 
   const int BLOCKS = 1;
   const int ROWS = 32 * BLOCKS;
@@ -1563,13 +1558,12 @@ inline void complex_grad_a(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const bool tile_inside = first_col + COLS <= K;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float grad_y_real_by_b_imag_so_far[ITEMS] = {};
@@ -1579,13 +1573,13 @@ inline void complex_grad_a(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(N, (piece + 1) * width) : N;
   const long N_masked = tile_inside ? N : 0;
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long grad_y_row = (grad_y_base + row * grad_y_m_stride) * 2;
-  const long grad_y_base_2 = grad_y_n_stride * 2;
   const long b_base = b_k_stride * 2;
   const bool b_base_is_not_one = b_base != 1;
   const long b_base_2 = strided_offset(matrix, batch_axes, b_batch_strides);
   const long value_choice = b_base_is_not_one ? b_n_stride * 2 : b_base;
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long grad_y_row = (grad_y_base + row * grad_y_m_stride) * 2;
+  const long grad_y_base_2 = grad_y_n_stride * 2;
   const Parts parts = split_range(depth_start, depth_end, 0, N_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
@@ -1596,12 +1590,6 @@ inline void complex_grad_a(
       float grad_y_line[8];
       load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_row, grad_y_base_2, first_depth + team.lane,
           N, row_mask);
-      float grad_y_real_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float grad_y_real = grad_y_line[i];
-        grad_y_real_items[i] = grad_y_real;
-      }
       const auto b_tile = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1616,16 +1604,10 @@ inline void complex_grad_a(
         const bool value_mask = col_mask && depth_t_inside;
         stage_run(b_tile, cell, b_ptr + (b_offset + 1), value_choice, value_choice_2, value_mask);
       }
-      multiply_add(grad_y_real_by_b_imag_so_far, grad_y_real_items, b_tile, has_rows);
+      multiply_add(grad_y_real_by_b_imag_so_far, grad_y_line, b_tile, has_rows);
       float grad_y_line_2[8];
       load_line<2, 8>(grad_y_line_2, grad_y_ptr, grad_y_row + 1, grad_y_base_2, first_depth +
           team.lane, N, row_mask);
-      float grad_y_imag_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float grad_y_imag = grad_y_line_2[i];
-        grad_y_imag_items[i] = grad_y_imag;
-      }
       const auto b_tile_2 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1640,13 +1622,7 @@ inline void complex_grad_a(
         const bool value_mask = col_mask && depth_t_inside;
         stage_run(b_tile_2, cell, b_ptr + b_offset, value_choice, value_choice_2, value_mask);
       }
-      multiply_add(grad_y_imag_by_b_real_so_far, grad_y_imag_items, b_tile_2, has_rows);
-      float grad_y_imag_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float grad_y_imag = grad_y_line_2[i];
-        grad_y_imag_items_2[i] = grad_y_imag;
-      }
+      multiply_add(grad_y_imag_by_b_real_so_far, grad_y_line_2, b_tile_2, has_rows);
       const auto b_tile_3 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1661,13 +1637,7 @@ inline void complex_grad_a(
         const bool value_mask = col_mask && depth_t_inside;
         stage_run(b_tile_3, cell, b_ptr + (b_offset + 1), value_choice, value_choice_2, value_mask);
       }
-      multiply_add(grad_y_imag_by_b_imag_so_far, grad_y_imag_items_2, b_tile_3, has_rows);
-      float grad_y_real_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float grad_y_real = grad_y_line[i];
-        grad_y_real_items_2[i] = grad_y_real;
-      }
+      multiply_add(grad_y_imag_by_b_imag_so_far, grad_y_line_2, b_tile_3, has_rows);
       const auto b_tile_4 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1682,7 +1652,7 @@ inline void complex_grad_a(
         const bool value_mask = col_mask && depth_t_inside;
         stage_run(b_tile_4, cell, b_ptr + b_offset, value_choice, value_choice_2, value_mask);
       }
-      multiply_add(grad_y_real_by_b_real_so_far, grad_y_real_items_2, b_tile_4, has_rows);
+      multiply_add(grad_y_real_by_b_real_so_far, grad_y_line, b_tile_4, has_rows);
     }
   }
 
@@ -1795,7 +1765,8 @@ inline void complex_grad_a_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename GradYPtr, typename Ints,
+    typename Floats>
 inline void complex_grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
@@ -1815,15 +1786,15 @@ inline void complex_grad_b(
   const long width = ints[3];
   const long M = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
-  const bool b_is_stretched = ints[7];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool b_is_stretched = fixed_or<1, FIXED...>(ints[7]);
   const Ints batch_axes = ints + ints[8];
-  const Ints a_batch_strides = ints + ints[9];
-  const long a_k_stride = ints[10];
-  const long a_m_stride = ints[11];
-  const long grad_y_n_stride = ints[12];
-  const Ints grad_y_batch_strides = ints + ints[13];
-  const long grad_y_m_stride = ints[14];
+  const long grad_y_n_stride = fixed_or<2, FIXED...>(ints[9]);
+  const Ints grad_y_batch_strides = ints + ints[10];
+  const long grad_y_m_stride = ints[11];
+  const Ints a_batch_strides = ints + ints[12];
+  const long a_k_stride = fixed_or<3, FIXED...>(ints[13]);
+  const long a_m_stride = ints[14];
 
   const int BLOCKS = 1;
   const int ROWS = 32 * BLOCKS;
@@ -1834,13 +1805,12 @@ inline void complex_grad_b(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float grad_y_real_by_a_imag_so_far[ITEMS] = {};
@@ -1850,13 +1820,13 @@ inline void complex_grad_b(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(M, (piece + 1) * width) : M;
   const long M_masked = tile_inside ? M : 0;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long a_row = (a_base + row * a_k_stride) * 2;
-  const long a_base_2 = a_m_stride * 2;
   const long grad_y_base = grad_y_n_stride * 2;
   const bool grad_y_base_is_not_one = grad_y_base != 1;
   const long grad_y_base_2 = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long value_choice = grad_y_base_is_not_one ? grad_y_m_stride * 2 : grad_y_base;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long a_row = (a_base + row * a_k_stride) * 2;
+  const long a_base_2 = a_m_stride * 2;
   const Parts parts = split_range(depth_start, depth_end, 0, M_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
@@ -1866,12 +1836,6 @@ inline void complex_grad_b(
       const bool row_mask = row_inside || is_full;
       float a_line[8];
       load_line<2, 8>(a_line, a_ptr, a_row + 1, a_base_2, first_depth + team.lane, M, row_mask);
-      float a_imag_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float a_imag = a_line[i];
-        a_imag_items[i] = a_imag;
-      }
       const auto grad_y_tile = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1888,15 +1852,9 @@ inline void complex_grad_b(
         stage_run(grad_y_tile, cell, grad_y_ptr + grad_y_offset, value_choice, value_choice_2,
             value_mask);
       }
-      multiply_add(grad_y_real_by_a_imag_so_far, a_imag_items, grad_y_tile, has_rows);
+      multiply_add(grad_y_real_by_a_imag_so_far, a_line, grad_y_tile, has_rows);
       float a_line_2[8];
       load_line<2, 8>(a_line_2, a_ptr, a_row, a_base_2, first_depth + team.lane, M, row_mask);
-      float a_real_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float a_real = a_line_2[i];
-        a_real_items[i] = a_real;
-      }
       const auto grad_y_tile_2 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1913,13 +1871,7 @@ inline void complex_grad_b(
         stage_run(grad_y_tile_2, cell, grad_y_ptr + (grad_y_offset + 1), value_choice,
             value_choice_2, value_mask);
       }
-      multiply_add(grad_y_imag_by_a_real_so_far, a_real_items, grad_y_tile_2, has_rows);
-      float a_imag_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float a_imag = a_line[i];
-        a_imag_items_2[i] = a_imag;
-      }
+      multiply_add(grad_y_imag_by_a_real_so_far, a_line_2, grad_y_tile_2, has_rows);
       const auto grad_y_tile_3 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1936,13 +1888,7 @@ inline void complex_grad_b(
         stage_run(grad_y_tile_3, cell, grad_y_ptr + (grad_y_offset + 1), value_choice,
             value_choice_2, value_mask);
       }
-      multiply_add(grad_y_imag_by_a_imag_so_far, a_imag_items_2, grad_y_tile_3, has_rows);
-      float a_real_items_2[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float a_real = a_line_2[i];
-        a_real_items_2[i] = a_real;
-      }
+      multiply_add(grad_y_imag_by_a_imag_so_far, a_line, grad_y_tile_3, has_rows);
       const auto grad_y_tile_4 = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
@@ -1959,7 +1905,7 @@ inline void complex_grad_b(
         stage_run(grad_y_tile_4, cell, grad_y_ptr + grad_y_offset, value_choice, value_choice_2,
             value_mask);
       }
-      multiply_add(grad_y_real_by_a_real_so_far, a_real_items_2, grad_y_tile_4, has_rows);
+      multiply_add(grad_y_real_by_a_real_so_far, a_line_2, grad_y_tile_4, has_rows);
     }
   }
 
@@ -2072,7 +2018,7 @@ inline void complex_grad_b_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename TangentAPtr,
+template <int ITEMS, typename T, long... FIXED, typename APtr, typename BPtr, typename TangentAPtr,
     typename TangentBPtr, typename Ints, typename Floats>
 inline void complex_jvp(
     APtr a_ptr,
@@ -2099,22 +2045,22 @@ inline void complex_jvp(
   const long width = ints[3];
   const long K = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
+  const bool has_tangent_b = fixed_or<1, FIXED...>(ints[7]);
+  const bool has_tangent_a = fixed_or<2, FIXED...>(ints[8]);
   const Ints batch_axes = ints + ints[9];
-  const Ints a_batch_strides = ints + ints[10];
-  const long a_m_stride = ints[11];
-  const long a_k_stride = ints[12];
-  const long tangent_b_n_stride = ints[13];
-  const Ints tangent_b_batch_strides = ints + ints[14];
-  const long tangent_b_k_stride = ints[15];
-  const Ints tangent_a_batch_strides = ints + ints[16];
-  const long tangent_a_m_stride = ints[17];
-  const long tangent_a_k_stride = ints[18];
-  const long b_n_stride = ints[19];
-  const Ints b_batch_strides = ints + ints[20];
-  const long b_k_stride = ints[21];
+  const long tangent_b_n_stride = fixed_or<3, FIXED...>(ints[10]);
+  const Ints tangent_b_batch_strides = ints + ints[11];
+  const long tangent_b_k_stride = ints[12];
+  const Ints a_batch_strides = ints + ints[13];
+  const long a_m_stride = ints[14];
+  const long a_k_stride = fixed_or<4, FIXED...>(ints[15]);
+  const long b_n_stride = fixed_or<5, FIXED...>(ints[16]);
+  const Ints b_batch_strides = ints + ints[17];
+  const long b_k_stride = ints[18];
+  const Ints tangent_a_batch_strides = ints + ints[19];
+  const long tangent_a_m_stride = ints[20];
+  const long tangent_a_k_stride = fixed_or<6, FIXED...>(ints[21]);
 
   const int BLOCKS = 1;
   const int ROWS = 32 * BLOCKS;
@@ -2125,13 +2071,12 @@ inline void complex_jvp(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float a_imag_by_tangent_b_real_so_far[ITEMS] = {};
@@ -2145,9 +2090,6 @@ inline void complex_jvp(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long K_masked = tile_inside ? K : 0;
-  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
-  const long a_row = has_tangent_b ? (a_base + row * a_m_stride) * 2 : 0;
-  const long a_base_2 = has_tangent_b ? a_k_stride * 2 : 0;
   const long tangent_b_base = has_tangent_b ? tangent_b_n_stride * 2 : 0;
   const bool tangent_b_base_is_not_one = has_tangent_b ? tangent_b_base != 1 : false;
   const long tangent_b_base_2 = has_tangent_b ?
@@ -2155,14 +2097,17 @@ inline void complex_jvp(
   const long tangent_b_base_3 = has_tangent_b ? tangent_b_k_stride * 2 : 0;
   const long value_choice = has_tangent_b ?
       (tangent_b_base_is_not_one ? tangent_b_base_3 : tangent_b_base) : 0;
-  const long tangent_a_base = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ? (tangent_a_base + row * tangent_a_m_stride) * 2 : 0;
-  const long tangent_a_base_2 = has_tangent_a ? tangent_a_k_stride * 2 : 0;
+  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long a_row = has_tangent_b ? (a_base + row * a_m_stride) * 2 : 0;
+  const long a_base_2 = has_tangent_b ? a_k_stride * 2 : 0;
   const long b_base = has_tangent_a ? b_n_stride * 2 : 0;
   const bool b_base_is_not_one = has_tangent_a ? b_base != 1 : false;
   const long b_base_2 = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
   const long value_choice_2 = has_tangent_a ? (b_base_is_not_one ? b_k_stride * 2 : b_base) : 0;
+  const long tangent_a_base = has_tangent_a ?
+      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const long tangent_a_row = has_tangent_a ? (tangent_a_base + row * tangent_a_m_stride) * 2 : 0;
+  const long tangent_a_base_2 = has_tangent_a ? tangent_a_k_stride * 2 : 0;
   const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
@@ -2173,12 +2118,6 @@ inline void complex_jvp(
       float a_line[8];
       if (has_tangent_b) {
         load_line<2, 8>(a_line, a_ptr, a_row + 1, a_base_2, first_depth + team.lane, K, row_mask);
-        float a_imag_items[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float a_imag = a_line[i];
-          a_imag_items[i] = a_imag;
-        }
         const auto tangent_b_tile = next_tile<T, COLS, false>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2198,17 +2137,11 @@ inline void complex_jvp(
           stage_run(tangent_b_tile, cell, tangent_b_ptr + tangent_b_offset, value_choice,
               value_choice_3, value_mask);
         }
-        multiply_add(a_imag_by_tangent_b_real_so_far, a_imag_items, tangent_b_tile, has_rows);
+        multiply_add(a_imag_by_tangent_b_real_so_far, a_line, tangent_b_tile, has_rows);
       }
       float a_line_2[8];
       if (has_tangent_b) {
         load_line<2, 8>(a_line_2, a_ptr, a_row, a_base_2, first_depth + team.lane, K, row_mask);
-        float a_real_items[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float a_real = a_line_2[i];
-          a_real_items[i] = a_real;
-        }
         const auto tangent_b_tile_2 = next_tile<T, COLS, false>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2228,18 +2161,12 @@ inline void complex_jvp(
           stage_run(tangent_b_tile_2, cell, tangent_b_ptr + (tangent_b_offset + 1), value_choice,
               value_choice_3, value_mask);
         }
-        multiply_add(a_real_by_tangent_b_imag_so_far, a_real_items, tangent_b_tile_2, has_rows);
+        multiply_add(a_real_by_tangent_b_imag_so_far, a_line_2, tangent_b_tile_2, has_rows);
       }
       float tangent_a_line[8];
       if (has_tangent_a) {
         load_line<2, 8>(tangent_a_line, tangent_a_ptr, tangent_a_row + 1, tangent_a_base_2,
             first_depth + team.lane, K, row_mask);
-        float tangent_a_imag_items[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float tangent_a_imag = tangent_a_line[i];
-          tangent_a_imag_items[i] = tangent_a_imag;
-        }
         const auto b_tile = next_tile<T, COLS, false>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2256,18 +2183,12 @@ inline void complex_jvp(
           const bool value_mask = col_mask && depth_t_inside;
           stage_run(b_tile, cell, b_ptr + b_offset, value_choice_2, value_choice_3, value_mask);
         }
-        multiply_add(tangent_a_imag_by_b_real_so_far, tangent_a_imag_items, b_tile, has_rows);
+        multiply_add(tangent_a_imag_by_b_real_so_far, tangent_a_line, b_tile, has_rows);
       }
       float tangent_a_line_2[8];
       if (has_tangent_a) {
         load_line<2, 8>(tangent_a_line_2, tangent_a_ptr, tangent_a_row, tangent_a_base_2,
             first_depth + team.lane, K, row_mask);
-        float tangent_a_real_items[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float tangent_a_real = tangent_a_line_2[i];
-          tangent_a_real_items[i] = tangent_a_real;
-        }
         const auto b_tile_2 = next_tile<T, COLS, false>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2285,15 +2206,9 @@ inline void complex_jvp(
           stage_run(b_tile_2, cell, b_ptr + (b_offset + 1), value_choice_2, value_choice_3,
               value_mask);
         }
-        multiply_add(tangent_a_real_by_b_imag_so_far, tangent_a_real_items, b_tile_2, has_rows);
+        multiply_add(tangent_a_real_by_b_imag_so_far, tangent_a_line_2, b_tile_2, has_rows);
       }
       if (has_tangent_b) {
-        float a_imag_items_2[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float a_imag = a_line[i];
-          a_imag_items_2[i] = a_imag;
-        }
         const auto tangent_b_tile_3 = next_tile<T, COLS, false>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2313,13 +2228,7 @@ inline void complex_jvp(
           stage_run(tangent_b_tile_3, cell, tangent_b_ptr + (tangent_b_offset + 1), value_choice,
               value_choice_3, value_mask);
         }
-        multiply_add(a_imag_by_tangent_b_imag_so_far, a_imag_items_2, tangent_b_tile_3, has_rows);
-        float a_real_items_2[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float a_real = a_line_2[i];
-          a_real_items_2[i] = a_real;
-        }
+        multiply_add(a_imag_by_tangent_b_imag_so_far, a_line, tangent_b_tile_3, has_rows);
         const auto tangent_b_tile_4 = next_tile<T, COLS, false>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2339,15 +2248,9 @@ inline void complex_jvp(
           stage_run(tangent_b_tile_4, cell, tangent_b_ptr + tangent_b_offset, value_choice,
               value_choice_3, value_mask);
         }
-        multiply_add(a_real_by_tangent_b_real_so_far, a_real_items_2, tangent_b_tile_4, has_rows);
+        multiply_add(a_real_by_tangent_b_real_so_far, a_line_2, tangent_b_tile_4, has_rows);
       }
       if (has_tangent_a) {
-        float tangent_a_imag_items_2[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float tangent_a_imag = tangent_a_line[i];
-          tangent_a_imag_items_2[i] = tangent_a_imag;
-        }
         const auto b_tile_3 = next_tile<T, COLS, false>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2365,13 +2268,7 @@ inline void complex_jvp(
           stage_run(b_tile_3, cell, b_ptr + (b_offset + 1), value_choice_2, value_choice_3,
               value_mask);
         }
-        multiply_add(tangent_a_imag_by_b_imag_so_far, tangent_a_imag_items_2, b_tile_3, has_rows);
-        float tangent_a_real_items_2[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float tangent_a_real = tangent_a_line_2[i];
-          tangent_a_real_items_2[i] = tangent_a_real;
-        }
+        multiply_add(tangent_a_imag_by_b_imag_so_far, tangent_a_line, b_tile_3, has_rows);
         const auto b_tile_4 = next_tile<T, COLS, false>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2388,7 +2285,7 @@ inline void complex_jvp(
           const bool value_mask = col_mask && depth_t_inside;
           stage_run(b_tile_4, cell, b_ptr + b_offset, value_choice_2, value_choice_3, value_mask);
         }
-        multiply_add(tangent_a_real_by_b_real_so_far, tangent_a_real_items_2, b_tile_4, has_rows);
+        multiply_add(tangent_a_real_by_b_real_so_far, tangent_a_line_2, b_tile_4, has_rows);
       }
     }
   }

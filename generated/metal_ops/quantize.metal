@@ -81,6 +81,14 @@ inline long column(Span span, int i) {
   return span.first + (i / 4) * span.step + i % 4;
 }
 
+// The Nth of the values that a host has compiled in. One that is negative or absent is passed.
+template <int N, long... FIXED>
+inline long fixed_or(long passed) {
+  const long values[] = {FIXED..., -1};
+  const long value = values[sizeof...(FIXED) > 0 ? N : 0];
+  return value < 0 ? passed : value;
+}
+
 // Some compilers get (a / b) % c wrong when they see it whole, which `volatile` prevents.
 inline long index_quotient(long index, long size) {
   if (index < size || size == 0) return 0;
@@ -260,8 +268,8 @@ struct IntegerSum {
 };
 
 // Whole rows, held in registers.
-template <bool USUAL, int ITEMS, typename T, typename WPtr, typename Ints, typename Floats>
-inline void forward_scales_biases_as(
+template <int ITEMS, typename T, long... FIXED, typename WPtr, typename Ints, typename Floats>
+inline void forward_scales_biases(
     WPtr w_ptr,
     Ints ints,
     Floats floats,
@@ -276,8 +284,8 @@ inline void forward_scales_biases_as(
   const long rows = ints[1];
   const long C = ints[2];
   const long G = ints[3];
-  const long bits = USUAL ? 4 : ints[4];
-  const bool bits_is_1 = USUAL ? 0 : ints[5];
+  const long bits = fixed_or<0, FIXED...>(ints[4]);
+  const bool bits_is_1 = fixed_or<1, FIXED...>(ints[5]);
   const Ints batch_axes = ints + ints[6];
   const Ints w_batch_strides = ints + ints[7];
   const long w_g_stride = ints[8];
@@ -324,34 +332,10 @@ inline void forward_scales_biases_as(
   if (is_writer) hi_ptr[row] = hi;
 }
 
-// At their defaults, the params are constants.
-template <int ITEMS, typename T, typename WPtr, typename Ints, typename Floats>
-inline void forward_scales_biases(
-    WPtr w_ptr,
-    Ints ints,
-    Floats floats,
-    device T* scales_ptr,
-    device T* biases_ptr,
-    device float* lo_ptr,
-    device float* hi_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  if (ints[4] == 4 && ints[5] == 0) {
-    forward_scales_biases_as<true, ITEMS,
-        T>(w_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr, shared, group,
-        thread_index);
-  } else {
-    forward_scales_biases_as<false, ITEMS,
-        T>(w_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr, shared, group,
-        thread_index);
-  }
-}
-
 // Rows of any width, a tile at a time.
 // With `splits`, each team reduces one piece of a row.
-template <bool USUAL, int ITEMS, typename T, typename WPtr, typename Ints, typename Floats>
-inline void forward_wide_as(
+template <int ITEMS, typename T, long... FIXED, typename WPtr, typename Ints, typename Floats>
+inline void forward_wide(
     WPtr w_ptr,
     Ints ints,
     Floats floats,
@@ -370,9 +354,9 @@ inline void forward_wide_as(
   const long pieces = ints[3];
   const long width = ints[4];
   const long G = ints[5];
-  const long bits = USUAL ? 4 : ints[6];
-  const bool splits = ints[7];
-  const bool bits_is_1 = USUAL ? 0 : ints[8];
+  const long bits = fixed_or<0, FIXED...>(ints[6]);
+  const bool splits = fixed_or<1, FIXED...>(ints[7]);
+  const bool bits_is_1 = fixed_or<2, FIXED...>(ints[8]);
   const Ints batch_axes = ints + ints[9];
   const Ints w_batch_strides = ints + ints[10];
   const long w_g_stride = ints[11];
@@ -430,35 +414,10 @@ inline void forward_wide_as(
   }
 }
 
-// At their defaults, the params are constants.
-template <int ITEMS, typename T, typename WPtr, typename Ints, typename Floats>
-inline void forward_wide(
-    WPtr w_ptr,
-    Ints ints,
-    Floats floats,
-    device T* scales_ptr,
-    device T* biases_ptr,
-    device float* lo_ptr,
-    device float* hi_ptr,
-    device float* hi_pieces_ptr,
-    device float* lo_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  if (ints[6] == 4 && ints[8] == 0) {
-    forward_wide_as<true, ITEMS, T>(w_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr,
-        hi_pieces_ptr, lo_pieces_ptr, shared, group, thread_index);
-  } else {
-    forward_wide_as<false, ITEMS,
-        T>(w_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr, hi_pieces_ptr,
-        lo_pieces_ptr, shared, group, thread_index);
-  }
-}
-
 // Rows of any width, a tile at a time.
-template <bool USUAL, int ITEMS, typename T, typename HiPiecesPtr, typename LoPiecesPtr,
+template <int ITEMS, typename T, long... FIXED, typename HiPiecesPtr, typename LoPiecesPtr,
     typename Ints, typename Floats>
-inline void forward_scales_biases_join_as(
+inline void forward_scales_biases_join(
     HiPiecesPtr hi_pieces_ptr,
     LoPiecesPtr lo_pieces_ptr,
     Ints ints,
@@ -473,8 +432,8 @@ inline void forward_scales_biases_join_as(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long cols = ints[2];
-  const long bits = USUAL ? 4 : ints[3];
-  const bool bits_is_1 = USUAL ? 0 : ints[4];
+  const long bits = fixed_or<0, FIXED...>(ints[3]);
+  const bool bits_is_1 = fixed_or<1, FIXED...>(ints[4]);
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -519,37 +478,11 @@ inline void forward_scales_biases_join_as(
   if (is_writer) hi_ptr[row] = hi;
 }
 
-// At their defaults, the params are constants.
-template <int ITEMS, typename T, typename HiPiecesPtr, typename LoPiecesPtr, typename Ints,
-    typename Floats>
-inline void forward_scales_biases_join(
-    HiPiecesPtr hi_pieces_ptr,
-    LoPiecesPtr lo_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device T* scales_ptr,
-    device T* biases_ptr,
-    device float* lo_ptr,
-    device float* hi_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  if (ints[3] == 4 && ints[4] == 0) {
-    forward_scales_biases_join_as<true, ITEMS,
-        T>(hi_pieces_ptr, lo_pieces_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr,
-        shared, group, thread_index);
-  } else {
-    forward_scales_biases_join_as<false, ITEMS,
-        T>(hi_pieces_ptr, lo_pieces_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr,
-        shared, group, thread_index);
-  }
-}
-
 // Rows of any width, a tile at a time.
 // With `splits`, each team reduces one piece of a row.
-template <bool USUAL, int ITEMS, typename T, typename WPtr, typename LoPtr, typename HiPtr,
+template <int ITEMS, typename T, long... FIXED, typename WPtr, typename LoPtr, typename HiPtr,
     typename Ints, typename Floats>
-inline void forward_q_as(
+inline void forward_q(
     WPtr w_ptr,
     LoPtr lo_ptr,
     HiPtr hi_ptr,
@@ -568,9 +501,9 @@ inline void forward_q_as(
   const long W = ints[5];
   const long C = ints[6];
   const long G = ints[7];
-  const long bits = USUAL ? 4 : ints[8];
-  const bool splits = ints[9];
-  const bool bits_is_1 = USUAL ? 0 : ints[10];
+  const long bits = fixed_or<0, FIXED...>(ints[8]);
+  const bool splits = fixed_or<1, FIXED...>(ints[9]);
+  const bool bits_is_1 = fixed_or<2, FIXED...>(ints[10]);
   const Ints batch_axes = ints + ints[11];
   const Ints w_batch_strides = ints + ints[12];
   const long w_g_stride = ints[13];
@@ -638,29 +571,6 @@ inline void forward_q_as(
     if (is_writer) q_pieces_ptr[row * pieces + piece] = q;
   } else {
     if (is_writer) q_ptr[row] = uint(q);
-  }
-}
-
-// At their defaults, the params are constants.
-template <int ITEMS, typename T, typename WPtr, typename LoPtr, typename HiPtr, typename Ints,
-    typename Floats>
-inline void forward_q(
-    WPtr w_ptr,
-    LoPtr lo_ptr,
-    HiPtr hi_ptr,
-    Ints ints,
-    Floats floats,
-    device uint* q_ptr,
-    device long* q_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  if (ints[8] == 4 && ints[10] == 0) {
-    forward_q_as<true, ITEMS, T>(w_ptr, lo_ptr, hi_ptr, ints, floats, q_ptr, q_pieces_ptr, shared,
-        group, thread_index);
-  } else {
-    forward_q_as<false, ITEMS, T>(w_ptr, lo_ptr, hi_ptr, ints, floats, q_ptr, q_pieces_ptr, shared,
-        group, thread_index);
   }
 }
 

@@ -72,6 +72,14 @@ inline long column(Span span, int i) {
   return span.first + (i / 4) * span.step + i % 4;
 }
 
+// The Nth of the values that a host has compiled in. One that is negative or absent is passed.
+template <int N, long... FIXED>
+inline long fixed_or(long passed) {
+  const long values[] = {FIXED..., -1};
+  const long value = values[sizeof...(FIXED) > 0 ? N : 0];
+  return value < 0 ? passed : value;
+}
+
 // Some compilers get (a / b) % c wrong when they see it whole, which `volatile` prevents.
 inline long index_quotient(long index, long size) {
   if (index < size || size == 0) return 0;
@@ -401,10 +409,10 @@ struct Sum {
   static V simd(V x) { return simd_sum(x); }
 };
 
-// Each threadgroup reduces some rows of a product, which is never stored.
-template <bool USUAL, int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
+// One or two vectors: each threadgroup multiplies one by some rows of the matrix.
+template <int ITEMS, typename T, long... FIXED, typename XPtr, typename QPtr, typename ScalesPtr,
     typename BiasesPtr, typename Ints, typename Floats>
-inline void forward_vectors_as(
+inline void forward_vectors(
     XPtr x_ptr,
     QPtr q_ptr,
     ScalesPtr scales_ptr,
@@ -419,26 +427,27 @@ inline void forward_vectors_as(
   const long K = ints[2];
   const long L = ints[3];
   const long R = ints[4];
-  const long G = ints[5];
-  const long W = ints[6];
-  const long M = ints[7];
-  const long group_2 = USUAL ? 64 : ints[8];
-  const long bits = USUAL ? 4 : ints[9];
-  const bool transpose = USUAL ? 1 : ints[10];
-  const bool bits_divides = USUAL ? 1 : ints[11];
-  const Ints batch_axes = ints + ints[12];
-  const Ints q_batch_strides = ints + ints[13];
-  const long q_r_stride = ints[14];
-  const long q_w_stride = ints[15];
-  const Ints x_batch_strides = ints + ints[16];
-  const long x_m_stride = ints[17];
-  const long x_k_stride = ints[18];
-  const Ints scales_batch_strides = ints + ints[19];
-  const long scales_r_stride = ints[20];
-  const long scales_g_stride = ints[21];
-  const Ints biases_batch_strides = ints + ints[22];
-  const long biases_r_stride = ints[23];
-  const long biases_g_stride = ints[24];
+  const long W = ints[5];
+  const long M = ints[6];
+  const long G = ints[7];
+  const long bits = fixed_or<0, FIXED...>(ints[8]);
+  const long group_2 = fixed_or<1, FIXED...>(ints[9]);
+  const bool transpose = fixed_or<2, FIXED...>(ints[10]);
+  const bool all_in_range = fixed_or<3, FIXED...>(ints[11]);
+  const bool bits_divides = fixed_or<4, FIXED...>(ints[12]);
+  const Ints batch_axes = ints + ints[13];
+  const Ints q_batch_strides = ints + ints[14];
+  const long q_r_stride = fixed_or<5, FIXED...>(ints[15]);
+  const long q_w_stride = fixed_or<6, FIXED...>(ints[16]);
+  const Ints x_batch_strides = ints + ints[17];
+  const long x_m_stride = fixed_or<7, FIXED...>(ints[18]);
+  const long x_k_stride = fixed_or<8, FIXED...>(ints[19]);
+  const Ints scales_batch_strides = ints + ints[20];
+  const long scales_r_stride = fixed_or<9, FIXED...>(ints[21]);
+  const long scales_g_stride = fixed_or<10, FIXED...>(ints[22]);
+  const Ints biases_batch_strides = ints + ints[23];
+  const long biases_r_stride = fixed_or<11, FIXED...>(ints[24]);
+  const long biases_g_stride = fixed_or<12, FIXED...>(ints[25]);
 
   const int BLOCKS = 8;
   const int ROWS = 2 * BLOCKS;
@@ -447,66 +456,20 @@ inline void forward_vectors_as(
   const Team team = Team{0, 32, thread_index % 32, thread_index};
   const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const bool tile_inside = first_col + COLS <= cols;
   const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
 
   float y_so_far[BLOCKS] = {};
   const long depth_end_choice = transpose ? L : K;
   const long depth_end_choice_2 = transpose ? K : R;
   const long depth_end = min(min(K, depth_end_choice), depth_end_choice_2);
-  const long value_difference = !transpose ? rows - 1 : 0;
-  const bool value_test = !transpose ? value_difference <= 2147483647 : false;
-  const bool value_test_2 = long(uint(5 + shift_right(group_2, long(6)))) >= 0;
-  const bool value_test_3 = long(uint(5 + shift_right(group_2, long(6)))) <= 2147483647;
-  const bool value_mask = !transpose ? value_test && value_test_2 && value_test_3 : false;
-  const bool value_test_4 = long(uint(bits)) >= 0;
-  const bool value_test_5 = long(uint(bits)) <= 2147483647;
-  const long base_offset = !transpose ? value_difference * long(uint(bits)) : 0;
-  const bool value_mask_2 = !transpose ? value_test && value_test_4 && value_test_5 : false;
-  const bool value_mask_3 = !transpose ? value_mask_2 && base_offset <= 2147483647 : false;
-  const long value_shifted = !transpose ? shift_right(base_offset, long(5)) : 0;
-  const long value_base = !transpose && !bits_divides ? value_shifted + 1 : 0;
-  const bool value_mask_4 = !transpose && !bits_divides ? value_mask_3 &&
-      value_base <= 2147483647 : false;
-  const long value_difference_2 = transpose ? K - 1 : 0;
-  const bool value_test_6 = transpose ? value_difference_2 <= 2147483647 : false;
-  const bool value_mask_5 = transpose ? value_test_6 && value_test_2 && value_test_3 : false;
-  const long base_offset_2 = transpose ? value_difference_2 * long(uint(bits)) : 0;
-  const bool value_mask_6 = transpose ? value_test_6 && value_test_4 && value_test_5 : false;
-  const bool value_mask_7 = transpose ? value_mask_6 && base_offset_2 <= 2147483647 : false;
-  const long value_shifted_2 = transpose ? shift_right(base_offset_2, long(5)) : 0;
-  const long base_offset_3 = transpose && !bits_divides ? value_shifted_2 + 1 : 0;
-  const bool value_mask_8 = transpose && !bits_divides ? value_mask_7 &&
-      base_offset_3 <= 2147483647 : false;
   const long full_end = min(min(K, depth_end_choice_2), depth_end_choice);
-  const long value_shifted_3 = !transpose ?
-      shift_right(value_difference, long(uint(5 + shift_right(group_2, long(6))))) : 0;
-  const bool value_test_7 = transpose ? true : value_mask && value_shifted_3 < G;
-  const bool value_mask_9 = (transpose ? true : value_mask) && value_test_7 && tile_inside;
-  const bool value_test_8 = !transpose && !bits_divides ? value_mask_4 : true;
-  const bool value_mask_10 = !transpose && !bits_divides ? value_mask_4 && value_base < W : false;
-  const bool value_test_9 = !transpose && !bits_divides ? value_mask_10 : true;
-  const bool value_mask_11 = value_mask_9 && value_test_8 && value_test_9;
-  const bool value_test_10 = transpose ? true : value_mask_3 && value_shifted < W;
-  const bool value_mask_12 = value_mask_11 && (transpose ? true : value_mask_3);
-  const bool value_test_11 = transpose ? value_mask_5 : true;
-  const long value_shifted_4 = transpose ?
-      shift_right(value_difference_2, long(uint(5 + shift_right(group_2, long(6))))) : 0;
-  const bool value_test_12 = transpose ? value_mask_5 && value_shifted_4 < G : true;
-  const bool value_mask_13 = value_mask_12 && value_test_10 && value_test_11 && value_test_12;
-  const bool value_test_13 = transpose && !bits_divides ? value_mask_8 : true;
-  const bool value_mask_14 = transpose && !bits_divides ? value_mask_8 && base_offset_3 < W : false;
-  const bool value_test_14 = transpose && !bits_divides ? value_mask_14 : true;
-  const bool value_mask_15 = value_mask_13 && value_test_13 && value_test_14;
-  const bool value_test_15 = transpose ? value_mask_7 && value_shifted_2 < W : true;
-  const bool value_mask_16 = value_mask_15 && (transpose ? value_mask_7 : true);
-  const bool value_test_16 = transpose ? true : L - last_row - 1 >= 0;
-  const bool value_mask_17 = value_mask_16 && value_test_15 && value_test_16;
-  const bool value_mask_18 = value_mask_17 && (transpose ? R - last_row - 1 >= 0 : true);
-  const long full_end_masked = value_mask_18 ? full_end : 0;
+  const bool value_test = transpose ? true : L - last_row - 1 >= 0;
+  const bool value_mask = tile_inside && all_in_range && value_test;
+  const bool value_mask_2 = value_mask && (transpose ? R - last_row - 1 >= 0 : true);
+  const long full_end_masked = value_mask_2 ? full_end : 0;
   const long run = transpose ? common_run(run_length(long(uint(bits)), 32), 16) : 0;
   const long batch = index_quotient(matrix, M);
   const long q_base = strided_offset(batch, batch_axes, q_batch_strides);
@@ -527,8 +490,8 @@ inline void forward_vectors_as(
           team.lane, K, true);
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + r;
-        const bool row_inside = row < rows;
+        const long row = min(own_row + r, rows - 1);
+        const bool row_inside = own_row + r < rows;
         uint q_runs[16];
         const long q_row = transpose ? q_base + row * q_r_stride : 0;
         const bool q_test = transpose ? row < R || is_full : false;
@@ -536,8 +499,7 @@ inline void forward_vectors_as(
         if (transpose) {
           #pragma unroll
           for (int i = 0; i < 16; i += run) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const uint column_for_first_bit = uint(depth);
             const uint first_bit = uint(column_for_first_bit * uint(bits));
             const uint word = shift_right(first_bit, uint(5));
@@ -555,8 +517,7 @@ inline void forward_vectors_as(
         if (transpose && !bits_divides) {
           #pragma unroll
           for (int i = 0; i < 16; i += run) {
-            const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const uint column_for_first_bit = uint(depth);
             const uint first_bit = uint(column_for_first_bit * uint(bits));
             const uint word = shift_right(first_bit, uint(5));
@@ -575,7 +536,7 @@ inline void forward_vectors_as(
           #pragma unroll
           for (int i = 0; i < 16; ++i) {
             const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const float x = x_line[i];
             const bool x_sum_test = at < ahead(first_depth, K) || is_full;
             const bool x_sum_test_2 = at < ahead(first_depth, L) || is_full;
@@ -626,7 +587,7 @@ inline void forward_vectors_as(
           #pragma unroll
           for (int i = 0; i < 16; ++i) {
             const int at = 16 * team.lane + i;
-            const long depth = first_depth + at;
+            const long depth = first_depth + 16 * team.lane + i;
             const long q_depth = q_base + depth * q_r_stride;
             const bool q_test_2 = depth < R || is_full;
             const bool depth_inside = depth < K || is_full;
@@ -664,8 +625,7 @@ inline void forward_vectors_as(
         }
         #pragma unroll
         for (int i = 0; i < 16; i += run_for_x_sum) {
-          const int at = 16 * team.lane + i;
-          const long depth = first_depth + at;
+          const long depth = first_depth + 16 * team.lane + i;
           const uint column_2 = transpose ? uint(depth) : uint(0);
           const uint owner_for_scales = transpose ?
               shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
@@ -705,40 +665,18 @@ inline void forward_vectors_as(
 
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + r;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + r, rows - 1);
+    const bool row_inside = own_row + r < rows;
     const float y = Sum::simd(y_so_far[r]);
     if (row_inside && team.lane == 0) y_ptr[matrix * rows + row] = T(y);
   }
 }
 
-// At their defaults, the params are constants.
-template <int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
-    typename BiasesPtr, typename Ints, typename Floats>
-inline void forward_vectors(
-    XPtr x_ptr,
-    QPtr q_ptr,
-    ScalesPtr scales_ptr,
-    BiasesPtr biases_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  if (ints[8] == 64 && ints[9] == 4 && ints[10] == 1 && ints[11] == 1) {
-    forward_vectors_as<true, ITEMS,
-        T>(x_ptr, q_ptr, scales_ptr, biases_ptr, ints, floats, y_ptr, group, thread_index);
-  } else {
-    forward_vectors_as<false, ITEMS,
-        T>(x_ptr, q_ptr, scales_ptr, biases_ptr, ints, floats, y_ptr, group, thread_index);
-  }
-}
-
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <bool USUAL, int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
+template <int ITEMS, typename T, long... FIXED, typename XPtr, typename QPtr, typename ScalesPtr,
     typename BiasesPtr, typename Ints, typename Floats>
-inline void forward_as(
+inline void forward(
     XPtr x_ptr,
     QPtr q_ptr,
     ScalesPtr scales_ptr,
@@ -757,27 +695,28 @@ inline void forward_as(
   const long K = ints[4];
   const long L = ints[5];
   const long R = ints[6];
-  const long G = ints[7];
-  const long W = ints[8];
+  const long W = ints[7];
+  const long G = ints[8];
   const long batch = ints[9];
-  const long group_2 = USUAL ? 64 : ints[10];
-  const long bits = USUAL ? 4 : ints[11];
-  const bool splits = ints[12];
-  const bool transpose = USUAL ? 1 : ints[13];
-  const bool bits_divides = USUAL ? 1 : ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints x_batch_strides = ints + ints[16];
-  const long x_m_stride = ints[17];
-  const long x_k_stride = ints[18];
-  const Ints q_batch_strides = ints + ints[19];
-  const long q_w_stride = ints[20];
-  const long q_r_stride = ints[21];
-  const Ints scales_batch_strides = ints + ints[22];
-  const long scales_g_stride = ints[23];
-  const long scales_r_stride = ints[24];
-  const Ints biases_batch_strides = ints + ints[25];
-  const long biases_g_stride = ints[26];
-  const long biases_r_stride = ints[27];
+  const long bits = fixed_or<0, FIXED...>(ints[10]);
+  const long group_2 = fixed_or<1, FIXED...>(ints[11]);
+  const bool splits = fixed_or<2, FIXED...>(ints[12]);
+  const bool transpose = fixed_or<3, FIXED...>(ints[13]);
+  const bool all_in_range = fixed_or<4, FIXED...>(ints[14]);
+  const bool bits_divides = fixed_or<5, FIXED...>(ints[15]);
+  const Ints batch_axes = ints + ints[16];
+  const Ints x_batch_strides = ints + ints[17];
+  const long x_m_stride = fixed_or<6, FIXED...>(ints[18]);
+  const long x_k_stride = fixed_or<7, FIXED...>(ints[19]);
+  const Ints q_batch_strides = ints + ints[20];
+  const long q_w_stride = fixed_or<8, FIXED...>(ints[21]);
+  const long q_r_stride = fixed_or<9, FIXED...>(ints[22]);
+  const Ints scales_batch_strides = ints + ints[23];
+  const long scales_g_stride = fixed_or<10, FIXED...>(ints[24]);
+  const long scales_r_stride = fixed_or<11, FIXED...>(ints[25]);
+  const Ints biases_batch_strides = ints + ints[26];
+  const long biases_g_stride = fixed_or<12, FIXED...>(ints[27]);
+  const long biases_r_stride = fixed_or<13, FIXED...>(ints[28]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -788,10 +727,9 @@ inline void forward_as(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_col = min(corner.first_col + COLS, N) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -802,58 +740,12 @@ inline void forward_as(
   const long depth_end_choice_2 = transpose ? K : R;
   const long depth_end_minimum = min(splits ? min(K, (piece + 1) * width) : K, depth_end_choice);
   const long depth_end = min(depth_end_minimum, depth_end_choice_2);
-  const long value_difference = !transpose ? N - 1 : 0;
-  const bool value_test = !transpose ? value_difference <= 2147483647 : false;
-  const bool value_test_2 = long(uint(5 + shift_right(group_2, long(6)))) >= 0;
-  const bool value_test_3 = long(uint(5 + shift_right(group_2, long(6)))) <= 2147483647;
-  const bool value_mask = !transpose ? value_test && value_test_2 && value_test_3 : false;
-  const bool value_test_4 = long(uint(bits)) >= 0;
-  const bool value_test_5 = long(uint(bits)) <= 2147483647;
-  const long base_offset = !transpose ? value_difference * long(uint(bits)) : 0;
-  const bool value_mask_2 = !transpose ? value_test && value_test_4 && value_test_5 : false;
-  const bool value_mask_3 = !transpose ? value_mask_2 && base_offset <= 2147483647 : false;
-  const long value_shifted = !transpose ? shift_right(base_offset, long(5)) : 0;
-  const long value_base = !transpose && !bits_divides ? value_shifted + 1 : 0;
-  const bool value_mask_4 = !transpose && !bits_divides ? value_mask_3 &&
-      value_base <= 2147483647 : false;
-  const long value_difference_2 = transpose ? K - 1 : 0;
-  const bool value_test_6 = transpose ? value_difference_2 <= 2147483647 : false;
-  const bool value_mask_5 = transpose ? value_test_6 && value_test_2 && value_test_3 : false;
-  const long base_offset_2 = transpose ? value_difference_2 * long(uint(bits)) : 0;
-  const bool value_mask_6 = transpose ? value_test_6 && value_test_4 && value_test_5 : false;
-  const bool value_mask_7 = transpose ? value_mask_6 && base_offset_2 <= 2147483647 : false;
-  const long value_shifted_2 = transpose ? shift_right(base_offset_2, long(5)) : 0;
-  const long base_offset_3 = transpose && !bits_divides ? value_shifted_2 + 1 : 0;
-  const bool value_mask_8 = transpose && !bits_divides ? value_mask_7 &&
-      base_offset_3 <= 2147483647 : false;
   const long depth_end_2 = min(min(K, depth_end_choice), depth_end_choice_2);
-  const long value_shifted_3 = !transpose ?
-      shift_right(value_difference, long(uint(5 + shift_right(group_2, long(6))))) : 0;
-  const bool value_test_7 = transpose ? true : value_mask && value_shifted_3 < G;
-  const bool value_mask_9 = tile_inside && (transpose ? true : value_mask) && value_test_7;
-  const bool value_test_8 = !transpose && !bits_divides ? value_mask_4 : true;
-  const bool value_mask_10 = !transpose && !bits_divides ? value_mask_4 && value_base < W : false;
-  const bool value_test_9 = !transpose && !bits_divides ? value_mask_10 : true;
-  const bool value_mask_11 = value_mask_9 && value_test_8 && value_test_9;
-  const bool value_test_10 = transpose ? true : value_mask_3 && value_shifted < W;
-  const bool value_mask_12 = value_mask_11 && (transpose ? true : value_mask_3);
-  const bool value_test_11 = transpose ? value_mask_5 : true;
-  const long value_shifted_4 = transpose ?
-      shift_right(value_difference_2, long(uint(5 + shift_right(group_2, long(6))))) : 0;
-  const bool value_test_12 = transpose ? value_mask_5 && value_shifted_4 < G : true;
-  const bool value_mask_13 = value_mask_12 && value_test_10 && value_test_11;
-  const bool value_test_13 = transpose && !bits_divides ? value_mask_8 : true;
-  const bool value_mask_14 = transpose && !bits_divides ? value_mask_8 && base_offset_3 < W : false;
-  const bool value_test_14 = transpose && !bits_divides ? value_mask_14 : true;
-  const bool value_mask_15 = value_mask_13 && value_test_12 && value_test_13;
-  const bool value_test_15 = transpose ? value_mask_7 : true;
-  const bool value_test_16 = transpose ? value_mask_7 && value_shifted_2 < W : true;
-  const bool value_mask_16 = value_mask_15 && value_test_14 && value_test_15;
-  const bool value_test_17 = transpose ? R - last_col - 1 >= 0 : true;
-  const bool value_mask_17 = value_mask_16 && value_test_16 && value_test_17;
-  const bool value_mask_18 = value_mask_17 && (transpose ? true : L - last_col - 1 >= 0);
-  const long depth_end_2_masked = value_mask_18 ? depth_end_2 : 0;
-  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
+  const bool value_test = transpose ? R - last_col - 1 >= 0 : true;
+  const bool value_mask = tile_inside && all_in_range && value_test;
+  const bool value_mask_2 = value_mask && (transpose ? true : L - last_col - 1 >= 0);
+  const long depth_end_2_masked = value_mask_2 ? depth_end_2 : 0;
+  const long x_base = has_rows ? strided_offset(matrix, batch_axes, x_batch_strides) : 0;
   const long run = transpose ? common_run(run_length(long(uint(bits)), 32), 8) : 0;
   const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
   const long run_maximum = transpose ?
@@ -869,18 +761,20 @@ inline void forward_as(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float x_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool row_mask = row_inside || is_full;
-        float x_line[8];
-        load_line<2, 8>(x_line, x_ptr, x_base + row * x_m_stride, x_k_stride, first_depth +
-            team.lane, K, row_mask);
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float x = x_line[i];
-          x_items[r * 8 + i] = x;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool row_mask = row_inside || is_full;
+          float x_line[8];
+          load_line<2, 8>(x_line, x_ptr, x_base + row * x_m_stride, x_k_stride, first_depth +
+              team.lane, K, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float x = x_line[i];
+            x_items[r * 8 + i] = x;
+          }
         }
       }
       const auto right_tile = next_tile<float, COLS, false>(staging);
@@ -1068,8 +962,8 @@ inline void forward_as(
 
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
@@ -1083,30 +977,6 @@ inline void forward_as(
         if (inside) y_ptr[(matrix * rows + row) * N + col] = T(y_so_far[r * 16 + i]);
       }
     }
-  }
-}
-
-// At their defaults, the params are constants.
-template <int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
-    typename BiasesPtr, typename Ints, typename Floats>
-inline void forward(
-    XPtr x_ptr,
-    QPtr q_ptr,
-    ScalesPtr scales_ptr,
-    BiasesPtr biases_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    device float* y_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  if (ints[10] == 64 && ints[11] == 4 && ints[13] == 1 && ints[14] == 1) {
-    forward_as<true, ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, ints, floats, y_ptr,
-        y_pieces_ptr, shared, group, thread_index);
-  } else {
-    forward_as<false, ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, ints, floats, y_ptr,
-        y_pieces_ptr, shared, group, thread_index);
   }
 }
 
@@ -1148,9 +1018,9 @@ inline void forward_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <bool USUAL, int ITEMS, typename T, typename QPtr, typename ScalesPtr, typename BiasesPtr,
-    typename GradYPtr, typename Ints, typename Floats>
-inline void grad_x_as(
+template <int ITEMS, typename T, long... FIXED, typename QPtr, typename ScalesPtr,
+    typename BiasesPtr, typename GradYPtr, typename Ints, typename Floats>
+inline void grad_x(
     QPtr q_ptr,
     ScalesPtr scales_ptr,
     BiasesPtr biases_ptr,
@@ -1169,28 +1039,29 @@ inline void grad_x_as(
   const long N = ints[4];
   const long R = ints[5];
   const long L = ints[6];
-  const long G = ints[7];
-  const long W = ints[8];
+  const long W = ints[7];
+  const long G = ints[8];
   const long batch = ints[9];
-  const long group_2 = USUAL ? 64 : ints[10];
-  const long bits = USUAL ? 4 : ints[11];
-  const bool splits = ints[12];
-  const bool transpose = USUAL ? 1 : ints[13];
-  const bool bits_divides = USUAL ? 1 : ints[14];
-  const bool x_is_stretched = ints[15];
-  const Ints batch_axes = ints + ints[16];
-  const Ints grad_y_batch_strides = ints + ints[17];
-  const long grad_y_m_stride = ints[18];
-  const long grad_y_n_stride = ints[19];
-  const Ints q_batch_strides = ints + ints[20];
-  const long q_w_stride = ints[21];
-  const long q_r_stride = ints[22];
-  const Ints scales_batch_strides = ints + ints[23];
-  const long scales_g_stride = ints[24];
-  const long scales_r_stride = ints[25];
-  const Ints biases_batch_strides = ints + ints[26];
-  const long biases_g_stride = ints[27];
-  const long biases_r_stride = ints[28];
+  const long bits = fixed_or<0, FIXED...>(ints[10]);
+  const long group_2 = fixed_or<1, FIXED...>(ints[11]);
+  const bool splits = fixed_or<2, FIXED...>(ints[12]);
+  const bool transpose = fixed_or<3, FIXED...>(ints[13]);
+  const bool all_in_range = fixed_or<4, FIXED...>(ints[14]);
+  const bool bits_divides = fixed_or<5, FIXED...>(ints[15]);
+  const bool x_is_stretched = fixed_or<6, FIXED...>(ints[16]);
+  const Ints batch_axes = ints + ints[17];
+  const Ints grad_y_batch_strides = ints + ints[18];
+  const long grad_y_m_stride = fixed_or<7, FIXED...>(ints[19]);
+  const long grad_y_n_stride = fixed_or<8, FIXED...>(ints[20]);
+  const Ints q_batch_strides = ints + ints[21];
+  const long q_w_stride = fixed_or<9, FIXED...>(ints[22]);
+  const long q_r_stride = fixed_or<10, FIXED...>(ints[23]);
+  const Ints scales_batch_strides = ints + ints[24];
+  const long scales_g_stride = fixed_or<11, FIXED...>(ints[25]);
+  const long scales_r_stride = fixed_or<12, FIXED...>(ints[26]);
+  const Ints biases_batch_strides = ints + ints[27];
+  const long biases_g_stride = fixed_or<13, FIXED...>(ints[28]);
+  const long biases_r_stride = fixed_or<14, FIXED...>(ints[29]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -1201,10 +1072,9 @@ inline void grad_x_as(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_col = min(corner.first_col + COLS, K) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const bool tile_inside = first_col + COLS <= K;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -1215,58 +1085,12 @@ inline void grad_x_as(
   const long depth_end_choice_2 = transpose ? N : L;
   const long depth_end_minimum = min(splits ? min(N, (piece + 1) * width) : N, depth_end_choice);
   const long depth_end = min(depth_end_minimum, depth_end_choice_2);
-  const long value_difference = !transpose ? N - 1 : 0;
-  const bool value_test = !transpose ? value_difference <= 2147483647 : false;
-  const bool value_test_2 = long(uint(5 + shift_right(group_2, long(6)))) >= 0;
-  const bool value_test_3 = long(uint(5 + shift_right(group_2, long(6)))) <= 2147483647;
-  const bool value_mask = !transpose ? value_test && value_test_2 && value_test_3 : false;
-  const bool value_test_4 = long(uint(bits)) >= 0;
-  const bool value_test_5 = long(uint(bits)) <= 2147483647;
-  const long base_offset = !transpose ? value_difference * long(uint(bits)) : 0;
-  const bool value_mask_2 = !transpose ? value_test && value_test_4 && value_test_5 : false;
-  const bool value_mask_3 = !transpose ? value_mask_2 && base_offset <= 2147483647 : false;
-  const long value_shifted = !transpose ? shift_right(base_offset, long(5)) : 0;
-  const long value_base = !transpose && !bits_divides ? value_shifted + 1 : 0;
-  const bool value_mask_4 = !transpose && !bits_divides ? value_mask_3 &&
-      value_base <= 2147483647 : false;
-  const long value_difference_2 = transpose ? K - 1 : 0;
-  const bool value_test_6 = transpose ? value_difference_2 <= 2147483647 : false;
-  const bool value_mask_5 = transpose ? value_test_6 && value_test_2 && value_test_3 : false;
-  const long base_offset_2 = transpose ? value_difference_2 * long(uint(bits)) : 0;
-  const bool value_mask_6 = transpose ? value_test_6 && value_test_4 && value_test_5 : false;
-  const bool value_mask_7 = transpose ? value_mask_6 && base_offset_2 <= 2147483647 : false;
-  const long value_shifted_2 = transpose ? shift_right(base_offset_2, long(5)) : 0;
-  const long base_offset_3 = transpose && !bits_divides ? value_shifted_2 + 1 : 0;
-  const bool value_mask_8 = transpose && !bits_divides ? value_mask_7 &&
-      base_offset_3 <= 2147483647 : false;
   const long depth_end_2 = min(min(N, depth_end_choice), depth_end_choice_2);
-  const long value_shifted_3 = !transpose ?
-      shift_right(value_difference, long(uint(5 + shift_right(group_2, long(6))))) : 0;
-  const bool value_test_7 = transpose ? true : value_mask && value_shifted_3 < G;
-  const bool value_mask_9 = tile_inside && (transpose ? true : value_mask) && value_test_7;
-  const bool value_test_8 = !transpose && !bits_divides ? value_mask_4 : true;
-  const bool value_mask_10 = !transpose && !bits_divides ? value_mask_4 && value_base < W : false;
-  const bool value_test_9 = !transpose && !bits_divides ? value_mask_10 : true;
-  const bool value_mask_11 = value_mask_9 && value_test_8 && value_test_9;
-  const bool value_test_10 = transpose ? true : value_mask_3 && value_shifted < W;
-  const bool value_mask_12 = value_mask_11 && (transpose ? true : value_mask_3);
-  const bool value_test_11 = transpose ? value_mask_5 : true;
-  const long value_shifted_4 = transpose ?
-      shift_right(value_difference_2, long(uint(5 + shift_right(group_2, long(6))))) : 0;
-  const bool value_test_12 = transpose ? value_mask_5 && value_shifted_4 < G : true;
-  const bool value_mask_13 = value_mask_12 && value_test_10 && value_test_11;
-  const bool value_test_13 = transpose && !bits_divides ? value_mask_8 : true;
-  const bool value_mask_14 = transpose && !bits_divides ? value_mask_8 && base_offset_3 < W : false;
-  const bool value_test_14 = transpose && !bits_divides ? value_mask_14 : true;
-  const bool value_mask_15 = value_mask_13 && value_test_12 && value_test_13;
-  const bool value_test_15 = transpose ? value_mask_7 : true;
-  const bool value_test_16 = transpose ? value_mask_7 && value_shifted_2 < W : true;
-  const bool value_mask_16 = value_mask_15 && value_test_14 && value_test_15;
-  const bool value_test_17 = transpose ? L - last_col - 1 >= 0 : true;
-  const bool value_mask_17 = value_mask_16 && value_test_16 && value_test_17;
-  const bool value_mask_18 = value_mask_17 && (transpose ? true : R - last_col - 1 >= 0);
-  const long depth_end_2_masked = value_mask_18 ? depth_end_2 : 0;
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const bool value_test = transpose ? L - last_col - 1 >= 0 : true;
+  const bool value_mask = tile_inside && all_in_range && value_test;
+  const bool value_mask_2 = value_mask && (transpose ? true : R - last_col - 1 >= 0);
+  const long depth_end_2_masked = value_mask_2 ? depth_end_2 : 0;
+  const long grad_y_base = has_rows ? strided_offset(matrix, batch_axes, grad_y_batch_strides) : 0;
   const long run = !transpose ? common_run(run_length(long(uint(bits)), 32), 8) : 0;
   const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
   const long run_maximum = !transpose ?
@@ -1282,18 +1106,20 @@ inline void grad_x_as(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float grad_y_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool row_mask = row_inside || is_full;
-        float grad_y_line[8];
-        load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_base + row * grad_y_m_stride,
-            grad_y_n_stride, first_depth + team.lane, N, row_mask);
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float grad_y = grad_y_line[i];
-          grad_y_items[r * 8 + i] = grad_y;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool row_mask = row_inside || is_full;
+          float grad_y_line[8];
+          load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_base + row * grad_y_m_stride,
+              grad_y_n_stride, first_depth + team.lane, N, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float grad_y = grad_y_line[i];
+            grad_y_items[r * 8 + i] = grad_y;
+          }
         }
       }
       const auto right_tile = next_tile<float, COLS, false>(staging);
@@ -1479,8 +1305,8 @@ inline void grad_x_as(
 
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
@@ -1499,30 +1325,6 @@ inline void grad_x_as(
         }
       }
     }
-  }
-}
-
-// At their defaults, the params are constants.
-template <int ITEMS, typename T, typename QPtr, typename ScalesPtr, typename BiasesPtr,
-    typename GradYPtr, typename Ints, typename Floats>
-inline void grad_x(
-    QPtr q_ptr,
-    ScalesPtr scales_ptr,
-    BiasesPtr biases_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    device float* grad_x_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  if (ints[10] == 64 && ints[11] == 4 && ints[13] == 1 && ints[14] == 1) {
-    grad_x_as<true, ITEMS, T>(q_ptr, scales_ptr, biases_ptr, grad_y_ptr, ints, floats, grad_x_ptr,
-        grad_x_pieces_ptr, shared, group, thread_index);
-  } else {
-    grad_x_as<false, ITEMS, T>(q_ptr, scales_ptr, biases_ptr, grad_y_ptr, ints, floats, grad_x_ptr,
-        grad_x_pieces_ptr, shared, group, thread_index);
   }
 }
 
@@ -1569,7 +1371,8 @@ inline void grad_x_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, long... FIXED, typename XPtr, typename GradYPtr, typename Ints,
+    typename Floats>
 inline void grad_weight(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
@@ -1586,14 +1389,14 @@ inline void grad_weight(
   const long width = ints[3];
   const long M = ints[4];
   const long batch = ints[5];
-  const bool splits = ints[6];
+  const bool splits = fixed_or<0, FIXED...>(ints[6]);
   const Ints batch_axes = ints + ints[7];
   const Ints x_batch_strides = ints + ints[8];
-  const long x_k_stride = ints[9];
-  const long x_m_stride = ints[10];
-  const long grad_y_n_stride = ints[11];
+  const long x_k_stride = fixed_or<1, FIXED...>(ints[9]);
+  const long x_m_stride = fixed_or<2, FIXED...>(ints[10]);
+  const long grad_y_n_stride = fixed_or<3, FIXED...>(ints[11]);
   const Ints grad_y_batch_strides = ints + ints[12];
-  const long grad_y_m_stride = ints[13];
+  const long grad_y_m_stride = fixed_or<4, FIXED...>(ints[13]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -1604,9 +1407,8 @@ inline void grad_weight(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -1615,7 +1417,7 @@ inline void grad_weight(
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(M, (piece + 1) * width) : M;
   const long M_masked = tile_inside ? M : 0;
-  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
+  const long x_base = has_rows ? strided_offset(matrix, batch_axes, x_batch_strides) : 0;
   const bool grad_y_n_stride_is_not_one = grad_y_n_stride != 1;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long value_choice = grad_y_n_stride_is_not_one ? grad_y_m_stride : grad_y_n_stride;
@@ -1626,18 +1428,20 @@ inline void grad_weight(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float x_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool row_mask = row_inside || is_full;
-        float x_line[8];
-        load_line<2, 8>(x_line, x_ptr, x_base + row * x_k_stride, x_m_stride, first_depth +
-            team.lane, M, row_mask);
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float x = x_line[i];
-          x_items[r * 8 + i] = x;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool row_mask = row_inside || is_full;
+          float x_line[8];
+          load_line<2, 8>(x_line, x_ptr, x_base + row * x_k_stride, x_m_stride, first_depth +
+              team.lane, M, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float x = x_line[i];
+            x_items[r * 8 + i] = x;
+          }
         }
       }
       const auto grad_y_tile = next_tile<T, COLS, false>(staging);
@@ -1659,8 +1463,8 @@ inline void grad_weight(
 
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
@@ -1716,9 +1520,9 @@ inline void grad_weight_join(
 
 // Rows of any width, a tile at a time.
 // With `splits`, each team reduces one piece of a row.
-template <bool USUAL, int ITEMS, typename T, typename QPtr, typename GradWeightPtr, typename Ints,
-    typename Floats>
-inline void grad_scales_grad_biases_as(
+template <int ITEMS, typename T, long... FIXED, typename QPtr, typename GradWeightPtr,
+    typename Ints, typename Floats>
+inline void grad_scales_grad_biases(
     QPtr q_ptr,
     GradWeightPtr grad_weight_ptr,
     Ints ints,
@@ -1741,15 +1545,15 @@ inline void grad_scales_grad_biases_as(
   const long K = ints[8];
   const long N = ints[9];
   const long W = ints[10];
-  const long group_2 = USUAL ? 64 : ints[11];
-  const long bits = USUAL ? 4 : ints[12];
-  const bool splits = ints[13];
-  const bool has_grad_biases = ints[14];
-  const bool transpose = USUAL ? 1 : ints[15];
-  const bool has_grad_scales = ints[16];
-  const bool bits_divides = USUAL ? 1 : ints[17];
-  const bool scales_is_stretched = ints[18];
-  const bool biases_is_stretched = ints[19];
+  const long group_2 = fixed_or<0, FIXED...>(ints[11]);
+  const long bits = fixed_or<1, FIXED...>(ints[12]);
+  const bool splits = fixed_or<2, FIXED...>(ints[13]);
+  const bool has_grad_biases = fixed_or<3, FIXED...>(ints[14]);
+  const bool transpose = fixed_or<4, FIXED...>(ints[15]);
+  const bool has_grad_scales = fixed_or<5, FIXED...>(ints[16]);
+  const bool bits_divides = fixed_or<6, FIXED...>(ints[17]);
+  const bool scales_is_stretched = fixed_or<7, FIXED...>(ints[18]);
+  const bool biases_is_stretched = fixed_or<8, FIXED...>(ints[19]);
   const Ints batch_axes = ints + ints[20];
   const Ints q_batch_strides = ints + ints[21];
   const long q_r_stride = ints[22];
@@ -1872,32 +1676,6 @@ inline void grad_scales_grad_biases_as(
   }
 }
 
-// At their defaults, the params are constants.
-template <int ITEMS, typename T, typename QPtr, typename GradWeightPtr, typename Ints,
-    typename Floats>
-inline void grad_scales_grad_biases(
-    QPtr q_ptr,
-    GradWeightPtr grad_weight_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_scales_ptr,
-    device T* grad_biases_ptr,
-    device float* grad_scales_pieces_ptr,
-    device float* grad_biases_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  if (ints[11] == 64 && ints[12] == 4 && ints[15] == 1 && ints[17] == 1) {
-    grad_scales_grad_biases_as<true, ITEMS,
-        T>(q_ptr, grad_weight_ptr, ints, floats, grad_scales_ptr, grad_biases_ptr,
-        grad_scales_pieces_ptr, grad_biases_pieces_ptr, shared, group, thread_index);
-  } else {
-    grad_scales_grad_biases_as<false, ITEMS,
-        T>(q_ptr, grad_weight_ptr, ints, floats, grad_scales_ptr, grad_biases_ptr,
-        grad_scales_pieces_ptr, grad_biases_pieces_ptr, shared, group, thread_index);
-  }
-}
-
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradScalesPiecesPtr, typename GradBiasesPiecesPtr,
     typename Ints, typename Floats>
@@ -1966,8 +1744,8 @@ inline void grad_scales_grad_biases_join(
 }
 
 // Whole rows, held in registers.
-template <bool USUAL, int ITEMS, typename T, typename Ints, typename Floats>
-inline void tangent_y_sum_as(
+template <int ITEMS, typename T, long... FIXED, typename Ints, typename Floats>
+inline void tangent_y_sum(
     Ints ints,
     Floats floats,
     device float* tangent_y_sum_ptr,
@@ -1979,7 +1757,7 @@ inline void tangent_y_sum_as(
   const long N = ints[2];
   const long G = ints[3];
   const long L = ints[4];
-  const long group_2 = USUAL ? 64 : ints[5];
+  const long group_2 = fixed_or<0, FIXED...>(ints[5]);
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -2002,26 +1780,10 @@ inline void tangent_y_sum_as(
   if (row_inside && team.lane == 0) tangent_y_sum_ptr[0] = tangent_y_sum;
 }
 
-// At their defaults, the params are constants.
-template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void tangent_y_sum(
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  if (ints[5] == 64) {
-    tangent_y_sum_as<true, ITEMS, T>(ints, floats, tangent_y_sum_ptr, shared, group, thread_index);
-  } else {
-    tangent_y_sum_as<false, ITEMS, T>(ints, floats, tangent_y_sum_ptr, shared, group, thread_index);
-  }
-}
-
 // Rows of any width, a tile at a time.
 // With `splits`, each team reduces one piece of a row.
-template <bool USUAL, int ITEMS, typename T, typename Ints, typename Floats>
-inline void jvp_wide_as(
+template <int ITEMS, typename T, long... FIXED, typename Ints, typename Floats>
+inline void jvp_wide(
     Ints ints,
     Floats floats,
     device float* tangent_y_sum_ptr,
@@ -2036,8 +1798,8 @@ inline void jvp_wide_as(
   const long width = ints[4];
   const long G = ints[5];
   const long L = ints[6];
-  const long group_2 = USUAL ? 64 : ints[7];
-  const bool splits = ints[8];
+  const long group_2 = fixed_or<0, FIXED...>(ints[7]);
+  const bool splits = fixed_or<1, FIXED...>(ints[8]);
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -2089,25 +1851,6 @@ inline void jvp_wide_as(
   }
 }
 
-// At their defaults, the params are constants.
-template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void jvp_wide(
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_sum_ptr,
-    device float* tangent_y_sum_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  if (ints[7] == 64) {
-    jvp_wide_as<true, ITEMS, T>(ints, floats, tangent_y_sum_ptr, tangent_y_sum_pieces_ptr, shared,
-        group, thread_index);
-  } else {
-    jvp_wide_as<false, ITEMS, T>(ints, floats, tangent_y_sum_ptr, tangent_y_sum_pieces_ptr, shared,
-        group, thread_index);
-  }
-}
-
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename TangentYSumPiecesPtr, typename Ints, typename Floats>
 inline void tangent_y_sum_join(
@@ -2146,10 +1889,10 @@ inline void tangent_y_sum_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <bool USUAL, int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
+template <int ITEMS, typename T, long... FIXED, typename XPtr, typename QPtr, typename ScalesPtr,
     typename BiasesPtr, typename TangentXPtr, typename TangentScalesPtr, typename TangentBiasesPtr,
     typename TangentYSumPtr, typename Ints, typename Floats>
-inline void tangent_y_as(
+inline void tangent_y(
     XPtr x_ptr,
     QPtr q_ptr,
     ScalesPtr scales_ptr,
@@ -2176,36 +1919,37 @@ inline void tangent_y_as(
   const long G = ints[7];
   const long W = ints[8];
   const long batch = ints[9];
-  const long group_2 = USUAL ? 64 : ints[10];
-  const long bits = USUAL ? 4 : ints[11];
-  const bool splits = ints[12];
-  const bool transpose = USUAL ? 1 : ints[13];
-  const bool bits_divides = USUAL ? 1 : ints[14];
-  const bool has_tangent_biases = ints[15];
-  const bool has_tangent_scales = ints[16];
-  const bool has_tangent_x = ints[17];
-  const Ints batch_axes = ints + ints[18];
-  const Ints x_batch_strides = ints + ints[19];
-  const long x_m_stride = ints[20];
-  const long x_k_stride = ints[21];
-  const Ints q_batch_strides = ints + ints[22];
-  const long q_w_stride = ints[23];
-  const long q_r_stride = ints[24];
-  const Ints tangent_scales_batch_strides = ints + ints[25];
-  const long tangent_scales_g_stride = ints[26];
-  const long tangent_scales_r_stride = ints[27];
-  const Ints tangent_biases_batch_strides = ints + ints[28];
-  const long tangent_biases_g_stride = ints[29];
-  const long tangent_biases_r_stride = ints[30];
-  const Ints tangent_x_batch_strides = ints + ints[31];
-  const long tangent_x_m_stride = ints[32];
-  const long tangent_x_k_stride = ints[33];
-  const Ints scales_batch_strides = ints + ints[34];
-  const long scales_g_stride = ints[35];
-  const long scales_r_stride = ints[36];
-  const Ints biases_batch_strides = ints + ints[37];
-  const long biases_g_stride = ints[38];
-  const long biases_r_stride = ints[39];
+  const long group_2 = fixed_or<0, FIXED...>(ints[10]);
+  const long bits = fixed_or<1, FIXED...>(ints[11]);
+  const bool splits = fixed_or<2, FIXED...>(ints[12]);
+  const bool transpose = fixed_or<3, FIXED...>(ints[13]);
+  const bool all_in_range = fixed_or<4, FIXED...>(ints[14]);
+  const bool has_tangent_biases = fixed_or<5, FIXED...>(ints[15]);
+  const bool has_tangent_scales = fixed_or<6, FIXED...>(ints[16]);
+  const bool bits_divides = fixed_or<7, FIXED...>(ints[17]);
+  const bool has_tangent_x = fixed_or<8, FIXED...>(ints[18]);
+  const Ints batch_axes = ints + ints[19];
+  const Ints x_batch_strides = ints + ints[20];
+  const long x_m_stride = fixed_or<9, FIXED...>(ints[21]);
+  const long x_k_stride = fixed_or<10, FIXED...>(ints[22]);
+  const Ints q_batch_strides = ints + ints[23];
+  const long q_w_stride = fixed_or<11, FIXED...>(ints[24]);
+  const long q_r_stride = fixed_or<12, FIXED...>(ints[25]);
+  const Ints tangent_scales_batch_strides = ints + ints[26];
+  const long tangent_scales_g_stride = fixed_or<13, FIXED...>(ints[27]);
+  const long tangent_scales_r_stride = fixed_or<14, FIXED...>(ints[28]);
+  const Ints tangent_biases_batch_strides = ints + ints[29];
+  const long tangent_biases_g_stride = fixed_or<15, FIXED...>(ints[30]);
+  const long tangent_biases_r_stride = fixed_or<16, FIXED...>(ints[31]);
+  const Ints tangent_x_batch_strides = ints + ints[32];
+  const long tangent_x_m_stride = fixed_or<17, FIXED...>(ints[33]);
+  const long tangent_x_k_stride = fixed_or<18, FIXED...>(ints[34]);
+  const Ints scales_batch_strides = ints + ints[35];
+  const long scales_g_stride = fixed_or<19, FIXED...>(ints[36]);
+  const long scales_r_stride = fixed_or<20, FIXED...>(ints[37]);
+  const Ints biases_batch_strides = ints + ints[38];
+  const long biases_g_stride = fixed_or<21, FIXED...>(ints[39]);
+  const long biases_r_stride = fixed_or<22, FIXED...>(ints[40]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -2216,10 +1960,9 @@ inline void tangent_y_as(
   const long piece = group - block * pieces;
   const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
   const long last_col = min(corner.first_col + COLS, N) - 1;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -2231,66 +1974,19 @@ inline void tangent_y_as(
   const long depth_end_choice_2 = transpose ? K : R;
   const long depth_end_minimum = min(splits ? min(K, (piece + 1) * width) : K, depth_end_choice);
   const long depth_end = min(depth_end_minimum, depth_end_choice_2);
-  const long value_difference = N - 1;
-  const bool value_test = !transpose ? value_difference <= 2147483647 : false;
-  const bool value_test_2 = long(uint(5 + shift_right(group_2, long(6)))) >= 0;
-  const bool value_test_3 = long(uint(5 + shift_right(group_2, long(6)))) <= 2147483647;
-  const bool value_mask = !transpose ? value_test && value_test_2 && value_test_3 : false;
-  const long value_difference_2 = transpose ? K - 1 : 0;
-  const bool value_test_4 = transpose ? value_difference_2 <= 2147483647 : false;
-  const bool value_mask_2 = transpose ? value_test_4 && value_test_2 && value_test_3 : false;
-  const bool value_test_5 = transpose ? R - 1 >= 0 : false;
-  const bool value_difference_at_least_zero = transpose ? value_difference >= 0 : false;
+  const bool value_test = transpose ? R - 1 >= 0 : false;
+  const bool value_test_2 = transpose ? N - 1 >= 0 : false;
   const float tangent_y_sum = !transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
   const bool tangent_y_sum_above_zero = !transpose ? tangent_y_sum > 0.0f : false;
-  const bool value_test_6 = long(uint(bits)) >= 0;
-  const bool value_test_7 = long(uint(bits)) <= 2147483647;
-  const long base_offset = !transpose ? value_difference * long(uint(bits)) : 0;
-  const bool value_mask_3 = !transpose ? value_test && value_test_6 && value_test_7 : false;
-  const bool value_mask_4 = !transpose ? value_mask_3 && base_offset <= 2147483647 : false;
-  const long value_shifted = !transpose ? shift_right(base_offset, long(5)) : 0;
-  const long value_base = !transpose && !bits_divides ? value_shifted + 1 : 0;
-  const bool value_mask_5 = !transpose && !bits_divides ? value_mask_4 &&
-      value_base <= 2147483647 : false;
-  const long base_offset_2 = transpose ? value_difference_2 * long(uint(bits)) : 0;
-  const bool value_mask_6 = transpose ? value_test_4 && value_test_6 && value_test_7 : false;
-  const bool value_mask_7 = transpose ? value_mask_6 && base_offset_2 <= 2147483647 : false;
-  const long value_shifted_2 = transpose ? shift_right(base_offset_2, long(5)) : 0;
-  const long base_offset_3 = transpose && !bits_divides ? value_shifted_2 + 1 : 0;
-  const bool value_mask_8 = transpose && !bits_divides ? value_mask_7 &&
-      base_offset_3 <= 2147483647 : false;
   const long depth_end_2 = min(min(K, depth_end_choice), depth_end_choice_2);
-  const long value_shifted_3 = !transpose ?
-      shift_right(value_difference, long(uint(5 + shift_right(group_2, long(6))))) : 0;
-  const bool value_test_8 = transpose ? true : value_mask && value_shifted_3 < G;
-  const bool value_mask_9 = tile_inside && (transpose ? true : value_mask) && value_test_8;
-  const long value_shifted_4 = transpose ?
-      shift_right(value_difference_2, long(uint(5 + shift_right(group_2, long(6))))) : 0;
-  const bool value_test_9 = transpose ? value_mask_2 && value_shifted_4 < G : true;
-  const bool value_mask_10 = value_mask_9 && (transpose ? value_mask_2 : true);
-  const bool value_test_10 = transpose ? value_test_5 : true;
-  const bool value_test_11 = transpose ? value_difference_at_least_zero : true;
-  const bool value_mask_11 = value_mask_10 && value_test_9 && value_test_10;
-  const bool value_test_12 = transpose ? true : tangent_y_sum_above_zero;
-  const bool value_test_13 = !transpose && !bits_divides ? value_mask_5 : true;
-  const bool value_mask_12 = value_mask_11 && value_test_11 && value_test_12;
-  const bool value_mask_13 = !transpose && !bits_divides ? value_mask_5 && value_base < W : false;
-  const bool value_test_14 = !transpose && !bits_divides ? value_mask_13 : true;
-  const bool value_mask_14 = value_mask_12 && value_test_13 && value_test_14;
-  const bool value_test_15 = transpose ? true : value_mask_4 && value_shifted < W;
-  const bool value_mask_15 = value_mask_14 && (transpose ? true : value_mask_4);
-  const bool value_test_16 = transpose && !bits_divides ? value_mask_8 : true;
-  const bool value_mask_16 = transpose && !bits_divides ? value_mask_8 && base_offset_3 < W : false;
-  const bool value_test_17 = transpose && !bits_divides ? value_mask_16 : true;
-  const bool value_mask_17 = value_mask_15 && value_test_15 && value_test_16;
-  const bool value_test_18 = transpose ? value_mask_7 : true;
-  const bool value_test_19 = transpose ? value_mask_7 && value_shifted_2 < W : true;
-  const bool value_mask_18 = value_mask_17 && value_test_17 && value_test_18;
-  const bool value_test_20 = transpose ? R - last_col - 1 >= 0 : true;
-  const bool value_mask_19 = value_mask_18 && value_test_19 && value_test_20;
-  const bool value_mask_20 = value_mask_19 && (transpose ? true : L - last_col - 1 >= 0);
-  const long depth_end_2_masked = value_mask_20 ? depth_end_2 : 0;
-  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
+  const bool value_mask = tile_inside && (transpose ? value_test : true);
+  const bool value_mask_2 = value_mask && (transpose ? value_test_2 : true);
+  const bool value_mask_3 = value_mask_2 && (transpose ? true : tangent_y_sum_above_zero);
+  const bool value_test_3 = transpose ? R - last_col - 1 >= 0 : true;
+  const bool value_mask_4 = value_mask_3 && all_in_range && value_test_3;
+  const bool value_mask_5 = value_mask_4 && (transpose ? true : L - last_col - 1 >= 0);
+  const long depth_end_2_masked = value_mask_5 ? depth_end_2 : 0;
+  const long x_base = has_rows ? strided_offset(matrix, batch_axes, x_batch_strides) : 0;
   const long run = transpose ? common_run(run_length(long(uint(bits)), 32), 8) : 0;
   const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
   const long run_maximum = transpose ?
@@ -2300,7 +1996,7 @@ inline void tangent_y_as(
       strided_offset(matrix, batch_axes, tangent_scales_batch_strides) : 0;
   const long tangent_biases_base = has_tangent_biases ?
       strided_offset(matrix, batch_axes, tangent_biases_batch_strides) : 0;
-  const long tangent_x_base = has_tangent_x ?
+  const long tangent_x_base = has_tangent_x && has_rows ?
       strided_offset(matrix, batch_axes, tangent_x_batch_strides) : 0;
   const long scales_base = has_tangent_x ?
       strided_offset(matrix, batch_axes, scales_batch_strides) : 0;
@@ -2312,32 +2008,35 @@ inline void tangent_y_as(
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool x_test = transpose ? value_difference_at_least_zero || is_full : false;
-      const bool x_mask = transpose ? (value_test_5 || is_full) && x_test : false;
-      const bool x_test_2 = transpose ? x_mask : tangent_y_sum_above_zero || is_full;
+      const bool x_mask = has_rows && transpose ? (value_test || is_full) &&
+          (value_test_2 || is_full) : false;
+      const bool x_test = has_rows ? (transpose ? x_mask : tangent_y_sum_above_zero || is_full) :
+          false;
       float x_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const bool row_mask = row_inside || is_full;
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const long depth = first_depth + at;
-          const bool depth_inside = depth < K || is_full;
-          const uint column_for_owner = transpose ? uint(depth) : uint(0);
-          const uint owner = transpose ?
-              shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-          const long owner_cast = transpose ? long(owner) : 0;
-          const bool x_test_3 = transpose ? owner_cast >= 0 || is_full : true;
-          const bool x_test_4 = transpose ? owner_cast < G || is_full : true;
-          const bool x_mask_2 = row_mask && depth_inside && x_test_3 && x_test_4;
-          const bool x_mask_3 = x_mask_2 && (transpose ? depth < L || is_full : true);
-          const bool x_mask_4 = x_mask_3 && (transpose ? true : depth < R || is_full);
-          const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
-          const float x = x_mask_4 && x_test_2 ? float(x_ptr[x_offset]) : 0.0f;
-          x_items[r * 8 + i] = x;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const bool row_mask = row_inside || is_full;
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const bool depth_inside = depth < K || is_full;
+            const uint column_for_owner = transpose ? uint(depth) : uint(0);
+            const uint owner = transpose ?
+                shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+            const long owner_cast = transpose ? long(owner) : 0;
+            const bool x_test_2 = transpose ? owner_cast >= 0 || is_full : true;
+            const bool x_test_3 = transpose ? owner_cast < G || is_full : true;
+            const bool x_mask_2 = row_mask && depth_inside && x_test_2 && x_test_3;
+            const bool x_mask_3 = x_mask_2 && (transpose ? depth < L || is_full : true);
+            const bool x_mask_4 = x_mask_3 && (transpose ? true : depth < R || is_full);
+            const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
+            const float x = x_mask_4 && x_test ? float(x_ptr[x_offset]) : 0.0f;
+            x_items[r * 8 + i] = x;
+          }
         }
       }
       const auto right_tile = next_tile<float, COLS, false>(staging);
@@ -2567,19 +2266,21 @@ inline void tangent_y_as(
       multiply_add(tangent_y_product_so_far, x_items, right_tile, has_rows);
       if (has_tangent_x) {
         float tangent_x_items[BLOCKS * 8];
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = own_row + 8 * r + team.row;
-          const bool row_inside = row < rows;
-          const bool row_mask = row_inside || is_full;
-          const long tangent_x_row = tangent_x_base + row * tangent_x_m_stride;
-          float tangent_x_line[8];
-          load_line<2, 8>(tangent_x_line, tangent_x_ptr, tangent_x_row, tangent_x_k_stride,
-              first_depth + team.lane, K, row_mask);
+        if (has_rows) {
           #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const float tangent_x = tangent_x_line[i];
-            tangent_x_items[r * 8 + i] = tangent_x;
+          for (int r = 0; r < BLOCKS; ++r) {
+            const long row = min(own_row + 8 * r + team.row, rows - 1);
+            const bool row_inside = own_row + 8 * r + team.row < rows;
+            const bool row_mask = row_inside || is_full;
+            const long tangent_x_row = tangent_x_base + row * tangent_x_m_stride;
+            float tangent_x_line[8];
+            load_line<2, 8>(tangent_x_line, tangent_x_ptr, tangent_x_row, tangent_x_k_stride,
+                first_depth + team.lane, K, row_mask);
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const float tangent_x = tangent_x_line[i];
+              tangent_x_items[r * 8 + i] = tangent_x;
+            }
           }
         }
         const auto right_tile_2 = next_tile<float, COLS, false>(staging);
@@ -2788,8 +2489,8 @@ inline void tangent_y_as(
 
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
@@ -2813,38 +2514,6 @@ inline void tangent_y_as(
         if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
       }
     }
-  }
-}
-
-// At their defaults, the params are constants.
-template <int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
-    typename BiasesPtr, typename TangentXPtr, typename TangentScalesPtr, typename TangentBiasesPtr,
-    typename TangentYSumPtr, typename Ints, typename Floats>
-inline void tangent_y(
-    XPtr x_ptr,
-    QPtr q_ptr,
-    ScalesPtr scales_ptr,
-    BiasesPtr biases_ptr,
-    TangentXPtr tangent_x_ptr,
-    TangentScalesPtr tangent_scales_ptr,
-    TangentBiasesPtr tangent_biases_ptr,
-    TangentYSumPtr tangent_y_sum_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_y_ptr,
-    device float* weight_by_tangent_x_pieces_ptr,
-    device float* tangent_y_product_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  if (ints[10] == 64 && ints[11] == 4 && ints[13] == 1 && ints[14] == 1) {
-    tangent_y_as<true, ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr,
-        tangent_scales_ptr, tangent_biases_ptr, tangent_y_sum_ptr, ints, floats, tangent_y_ptr,
-        weight_by_tangent_x_pieces_ptr, tangent_y_product_pieces_ptr, shared, group, thread_index);
-  } else {
-    tangent_y_as<false, ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr,
-        tangent_scales_ptr, tangent_biases_ptr, tangent_y_sum_ptr, ints, floats, tangent_y_ptr,
-        weight_by_tangent_x_pieces_ptr, tangent_y_product_pieces_ptr, shared, group, thread_index);
   }
 }
 

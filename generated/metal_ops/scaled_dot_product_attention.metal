@@ -98,6 +98,14 @@ inline long column(Span span, int i) {
   return span.first + (i / 4) * span.step + i % 4;
 }
 
+// The Nth of the values that a host has compiled in. One that is negative or absent is passed.
+template <int N, long... FIXED>
+inline long fixed_or(long passed) {
+  const long values[] = {FIXED..., -1};
+  const long value = values[sizeof...(FIXED) > 0 ? N : 0];
+  return value < 0 ? passed : value;
+}
+
 // Some compilers get (a / b) % c wrong when they see it whole, which `volatile` prevents.
 inline long index_quotient(long index, long size) {
   if (index < size || size == 0) return 0;
@@ -414,8 +422,9 @@ struct Sum {
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename SinksPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename M, typename S, long... FIXED, typename QPtr,
+    typename KPtr, typename VPtr, typename MaskPtr, typename SinksPtr, typename Ints,
+    typename Floats>
 inline void forward(
     QPtr q_ptr,
     KPtr k_ptr,
@@ -434,43 +443,43 @@ inline void forward(
     uint group,
     uint thread_index) {
   const long rows = ints[0];
-  const long E = ints[1];
+  const long E = fixed_or<7, FIXED...>(ints[1]);
   const long pieces = ints[2];
   const long width = ints[3];
   const long G = ints[4];
   const long K = ints[5];
   const long Q = ints[6];
-  const long D = ints[7];
+  const long D = fixed_or<8, FIXED...>(ints[7]);
   const long H = ints[8];
   const long B = ints[9];
   const long window = ints[10];
-  const bool splits = ints[11];
-  const bool use_window = ints[12];
-  const bool causal = ints[13];
-  const bool has_mask = ints[14];
-  const bool has_mass = ints[15];
-  const bool has_sinks = ints[16];
-  const bool has_peak_log2 = ints[17];
-  const long q_b_stride = ints[18];
-  const long q_h_stride = ints[19];
-  const long q_g_stride = ints[20];
-  const long q_q_stride = ints[21];
-  const long q_d_stride = ints[22];
-  const long k_d_stride = ints[23];
-  const long k_b_stride = ints[24];
-  const long k_h_stride = ints[25];
-  const long k_k_stride = ints[26];
+  const bool splits = fixed_or<0, FIXED...>(ints[11]);
+  const bool use_window = fixed_or<1, FIXED...>(ints[12]);
+  const bool causal = fixed_or<2, FIXED...>(ints[13]);
+  const bool has_mask = fixed_or<3, FIXED...>(ints[14]);
+  const bool has_mass = fixed_or<4, FIXED...>(ints[15]);
+  const bool has_sinks = fixed_or<5, FIXED...>(ints[16]);
+  const bool has_peak_log2 = fixed_or<6, FIXED...>(ints[17]);
+  const long k_d_stride = fixed_or<9, FIXED...>(ints[18]);
+  const long k_b_stride = ints[19];
+  const long k_h_stride = ints[20];
+  const long k_k_stride = fixed_or<10, FIXED...>(ints[21]);
+  const long q_b_stride = ints[22];
+  const long q_h_stride = ints[23];
+  const long q_g_stride = ints[24];
+  const long q_q_stride = fixed_or<11, FIXED...>(ints[25]);
+  const long q_d_stride = fixed_or<12, FIXED...>(ints[26]);
   const long mask_b_stride = ints[27];
   const long mask_h_stride = ints[28];
   const long mask_g_stride = ints[29];
-  const long mask_q_stride = ints[30];
-  const long mask_k_stride = ints[31];
+  const long mask_q_stride = fixed_or<13, FIXED...>(ints[30]);
+  const long mask_k_stride = fixed_or<14, FIXED...>(ints[31]);
   const long v_b_stride = ints[32];
   const long v_h_stride = ints[33];
-  const long v_k_stride = ints[34];
-  const long v_e_stride = ints[35];
-  const long sinks_h_stride = ints[36];
-  const long sinks_g_stride = ints[37];
+  const long v_k_stride = fixed_or<15, FIXED...>(ints[34]);
+  const long v_e_stride = fixed_or<16, FIXED...>(ints[35]);
+  const long sinks_h_stride = fixed_or<17, FIXED...>(ints[36]);
+  const long sinks_g_stride = fixed_or<18, FIXED...>(ints[37]);
   const float scale = floats[0];
 
   const int BLOCKS = 1;
@@ -487,8 +496,8 @@ inline void forward(
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float mass_so_far = 0.0f;
@@ -507,12 +516,12 @@ inline void forward(
   const long depth_end = min(depth_end_choice, causal ? depth_end_base - Q : K);
   const long full_start = max(long(0), use_window ? depth_end_base - window_clamped - Q : 0);
   const long full_end = min(K, causal ? base_offset - Q : K);
+  const bool k_d_stride_is_not_one = k_d_stride != 1;
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
+  const long value_choice = k_d_stride_is_not_one ? k_k_stride : k_d_stride;
   const long g = index_remainder(row, G);
   const long q = index_quotient(row, G);
-  const bool k_d_stride_is_not_one = k_d_stride != 1;
-  const long value_choice = k_d_stride_is_not_one ? k_k_stride : k_d_stride;
   const long row_offset = q + K + 1;
   const long is_near_difference = use_window ? row_offset - window_clamped - Q : 0;
   const long row_end = causal ? min(K, row_offset - Q) : K;
@@ -529,12 +538,6 @@ inline void forward(
         const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
         float q_line[ITEMS];
         load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_feature + team.lane, D, row_inside);
-        float q_items[ITEMS];
-        #pragma unroll
-        for (int i = 0; i < ITEMS; ++i) {
-          const float q_part = q_line[i];
-          q_items[i] = q_part;
-        }
         const auto k_tile = next_tile<T, COLS, true>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -547,8 +550,9 @@ inline void forward(
           stage_run(k_tile, cell, k_ptr + (k_depth_t + feature * k_d_stride), value_choice,
               k_d_stride_is_not_one ? K - depth_t : D - feature, depth_t_inside && feature_inside);
         }
-        multiply_add(logit_product, q_items, k_tile, has_rows);
+        multiply_add(logit_product, q_line, k_tile, has_rows);
       }
+      float score_log2_items[8];
       float lane_peak_log2 = -INFINITY;
       const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
           q * mask_q_stride : 0;
@@ -569,28 +573,21 @@ inline void forward(
         const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
         const bool score_log2_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
         const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+        score_log2_items[i] = score_log2;
         lane_peak_log2 = Max::join(lane_peak_log2, score_log2);
       }
+      float weight_items[8];
       float lane_mass = 0.0f;
       const float tile_peak_log2 = row_reduce<Max>(lane_peak_log2);
       const float new_peak_log2 = maximum(peak_log2_so_far, tile_peak_log2);
       const float shift = is_inf(new_peak_log2) ? 0.0f : new_peak_log2;
       #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const float mask = has_mask ? mask_line[i] : 0.0f;
-        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
-            is_full : false;
-        const bool is_near = use_window ? is_near_test : true;
-        const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
-        const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) : 0.0f;
-        const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
-        const bool score_log2_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
-        const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
-        const float weight_difference = score_log2 - shift;
+        const float weight_difference = score_log2_items[i] - shift;
         const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
         const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
         const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
+        weight_items[i] = weight;
         lane_mass = Sum::join(lane_mass, weight);
       }
       const bool decay_test = peak_log2_so_far == new_peak_log2;
@@ -602,25 +599,6 @@ inline void forward(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         out_product_so_far[i] = out_product_so_far[i] * decay;
-      }
-      float weight_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const float mask = has_mask ? mask_line[i] : 0.0f;
-        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
-            is_full : false;
-        const bool is_near = use_window ? is_near_test : true;
-        const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
-        const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) : 0.0f;
-        const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
-        const bool score_log2_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
-        const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
-        const float weight_difference = score_log2 - shift;
-        const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
-        const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
-        const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
-        weight_items[i] = weight;
       }
       const auto v_tile = next_tile<T, COLS, false>(staging);
       #pragma unroll
@@ -1085,8 +1063,8 @@ inline void vjp_wide(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename GradOutPtr, typename InverseTotalPtr,
+template <int ITEMS, typename T, typename M, typename S, long... FIXED, typename QPtr,
+    typename KPtr, typename VPtr, typename MaskPtr, typename GradOutPtr, typename InverseTotalPtr,
     typename GradWeightOffsetPtr, typename ShiftLog2Ptr, typename Ints, typename Floats>
 inline void grad_k_grad_v(
     QPtr q_ptr,
@@ -1108,38 +1086,38 @@ inline void grad_k_grad_v(
   const long cols = ints[1];
   const long Q = ints[2];
   const long G = ints[3];
-  const long E = ints[4];
+  const long E = fixed_or<5, FIXED...>(ints[4]);
   const long H = ints[5];
-  const long D = ints[6];
+  const long D = fixed_or<6, FIXED...>(ints[6]);
   const long window = ints[7];
-  const bool causal = ints[8];
-  const bool use_window = ints[9];
-  const bool has_grad_k = ints[10];
-  const bool has_grad_v = ints[11];
-  const bool has_mask = ints[12];
-  const long v_b_stride = ints[13];
-  const long v_h_stride = ints[14];
-  const long v_k_stride = ints[15];
-  const long v_e_stride = ints[16];
-  const long grad_out_e_stride = ints[17];
-  const long grad_out_b_stride = ints[18];
-  const long grad_out_h_stride = ints[19];
-  const long grad_out_g_stride = ints[20];
-  const long grad_out_q_stride = ints[21];
-  const long k_b_stride = ints[22];
-  const long k_h_stride = ints[23];
-  const long k_k_stride = ints[24];
-  const long k_d_stride = ints[25];
-  const long q_d_stride = ints[26];
-  const long q_b_stride = ints[27];
-  const long q_h_stride = ints[28];
-  const long q_g_stride = ints[29];
-  const long q_q_stride = ints[30];
+  const bool causal = fixed_or<0, FIXED...>(ints[8]);
+  const bool use_window = fixed_or<1, FIXED...>(ints[9]);
+  const bool has_grad_k = fixed_or<2, FIXED...>(ints[10]);
+  const bool has_grad_v = fixed_or<3, FIXED...>(ints[11]);
+  const bool has_mask = fixed_or<4, FIXED...>(ints[12]);
+  const long grad_out_e_stride = fixed_or<7, FIXED...>(ints[13]);
+  const long grad_out_b_stride = ints[14];
+  const long grad_out_h_stride = ints[15];
+  const long grad_out_g_stride = ints[16];
+  const long grad_out_q_stride = fixed_or<8, FIXED...>(ints[17]);
+  const long v_b_stride = ints[18];
+  const long v_h_stride = ints[19];
+  const long v_k_stride = fixed_or<9, FIXED...>(ints[20]);
+  const long v_e_stride = fixed_or<10, FIXED...>(ints[21]);
+  const long q_d_stride = fixed_or<11, FIXED...>(ints[22]);
+  const long q_b_stride = ints[23];
+  const long q_h_stride = ints[24];
+  const long q_g_stride = ints[25];
+  const long q_q_stride = fixed_or<12, FIXED...>(ints[26]);
+  const long k_b_stride = ints[27];
+  const long k_h_stride = ints[28];
+  const long k_k_stride = fixed_or<13, FIXED...>(ints[29]);
+  const long k_d_stride = fixed_or<14, FIXED...>(ints[30]);
   const long mask_b_stride = ints[31];
   const long mask_h_stride = ints[32];
   const long mask_g_stride = ints[33];
-  const long mask_k_stride = ints[34];
-  const long mask_q_stride = ints[35];
+  const long mask_k_stride = fixed_or<15, FIXED...>(ints[34]);
+  const long mask_q_stride = fixed_or<16, FIXED...>(ints[35]);
   const float scale = floats[0];
 
   const int BLOCKS = 1;
@@ -1154,8 +1132,8 @@ inline void grad_k_grad_v(
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float grad_value_so_far[ITEMS] = {};
@@ -1170,18 +1148,18 @@ inline void grad_k_grad_v(
   const bool value_test = use_window && causal ? window_clamped - 1 >= 0 : false;
   const long full_end = min(Q, use_window ? base_offset + first_row - rows : Q);
   const long full_end_masked = (use_window && causal ? value_test : true) ? full_end : 0;
+  const bool grad_out_e_stride_is_not_one = grad_out_e_stride != 1;
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
-  const bool grad_out_e_stride_is_not_one = grad_out_e_stride != 1;
   const long value_choice = grad_out_e_stride_is_not_one ? grad_out_q_stride : grad_out_e_stride;
   const bool q_d_stride_is_not_one = q_d_stride != 1;
   const long value_choice_2 = q_d_stride_is_not_one ? q_q_stride : q_d_stride;
-  const long is_past_difference = causal ? Q + row - rows : 0;
-  const long row_end = use_window ? min(Q, base_offset + row - rows) : Q;
-  const float scale_log2 = !has_mask ? scale * 1.442695f : 0.0f;
+  const long is_past_difference = has_rows && causal ? Q + row - rows : 0;
+  const long row_end = has_rows ? (use_window ? min(Q, base_offset + row - rows) : Q) : 0;
+  const float scale_log2 = has_rows && !has_mask ? scale * 1.442695f : 0.0f;
   const long lead = use_window ? rows - Q : 0;
   const bool is_seen = use_window ? lead - row < window : true;
-  const bool E_above_zero = E > 0;
+  const bool E_above_zero = has_rows ? E > 0 : false;
   const Parts parts = split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
@@ -1195,12 +1173,6 @@ inline void grad_k_grad_v(
             float v_line[ITEMS];
             load_line<2, 8>(v_line, v_ptr, b * v_b_stride + h * v_h_stride + row * v_k_stride,
                 v_e_stride, first_feature + team.lane, E, row_inside);
-            float v_items[ITEMS];
-            #pragma unroll
-            for (int i = 0; i < ITEMS; ++i) {
-              const float v = v_line[i];
-              v_items[i] = v;
-            }
             const auto grad_out_tile = next_tile<T, COLS, true>(staging);
             #pragma unroll
             for (int r = 0; r < COLS / 32; ++r) {
@@ -1219,7 +1191,7 @@ inline void grad_k_grad_v(
                   grad_out_e_stride_is_not_one ? value_difference : value_difference_2,
                   depth_t_inside && feature_inside);
             }
-            multiply_add(grad_weight_product, v_items, grad_out_tile, has_rows);
+            multiply_add(grad_weight_product, v_line, grad_out_tile, has_rows);
           }
         }
         float logit_product[8] = {};
@@ -1227,12 +1199,6 @@ inline void grad_k_grad_v(
           float k_line[ITEMS];
           load_line<2, 8>(k_line, k_ptr, b * k_b_stride + h * k_h_stride + row * k_k_stride,
               k_d_stride, first_feature + team.lane, D, row_inside);
-          float k_items[ITEMS];
-          #pragma unroll
-          for (int i = 0; i < ITEMS; ++i) {
-            const float k = k_line[i];
-            k_items[i] = k;
-          }
           const auto q_tile = next_tile<T, COLS, true>(staging);
           #pragma unroll
           for (int r = 0; r < COLS / 32; ++r) {
@@ -1248,42 +1214,49 @@ inline void grad_k_grad_v(
                 q_d_stride_is_not_one ? value_difference : D - feature, depth_t_inside &&
                 feature_inside);
           }
-          multiply_add(logit_product, k_items, q_tile, has_rows);
+          multiply_add(logit_product, k_line, q_tile, has_rows);
         }
         float inverse_total_line[8];
-        load_line<2, 8>(inverse_total_line, inverse_total_ptr, (matrix * G + lap) * Q, 1,
-            first_depth + team.lane, Q, true);
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
+        if (has_rows) {
+          load_line<2, 8>(inverse_total_line, inverse_total_ptr, (matrix * G + lap) * Q, 1,
+              first_depth + team.lane, Q, true);
+        }
+        const long mask_base = has_rows && has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
             mask_g_stride : 0;
         float mask_line[8];
-        if (has_mask) {
+        if (has_rows && has_mask) {
           load_line<2, 8>(mask_line, mask_ptr, mask_base + row * mask_k_stride, mask_q_stride,
               first_depth + team.lane, Q, row_inside);
         }
         float shift_log2_line[8];
-        load_line<2, 8>(shift_log2_line, shift_log2_ptr, (matrix * G + lap) * Q, 1, first_depth +
-            team.lane, Q, true);
+        if (has_rows) {
+          load_line<2, 8>(shift_log2_line, shift_log2_ptr, (matrix * G + lap) * Q, 1, first_depth +
+              team.lane, Q, true);
+        }
         if (has_grad_v) {
           float grad_value_left_items[8];
-          #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const int at = item_at(team, i);
-            const float inverse_total = inverse_total_line[i];
-            const float shift_log2 = shift_log2_line[i];
-            const float mask = has_mask ? mask_line[i] : 0.0f;
-            const bool is_past_test = causal ? !(at < ahead(first_depth, is_past_difference)) ||
-                is_full : false;
-            const bool is_past = causal ? is_past_test : true;
-            const bool total_mask = is_past && (at < ahead(first_depth, row_end) || is_full);
-            const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
-            const float biased_log2 = has_mask ? precise::fma(logit_product[i], scale, mask) : 0.0f;
-            const float biased_log2_2 = has_mask ? biased_log2 : logit_log2;
-            const float weight_difference = biased_log2_2 - shift_log2;
-            const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) :
-                0.0f;
-            const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
-            const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
-            grad_value_left_items[i] = total_mask ? inverse_total * weight : 0.0f;
+          if (has_rows) {
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const int at = item_at(team, i);
+              const float inverse_total = inverse_total_line[i];
+              const float shift_log2 = shift_log2_line[i];
+              const float mask = has_mask ? mask_line[i] : 0.0f;
+              const bool is_past_test = causal ? !(at < ahead(first_depth, is_past_difference)) ||
+                  is_full : false;
+              const bool is_past = causal ? is_past_test : true;
+              const bool total_mask = is_past && (at < ahead(first_depth, row_end) || is_full);
+              const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
+              const float biased_log2 = has_mask ? precise::fma(logit_product[i], scale, mask) :
+                  0.0f;
+              const float biased_log2_2 = has_mask ? biased_log2 : logit_log2;
+              const float weight_difference = biased_log2_2 - shift_log2;
+              const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) :
+                  0.0f;
+              const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
+              const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
+              grad_value_left_items[i] = total_mask ? inverse_total * weight : 0.0f;
+            }
           }
           const auto grad_out_tile = next_tile<T, COLS, false>(staging);
           #pragma unroll
@@ -1306,35 +1279,40 @@ inline void grad_k_grad_v(
         }
         if (has_grad_k) {
           float grad_weight_offset_line[8];
-          load_line<2, 8>(grad_weight_offset_line, grad_weight_offset_ptr, (matrix * G + lap) * Q,
-              1, first_depth + team.lane, Q, true);
+          if (has_rows) {
+            load_line<2, 8>(grad_weight_offset_line, grad_weight_offset_ptr, (matrix * G + lap) *
+                Q, 1, first_depth + team.lane, Q, true);
+          }
           const bool value_test_2 = use_window && causal ? value_test || is_full : true;
           float grad_k_product_left_items[8];
-          #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const int at = item_at(team, i);
-            const float inverse_total = inverse_total_line[i];
-            const float grad_weight_offset = grad_weight_offset_line[i];
-            const float shift_log2 = shift_log2_line[i];
-            const float mask = has_mask ? mask_line[i] : 0.0f;
-            const bool is_past_test = causal ? !(at < ahead(first_depth, is_past_difference)) ||
-                is_full : false;
-            const bool is_past = causal ? is_past_test : true;
-            const bool total_mask = is_past && (at < ahead(first_depth, row_end) || is_full);
-            const float grad_weight_fma =
-                precise::fma(grad_weight_product[i], inverse_total, grad_weight_offset);
-            const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
-            const float grad_weight = is_seen ? grad_weight_choice : grad_weight_offset;
-            const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
-            const float biased_log2 = has_mask ? precise::fma(logit_product[i], scale, mask) : 0.0f;
-            const float biased_log2_2 = has_mask ? biased_log2 : logit_log2;
-            const float weight_difference = biased_log2_2 - shift_log2;
-            const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) :
-                0.0f;
-            const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
-            const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
-            const float grad_score = grad_weight * weight;
-            grad_k_product_left_items[i] = total_mask ? grad_score : 0.0f;
+          if (has_rows) {
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const int at = item_at(team, i);
+              const float inverse_total = inverse_total_line[i];
+              const float grad_weight_offset = grad_weight_offset_line[i];
+              const float shift_log2 = shift_log2_line[i];
+              const float mask = has_mask ? mask_line[i] : 0.0f;
+              const bool is_past_test = causal ? !(at < ahead(first_depth, is_past_difference)) ||
+                  is_full : false;
+              const bool is_past = causal ? is_past_test : true;
+              const bool total_mask = is_past && (at < ahead(first_depth, row_end) || is_full);
+              const float grad_weight_fma =
+                  precise::fma(grad_weight_product[i], inverse_total, grad_weight_offset);
+              const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
+              const float grad_weight = is_seen ? grad_weight_choice : grad_weight_offset;
+              const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
+              const float biased_log2 = has_mask ? precise::fma(logit_product[i], scale, mask) :
+                  0.0f;
+              const float biased_log2_2 = has_mask ? biased_log2 : logit_log2;
+              const float weight_difference = biased_log2_2 - shift_log2;
+              const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) :
+                  0.0f;
+              const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
+              const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
+              const float grad_score = grad_weight * weight;
+              grad_k_product_left_items[i] = total_mask ? grad_score : 0.0f;
+            }
           }
           const auto q_tile = next_tile<T, COLS, false>(staging);
           #pragma unroll
@@ -1378,8 +1356,8 @@ inline void grad_k_grad_v(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename GradOutPtr, typename InverseTotalPtr,
+template <int ITEMS, typename T, typename M, typename S, long... FIXED, typename QPtr,
+    typename KPtr, typename VPtr, typename MaskPtr, typename GradOutPtr, typename InverseTotalPtr,
     typename GradWeightOffsetPtr, typename ShiftLog2Ptr, typename Ints, typename Floats>
 inline void grad_q(
     QPtr q_ptr,
@@ -1397,39 +1375,39 @@ inline void grad_q(
     uint group,
     uint thread_index) {
   const long rows = ints[0];
-  const long D = ints[1];
+  const long D = fixed_or<3, FIXED...>(ints[1]);
   const long G = ints[2];
   const long K = ints[3];
   const long Q = ints[4];
-  const long E = ints[5];
+  const long E = fixed_or<4, FIXED...>(ints[5]);
   const long H = ints[6];
   const long window = ints[7];
-  const bool use_window = ints[8];
-  const bool causal = ints[9];
-  const bool has_mask = ints[10];
-  const long grad_out_b_stride = ints[11];
-  const long grad_out_h_stride = ints[12];
-  const long grad_out_g_stride = ints[13];
-  const long grad_out_q_stride = ints[14];
-  const long grad_out_e_stride = ints[15];
-  const long v_e_stride = ints[16];
-  const long v_b_stride = ints[17];
-  const long v_h_stride = ints[18];
-  const long v_k_stride = ints[19];
-  const long q_b_stride = ints[20];
-  const long q_h_stride = ints[21];
-  const long q_g_stride = ints[22];
-  const long q_q_stride = ints[23];
-  const long q_d_stride = ints[24];
-  const long k_d_stride = ints[25];
-  const long k_b_stride = ints[26];
-  const long k_h_stride = ints[27];
-  const long k_k_stride = ints[28];
+  const bool use_window = fixed_or<0, FIXED...>(ints[8]);
+  const bool causal = fixed_or<1, FIXED...>(ints[9]);
+  const bool has_mask = fixed_or<2, FIXED...>(ints[10]);
+  const long v_e_stride = fixed_or<5, FIXED...>(ints[11]);
+  const long v_b_stride = ints[12];
+  const long v_h_stride = ints[13];
+  const long v_k_stride = fixed_or<6, FIXED...>(ints[14]);
+  const long grad_out_b_stride = ints[15];
+  const long grad_out_h_stride = ints[16];
+  const long grad_out_g_stride = ints[17];
+  const long grad_out_q_stride = fixed_or<7, FIXED...>(ints[18]);
+  const long grad_out_e_stride = fixed_or<8, FIXED...>(ints[19]);
+  const long k_d_stride = fixed_or<9, FIXED...>(ints[20]);
+  const long k_b_stride = ints[21];
+  const long k_h_stride = ints[22];
+  const long k_k_stride = fixed_or<10, FIXED...>(ints[23]);
+  const long q_b_stride = ints[24];
+  const long q_h_stride = ints[25];
+  const long q_g_stride = ints[26];
+  const long q_q_stride = fixed_or<11, FIXED...>(ints[27]);
+  const long q_d_stride = fixed_or<12, FIXED...>(ints[28]);
   const long mask_b_stride = ints[29];
   const long mask_h_stride = ints[30];
   const long mask_g_stride = ints[31];
-  const long mask_q_stride = ints[32];
-  const long mask_k_stride = ints[33];
+  const long mask_q_stride = fixed_or<13, FIXED...>(ints[32]);
+  const long mask_k_stride = fixed_or<14, FIXED...>(ints[33]);
   const float scale = floats[0];
 
   const int BLOCKS = 1;
@@ -1444,8 +1422,8 @@ inline void grad_q(
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float grad_q_product_so_far[ITEMS] = {};
@@ -1460,25 +1438,27 @@ inline void grad_q(
   const bool value_test = causal && use_window ? window_clamped - 1 >= 0 : false;
   const long full_end = min(K, causal ? base_offset - Q : K);
   const long full_end_masked = (causal && use_window ? value_test : true) ? full_end : 0;
+  const bool v_e_stride_is_not_one = v_e_stride != 1;
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
+  const long value_choice = v_e_stride_is_not_one ? v_k_stride : v_e_stride;
   const long g = index_remainder(row, G);
   const long q = index_quotient(row, G);
-  const bool v_e_stride_is_not_one = v_e_stride != 1;
-  const long value_choice = v_e_stride_is_not_one ? v_k_stride : v_e_stride;
   const bool k_d_stride_is_not_one = k_d_stride != 1;
   const long value_choice_2 = k_d_stride_is_not_one ? k_k_stride : k_d_stride;
-  const long row_offset = q + K + 1;
-  const long is_near_difference = use_window ? row_offset - window_clamped - Q : 0;
-  const long row_end = causal ? min(K, row_offset - Q) : K;
-  const long is_seen_difference = use_window ? K + 1 - window_clamped - Q : 0;
-  const bool E_above_zero = E > 0;
+  const long row_offset = has_rows ? q + K + 1 : 0;
+  const long is_near_difference = has_rows && use_window ? row_offset - window_clamped - Q : 0;
+  const long row_end = has_rows ? (causal ? min(K, row_offset - Q) : K) : 0;
+  const long is_seen_difference = has_rows && use_window ? K + 1 - window_clamped - Q : 0;
+  const bool E_above_zero = has_rows ? E > 0 : false;
   const long inverse_total_row = (matrix * G + g) * Q + q;
-  const float inverse_total = row_inside ? float(inverse_total_ptr[inverse_total_row]) : 0.0f;
-  const float grad_weight_offset = row_inside ? float(grad_weight_offset_ptr[inverse_total_row]) :
-      0.0f;
-  const float scale_log2 = !has_mask ? scale * 1.442695f : 0.0f;
-  const float shift_log2 = row_inside ? float(shift_log2_ptr[inverse_total_row]) : 0.0f;
+  const float inverse_total = has_rows ?
+      (row_inside ? float(inverse_total_ptr[inverse_total_row]) : 0.0f) : 0.0f;
+  const float grad_weight_offset = has_rows ?
+      (row_inside ? float(grad_weight_offset_ptr[inverse_total_row]) : 0.0f) : 0.0f;
+  const float scale_log2 = has_rows && !has_mask ? scale * 1.442695f : 0.0f;
+  const float shift_log2 = has_rows ?
+      (row_inside ? float(shift_log2_ptr[inverse_total_row]) : 0.0f) : 0.0f;
   const Parts parts = split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
@@ -1492,12 +1472,6 @@ inline void grad_q(
         float grad_out_line[ITEMS];
         load_line<2, 8>(grad_out_line, grad_out_ptr, grad_out_row, grad_out_e_stride,
             first_feature + team.lane, E, row_inside);
-        float grad_out_items[ITEMS];
-        #pragma unroll
-        for (int i = 0; i < ITEMS; ++i) {
-          const float grad_out = grad_out_line[i];
-          grad_out_items[i] = grad_out;
-        }
         const auto v_tile = next_tile<T, COLS, true>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -1512,19 +1486,13 @@ inline void grad_q(
               v_e_stride_is_not_one ? value_difference : E - feature, depth_t_inside &&
               feature_inside);
         }
-        multiply_add(grad_weight_product, grad_out_items, v_tile, has_rows);
+        multiply_add(grad_weight_product, grad_out_line, v_tile, has_rows);
       }
       float logit_product[8] = {};
       for (long first_feature = 0; first_feature < D; first_feature += COLS) {
         const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
         float q_line[ITEMS];
         load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_feature + team.lane, D, row_inside);
-        float q_items[ITEMS];
-        #pragma unroll
-        for (int i = 0; i < ITEMS; ++i) {
-          const float q_part = q_line[i];
-          q_items[i] = q_part;
-        }
         const auto k_tile = next_tile<T, COLS, true>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -1539,41 +1507,43 @@ inline void grad_q(
               k_d_stride_is_not_one ? value_difference : D - feature, depth_t_inside &&
               feature_inside);
         }
-        multiply_add(logit_product, q_items, k_tile, has_rows);
+        multiply_add(logit_product, q_line, k_tile, has_rows);
       }
-      const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
-          q * mask_q_stride : 0;
+      const long mask_row = has_rows && has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+          mask_g_stride + q * mask_q_stride : 0;
       float mask_line[8];
-      if (has_mask) {
+      if (has_rows && has_mask) {
         load_line<2, 8>(mask_line, mask_ptr, mask_row, mask_k_stride, first_depth + team.lane, K,
             row_inside);
       }
       const bool value_test_2 = causal && use_window ? value_test || is_full : true;
       float grad_q_product_left_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const float mask = has_mask ? mask_line[i] : 0.0f;
-        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
-            is_full : false;
-        const bool is_near = use_window ? is_near_test : true;
-        const bool is_seen_test = use_window ? !(at < ahead(first_depth, is_seen_difference)) ||
-            is_full : false;
-        const bool is_seen = use_window ? is_seen_test : true;
-        const float grad_weight_fma =
-            precise::fma(grad_weight_product[i], inverse_total, grad_weight_offset);
-        const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
-        const float grad_weight = is_seen ? grad_weight_choice : grad_weight_offset;
-        const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
-        const float biased_log2 = has_mask ? precise::fma(logit_product[i], scale, mask) : 0.0f;
-        const float biased_log2_2 = has_mask ? biased_log2 : logit_log2;
-        const float weight_difference = biased_log2_2 - shift_log2;
-        const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
-        const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
-        const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
-        const float grad_score = grad_weight * weight;
-        const bool total_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
-        grad_q_product_left_items[i] = total_mask ? grad_score : 0.0f;
+      if (has_rows) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const float mask = has_mask ? mask_line[i] : 0.0f;
+          const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+              is_full : false;
+          const bool is_near = use_window ? is_near_test : true;
+          const bool is_seen_test = use_window ? !(at < ahead(first_depth, is_seen_difference)) ||
+              is_full : false;
+          const bool is_seen = use_window ? is_seen_test : true;
+          const float grad_weight_fma =
+              precise::fma(grad_weight_product[i], inverse_total, grad_weight_offset);
+          const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
+          const float grad_weight = is_seen ? grad_weight_choice : grad_weight_offset;
+          const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
+          const float biased_log2 = has_mask ? precise::fma(logit_product[i], scale, mask) : 0.0f;
+          const float biased_log2_2 = has_mask ? biased_log2 : logit_log2;
+          const float weight_difference = biased_log2_2 - shift_log2;
+          const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
+          const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
+          const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
+          const float grad_score = grad_weight * weight;
+          const bool total_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
+          grad_q_product_left_items[i] = total_mask ? grad_score : 0.0f;
+        }
       }
       const auto k_tile = next_tile<T, COLS, false>(staging);
       #pragma unroll
@@ -1606,8 +1576,8 @@ inline void grad_q(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename VPtr, typename GradOutPtr,
-    typename Ints, typename Floats>
+template <int ITEMS, typename T, typename M, typename S, long... FIXED, typename VPtr,
+    typename GradOutPtr, typename Ints, typename Floats>
 inline void grad_weight_product(
     VPtr v_ptr,
     GradOutPtr grad_out_ptr,
@@ -1625,12 +1595,12 @@ inline void grad_weight_product(
   const long grad_out_b_stride = ints[5];
   const long grad_out_h_stride = ints[6];
   const long grad_out_g_stride = ints[7];
-  const long grad_out_q_stride = ints[8];
-  const long grad_out_e_stride = ints[9];
-  const long v_k_stride = ints[10];
+  const long grad_out_q_stride = fixed_or<0, FIXED...>(ints[8]);
+  const long grad_out_e_stride = fixed_or<1, FIXED...>(ints[9]);
+  const long v_k_stride = fixed_or<2, FIXED...>(ints[10]);
   const long v_b_stride = ints[11];
   const long v_h_stride = ints[12];
-  const long v_e_stride = ints[13];
+  const long v_e_stride = fixed_or<3, FIXED...>(ints[13]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -1639,9 +1609,8 @@ inline void grad_weight_product(
   const Place team = find_place(thread_index);
   const Corner corner = find_corner(group, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const bool tile_inside = first_col + COLS <= K;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -1659,22 +1628,24 @@ inline void grad_weight_product(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float grad_out_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const long g = index_quotient(row, Q);
-        const long q = index_remainder(row, Q);
-        const bool row_mask = row_inside || is_full;
-        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride;
-        const long grad_out_row = grad_out_base + g * grad_out_g_stride + q * grad_out_q_stride;
-        float grad_out_line[8];
-        load_line<2, 8>(grad_out_line, grad_out_ptr, grad_out_row, grad_out_e_stride, first_depth +
-            team.lane, E, row_mask);
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float grad_out = grad_out_line[i];
-          grad_out_items[r * 8 + i] = grad_out;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const long g = index_quotient(row, Q);
+          const long q = index_remainder(row, Q);
+          const bool row_mask = row_inside || is_full;
+          const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride;
+          const long grad_out_row = grad_out_base + g * grad_out_g_stride + q * grad_out_q_stride;
+          float grad_out_line[8];
+          load_line<2, 8>(grad_out_line, grad_out_ptr, grad_out_row, grad_out_e_stride,
+              first_depth + team.lane, E, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float grad_out = grad_out_line[i];
+            grad_out_items[r * 8 + i] = grad_out;
+          }
         }
       }
       const auto v_tile = next_tile<T, COLS, false>(staging);
@@ -1696,8 +1667,8 @@ inline void grad_weight_product(
 
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
@@ -1710,8 +1681,8 @@ inline void grad_weight_product(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename MaskPtr, typename InverseTotalPtr, typename GradWeightOffsetPtr,
+template <int ITEMS, typename T, typename M, typename S, long... FIXED, typename QPtr,
+    typename KPtr, typename MaskPtr, typename InverseTotalPtr, typename GradWeightOffsetPtr,
     typename ShiftLog2Ptr, typename GradWeightProductPtr, typename Ints, typename Floats>
 inline void grad_mask(
     QPtr q_ptr,
@@ -1734,24 +1705,24 @@ inline void grad_mask(
   const long Q = ints[4];
   const long E = ints[5];
   const long window = ints[6];
-  const bool causal = ints[7];
-  const bool use_window = ints[8];
-  const bool has_mask = ints[9];
-  const bool mask_is_stretched = ints[10];
+  const bool causal = fixed_or<0, FIXED...>(ints[7]);
+  const bool use_window = fixed_or<1, FIXED...>(ints[8]);
+  const bool has_mask = fixed_or<2, FIXED...>(ints[9]);
+  const bool mask_is_stretched = fixed_or<3, FIXED...>(ints[10]);
   const long q_b_stride = ints[11];
   const long q_h_stride = ints[12];
   const long q_g_stride = ints[13];
-  const long q_q_stride = ints[14];
-  const long q_d_stride = ints[15];
-  const long k_k_stride = ints[16];
+  const long q_q_stride = fixed_or<4, FIXED...>(ints[14]);
+  const long q_d_stride = fixed_or<5, FIXED...>(ints[15]);
+  const long k_k_stride = fixed_or<6, FIXED...>(ints[16]);
   const long k_b_stride = ints[17];
   const long k_h_stride = ints[18];
-  const long k_d_stride = ints[19];
+  const long k_d_stride = fixed_or<7, FIXED...>(ints[19]);
   const long mask_b_stride = ints[20];
   const long mask_h_stride = ints[21];
   const long mask_g_stride = ints[22];
-  const long mask_q_stride = ints[23];
-  const long mask_k_stride = ints[24];
+  const long mask_q_stride = fixed_or<8, FIXED...>(ints[23]);
+  const long mask_k_stride = fixed_or<9, FIXED...>(ints[24]);
   const float scale = floats[0];
 
   const int BLOCKS = ITEMS / 16;
@@ -1761,9 +1732,8 @@ inline void grad_mask(
   const Place team = find_place(thread_index);
   const Corner corner = find_corner(group, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const bool tile_inside = first_col + COLS <= K;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
@@ -1781,20 +1751,22 @@ inline void grad_mask(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       float q_items[BLOCKS * 8];
-      #pragma unroll
-      for (int r = 0; r < BLOCKS; ++r) {
-        const long row = own_row + 8 * r + team.row;
-        const bool row_inside = row < rows;
-        const long g = index_quotient(row, Q);
-        const long q = index_remainder(row, Q);
-        const bool row_mask = row_inside || is_full;
-        const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
-        float q_line[8];
-        load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_depth + team.lane, D, row_mask);
+      if (has_rows) {
         #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float q_for_total = q_line[i];
-          q_items[r * 8 + i] = q_for_total;
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const long g = index_quotient(row, Q);
+          const long q = index_remainder(row, Q);
+          const bool row_mask = row_inside || is_full;
+          const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
+          float q_line[8];
+          load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_depth + team.lane, D, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float q_for_total = q_line[i];
+            q_items[r * 8 + i] = q_for_total;
+          }
         }
       }
       const auto k_tile = next_tile<T, COLS, false>(staging);
@@ -1818,8 +1790,8 @@ inline void grad_mask(
   const bool E_above_zero = E > 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
-    const long row = own_row + 8 * r + team.row;
-    const bool row_inside = row < rows;
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
     const long q = index_remainder(row, Q);
     const long row_offset = matrix * rows + row;
     const long grad_weight_product_row = row_offset * K;
@@ -1910,10 +1882,10 @@ inline void vjp_finish(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename SinksPtr, typename TangentQPtr, typename TangentKPtr,
-    typename TangentVPtr, typename TangentMaskPtr, typename TangentSinksPtr, typename Ints,
-    typename Floats>
+template <int ITEMS, typename T, typename M, typename S, long... FIXED, typename QPtr,
+    typename KPtr, typename VPtr, typename MaskPtr, typename SinksPtr, typename TangentQPtr,
+    typename TangentKPtr, typename TangentVPtr, typename TangentMaskPtr, typename TangentSinksPtr,
+    typename Ints, typename Floats>
 inline void jvp(
     QPtr q_ptr,
     KPtr k_ptr,
@@ -1932,62 +1904,62 @@ inline void jvp(
     uint group,
     uint thread_index) {
   const long rows = ints[0];
-  const long E = ints[1];
+  const long E = fixed_or<9, FIXED...>(ints[1]);
   const long G = ints[2];
   const long K = ints[3];
   const long Q = ints[4];
-  const long D = ints[5];
+  const long D = fixed_or<10, FIXED...>(ints[5]);
   const long H = ints[6];
   const long window = ints[7];
-  const bool use_window = ints[8];
-  const bool causal = ints[9];
-  const bool has_tangent_q = ints[10];
-  const bool has_tangent_k = ints[11];
-  const bool has_mask = ints[12];
-  const bool has_tangent_mask = ints[13];
-  const bool has_sinks = ints[14];
-  const bool has_tangent_sinks = ints[15];
-  const bool has_tangent_v = ints[16];
-  const long q_b_stride = ints[17];
-  const long q_h_stride = ints[18];
-  const long q_g_stride = ints[19];
-  const long q_q_stride = ints[20];
-  const long q_d_stride = ints[21];
-  const long k_d_stride = ints[22];
-  const long k_b_stride = ints[23];
-  const long k_h_stride = ints[24];
-  const long k_k_stride = ints[25];
+  const bool use_window = fixed_or<0, FIXED...>(ints[8]);
+  const bool causal = fixed_or<1, FIXED...>(ints[9]);
+  const bool has_tangent_q = fixed_or<2, FIXED...>(ints[10]);
+  const bool has_tangent_k = fixed_or<3, FIXED...>(ints[11]);
+  const bool has_mask = fixed_or<4, FIXED...>(ints[12]);
+  const bool has_tangent_mask = fixed_or<5, FIXED...>(ints[13]);
+  const bool has_sinks = fixed_or<6, FIXED...>(ints[14]);
+  const bool has_tangent_sinks = fixed_or<7, FIXED...>(ints[15]);
+  const bool has_tangent_v = fixed_or<8, FIXED...>(ints[16]);
+  const long k_d_stride = fixed_or<11, FIXED...>(ints[17]);
+  const long k_b_stride = ints[18];
+  const long k_h_stride = ints[19];
+  const long k_k_stride = fixed_or<12, FIXED...>(ints[20]);
+  const long q_b_stride = ints[21];
+  const long q_h_stride = ints[22];
+  const long q_g_stride = ints[23];
+  const long q_q_stride = fixed_or<13, FIXED...>(ints[24]);
+  const long q_d_stride = fixed_or<14, FIXED...>(ints[25]);
   const long tangent_q_b_stride = ints[26];
   const long tangent_q_h_stride = ints[27];
   const long tangent_q_g_stride = ints[28];
-  const long tangent_q_q_stride = ints[29];
-  const long tangent_q_d_stride = ints[30];
-  const long tangent_k_d_stride = ints[31];
+  const long tangent_q_q_stride = fixed_or<15, FIXED...>(ints[29]);
+  const long tangent_q_d_stride = fixed_or<16, FIXED...>(ints[30]);
+  const long tangent_k_d_stride = fixed_or<17, FIXED...>(ints[31]);
   const long tangent_k_b_stride = ints[32];
   const long tangent_k_h_stride = ints[33];
-  const long tangent_k_k_stride = ints[34];
+  const long tangent_k_k_stride = fixed_or<18, FIXED...>(ints[34]);
   const long mask_b_stride = ints[35];
   const long mask_h_stride = ints[36];
   const long mask_g_stride = ints[37];
-  const long mask_q_stride = ints[38];
-  const long mask_k_stride = ints[39];
+  const long mask_q_stride = fixed_or<19, FIXED...>(ints[38]);
+  const long mask_k_stride = fixed_or<20, FIXED...>(ints[39]);
   const long v_b_stride = ints[40];
   const long v_h_stride = ints[41];
-  const long v_k_stride = ints[42];
-  const long v_e_stride = ints[43];
+  const long v_k_stride = fixed_or<21, FIXED...>(ints[42]);
+  const long v_e_stride = fixed_or<22, FIXED...>(ints[43]);
   const long tangent_mask_b_stride = ints[44];
   const long tangent_mask_h_stride = ints[45];
   const long tangent_mask_g_stride = ints[46];
-  const long tangent_mask_q_stride = ints[47];
-  const long tangent_mask_k_stride = ints[48];
+  const long tangent_mask_q_stride = fixed_or<23, FIXED...>(ints[47]);
+  const long tangent_mask_k_stride = fixed_or<24, FIXED...>(ints[48]);
   const long tangent_v_b_stride = ints[49];
   const long tangent_v_h_stride = ints[50];
-  const long tangent_v_k_stride = ints[51];
-  const long tangent_v_e_stride = ints[52];
-  const long sinks_h_stride = ints[53];
-  const long sinks_g_stride = ints[54];
-  const long tangent_sinks_h_stride = ints[55];
-  const long tangent_sinks_g_stride = ints[56];
+  const long tangent_v_k_stride = fixed_or<25, FIXED...>(ints[51]);
+  const long tangent_v_e_stride = fixed_or<26, FIXED...>(ints[52]);
+  const long sinks_h_stride = fixed_or<27, FIXED...>(ints[53]);
+  const long sinks_g_stride = fixed_or<28, FIXED...>(ints[54]);
+  const long tangent_sinks_h_stride = fixed_or<29, FIXED...>(ints[55]);
+  const long tangent_sinks_g_stride = fixed_or<30, FIXED...>(ints[56]);
   const float scale = floats[0];
 
   const bool has_tangent_logit = has_tangent_q || has_tangent_k;
@@ -2005,8 +1977,8 @@ inline void jvp(
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float out_product_so_far[ITEMS] = {};
@@ -2026,12 +1998,12 @@ inline void jvp(
   const bool value_test = use_window && causal ? window_clamped - 1 >= 0 : false;
   const long full_end = min(K, causal ? base_offset - Q : K);
   const long full_end_masked = (causal && use_window ? value_test : true) ? full_end : 0;
+  const bool k_d_stride_is_not_one = k_d_stride != 1;
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
+  const long value_choice = k_d_stride_is_not_one ? k_k_stride : k_d_stride;
   const long g = index_remainder(row, G);
   const long q = index_quotient(row, G);
-  const bool k_d_stride_is_not_one = k_d_stride != 1;
-  const long value_choice = k_d_stride_is_not_one ? k_k_stride : k_d_stride;
   const bool tangent_k_d_stride_is_not_one = has_tangent_k ? tangent_k_d_stride != 1 : false;
   const long value_choice_2 = has_tangent_k ?
       (tangent_k_d_stride_is_not_one ? tangent_k_k_stride : tangent_k_d_stride) : 0;
@@ -2041,7 +2013,8 @@ inline void jvp(
   const long row_end = causal ? min(K, is_near_row - Q) : K;
   const float scale_log2 = !has_mask ? scale * 1.442695f : 0.0f;
   const long lead = use_window ? K - Q : 0;
-  const long is_seen_difference = has_tangent_v && use_window ? K + 1 - window_clamped - Q : 0;
+  const long is_seen_difference = has_tangent_v && has_rows && use_window ? K + 1 -
+      window_clamped - Q : 0;
   const Parts parts = split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
@@ -2053,12 +2026,6 @@ inline void jvp(
         const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
         float q_line[ITEMS];
         load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_feature + team.lane, D, row_inside);
-        float q_items[ITEMS];
-        #pragma unroll
-        for (int i = 0; i < ITEMS; ++i) {
-          const float q_part = q_line[i];
-          q_items[i] = q_part;
-        }
         const auto k_tile = next_tile<T, COLS, true>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2075,7 +2042,7 @@ inline void jvp(
           stage_run(k_tile, cell, k_ptr + (k_depth_t + feature * k_d_stride), value_choice,
               value_choice_3, value_mask);
         }
-        multiply_add(logit_product, q_items, k_tile, has_rows);
+        multiply_add(logit_product, q_line, k_tile, has_rows);
       }
       float tangent_q_by_k[8] = {};
       if (has_tangent_q) {
@@ -2086,12 +2053,6 @@ inline void jvp(
           float tangent_q_line[ITEMS];
           load_line<2, 8>(tangent_q_line, tangent_q_ptr, tangent_q_row, tangent_q_d_stride,
               first_feature + team.lane, D, row_inside);
-          float tangent_q_items[ITEMS];
-          #pragma unroll
-          for (int i = 0; i < ITEMS; ++i) {
-            const float tangent_q = tangent_q_line[i];
-            tangent_q_items[i] = tangent_q;
-          }
           const auto k_tile = next_tile<T, COLS, true>(staging);
           #pragma unroll
           for (int r = 0; r < COLS / 32; ++r) {
@@ -2109,7 +2070,7 @@ inline void jvp(
             stage_run(k_tile, cell, k_ptr + (k_depth_t + feature * k_d_stride), value_choice,
                 value_choice_3, value_mask);
           }
-          multiply_add(tangent_q_by_k, tangent_q_items, k_tile, has_rows);
+          multiply_add(tangent_q_by_k, tangent_q_line, k_tile, has_rows);
         }
       }
       float q_by_tangent_k[8] = {};
@@ -2119,12 +2080,6 @@ inline void jvp(
           float q_line[ITEMS];
           load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_feature + team.lane, D,
               row_inside);
-          float q_items[ITEMS];
-          #pragma unroll
-          for (int i = 0; i < ITEMS; ++i) {
-            const float q_part = q_line[i];
-            q_items[i] = q_part;
-          }
           const auto tangent_k_tile = next_tile<T, COLS, true>(staging);
           #pragma unroll
           for (int r = 0; r < COLS / 32; ++r) {
@@ -2142,9 +2097,10 @@ inline void jvp(
             stage_run(tangent_k_tile, cell, tangent_k_ptr + tangent_k_offset, value_choice_2,
                 tangent_k_d_stride_is_not_one ? value_difference : value_difference_2, value_mask);
           }
-          multiply_add(q_by_tangent_k, q_items, tangent_k_tile, has_rows);
+          multiply_add(q_by_tangent_k, q_line, tangent_k_tile, has_rows);
         }
       }
+      float score_log2_items[8];
       float lane_peak_log2 = -INFINITY;
       const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
           q * mask_q_stride : 0;
@@ -2165,41 +2121,33 @@ inline void jvp(
         const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) : 0.0f;
         const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
         const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+        score_log2_items[i] = score_log2;
         lane_peak_log2 = Max::join(lane_peak_log2, score_log2);
       }
+      float weight_items[8];
+      float lane_mass = 0.0f;
       const float tile_peak_log2 = row_reduce<Max>(lane_peak_log2);
       const float new_peak_log2 = maximum(peak_log2_so_far, tile_peak_log2);
+      const float shift = is_inf(new_peak_log2) ? 0.0f : new_peak_log2;
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float weight_difference = score_log2_items[i] - shift;
+        const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
+        const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
+        const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
+        weight_items[i] = weight;
+        lane_mass = Sum::join(lane_mass, weight);
+      }
       const bool decay_test = peak_log2_so_far == new_peak_log2;
       const float decay_choice = decay_test ? 0.0f : peak_log2_so_far - new_peak_log2;
       const float exp2_decay_choice = !has_mask ? precise::exp2(decay_choice) : 0.0f;
       const float decay = has_mask ? precise::exp(decay_choice) : exp2_decay_choice;
-      const float shift = is_inf(new_peak_log2) ? 0.0f : new_peak_log2;
       const long value_base = use_window ? window_clamped + Q : 0;
       if (has_tangent_mass) {
         const bool value_test_2 = causal && use_window ? value_test || is_full : true;
         #pragma unroll
         for (int i = 0; i < ITEMS; ++i) {
           out_product_so_far[i] = out_product_so_far[i] * decay;
-        }
-        float weight_items[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const float mask = has_mask ? mask_line[i] : 0.0f;
-          const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
-              is_full : false;
-          const bool is_near = use_window ? is_near_test : true;
-          const bool score_log2_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
-          const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
-          const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) :
-              0.0f;
-          const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
-          const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
-          const float weight_difference = score_log2 - shift;
-          const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
-          const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
-          const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
-          weight_items[i] = weight;
         }
         const auto v_tile = next_tile<T, COLS, false>(staging);
         #pragma unroll
@@ -2238,7 +2186,6 @@ inline void jvp(
           const int at = item_at(team, i);
           const float tangent_mask = has_mask ? (has_tangent_mask ? tangent_mask_line[i] : 0.0f) :
               0.0f;
-          const float mask = has_mask ? mask_line[i] : 0.0f;
           const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
               is_full : false;
           const bool is_near = use_window ? is_near_test : true;
@@ -2258,16 +2205,7 @@ inline void jvp(
           const float tangent_logit_masked = !has_mask ?
               (has_tangent_logit ? tangent_logit : 0.0f) : 0.0f;
           const float tangent_biased = has_mask ? tangent_biased_choice_3 : tangent_logit_masked;
-          const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
-          const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) :
-              0.0f;
-          const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
-          const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
-          const float weight_difference = score_log2 - shift;
-          const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
-          const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
-          const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
-          const float tangent_weight = tangent_biased * weight;
+          const float tangent_weight = tangent_biased * weight_items[i];
           const float tangent_weight_masked = score_log2_mask ? tangent_weight : 0.0f;
           lane_tangent_mass = Sum::join(lane_tangent_mass, tangent_weight_masked);
         }
@@ -2280,28 +2218,16 @@ inline void jvp(
           tangent_out_product_so_far[i] = tangent_out_product_so_far[i] * decay;
         }
         float tangent_out_product_left_items[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const float mask = has_mask ? mask_line[i] : 0.0f;
-          const bool is_seen_test = use_window ? !(at < ahead(first_depth, is_seen_difference)) ||
-              is_full : false;
-          const bool is_seen = use_window ? is_seen_test : true;
-          const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
-              is_full : false;
-          const bool is_near = use_window ? is_near_test : true;
-          const bool score_log2_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
-          const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
-          const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) :
-              0.0f;
-          const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
-          const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
-          const float weight_difference = score_log2 - shift;
-          const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
-          const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
-          const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
-          const bool total_mask = is_seen && (at < ahead(first_depth, K) || is_full);
-          tangent_out_product_left_items[i] = total_mask ? weight : 0.0f;
+        if (has_rows) {
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const bool is_seen_test = use_window ?
+                !(at < ahead(first_depth, is_seen_difference)) || is_full : false;
+            const bool is_seen = use_window ? is_seen_test : true;
+            const bool total_mask = is_seen && (at < ahead(first_depth, K) || is_full);
+            tangent_out_product_left_items[i] = total_mask ? weight_items[i] : 0.0f;
+          }
         }
         const auto tangent_v_tile = next_tile<T, COLS, false>(staging);
         #pragma unroll
@@ -2330,43 +2256,36 @@ inline void jvp(
           tangent_out_product_so_far_2[i] = tangent_out_product_so_far_2[i] * decay;
         }
         float tangent_out_product_left_items_2[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const float tangent_mask = has_mask ? (has_tangent_mask ? tangent_mask_line[i] : 0.0f) :
-              0.0f;
-          const float mask = has_mask ? mask_line[i] : 0.0f;
-          const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
-              is_full : false;
-          const bool is_near = use_window ? is_near_test : true;
-          const bool score_log2_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
-          const float tangent_biased_choice = has_tangent_logit ?
-              (has_tangent_q ? tangent_q_by_k[i] : 0.0f) : 0.0f;
-          const float tangent_biased_choice_2 = has_tangent_logit ?
-              (has_tangent_k ? q_by_tangent_k[i] : 0.0f) : 0.0f;
-          const float tangent_biased_sum = has_tangent_logit ? tangent_biased_choice +
-              tangent_biased_choice_2 : 0.0f;
-          const float tangent_logit = !has_mask && has_tangent_logit ? tangent_biased_sum * scale :
-              0.0f;
-          const float tangent_biased_fma = has_mask && has_tangent_logit ?
-              precise::fma(tangent_biased_sum, scale, tangent_mask) : 0.0f;
-          const float tangent_biased_choice_3 = has_mask ?
-              (has_tangent_logit ? tangent_biased_fma : tangent_mask) : 0.0f;
-          const float tangent_logit_masked = !has_mask ?
-              (has_tangent_logit ? tangent_logit : 0.0f) : 0.0f;
-          const float tangent_biased = has_mask ? tangent_biased_choice_3 : tangent_logit_masked;
-          const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
-          const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) :
-              0.0f;
-          const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
-          const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
-          const float weight_difference = score_log2 - shift;
-          const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
-          const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
-          const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
-          const float tangent_weight = tangent_biased * weight;
-          const float tangent_weight_masked = score_log2_mask ? tangent_weight : 0.0f;
-          tangent_out_product_left_items_2[i] = tangent_weight_masked;
+        if (has_rows) {
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const float tangent_mask = has_mask ?
+                (has_tangent_mask ? tangent_mask_line[i] : 0.0f) : 0.0f;
+            const bool is_near_test = use_window ?
+                !(at < ahead(first_depth, is_near_difference)) || is_full : false;
+            const bool is_near = use_window ? is_near_test : true;
+            const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
+            const bool score_log2_mask = is_near && score_log2_test;
+            const float tangent_biased_choice = has_tangent_logit ?
+                (has_tangent_q ? tangent_q_by_k[i] : 0.0f) : 0.0f;
+            const float tangent_biased_choice_2 = has_tangent_logit ?
+                (has_tangent_k ? q_by_tangent_k[i] : 0.0f) : 0.0f;
+            const float tangent_biased_sum = has_tangent_logit ? tangent_biased_choice +
+                tangent_biased_choice_2 : 0.0f;
+            const float tangent_logit = !has_mask && has_tangent_logit ? tangent_biased_sum *
+                scale : 0.0f;
+            const float tangent_biased_fma = has_mask && has_tangent_logit ?
+                precise::fma(tangent_biased_sum, scale, tangent_mask) : 0.0f;
+            const float tangent_biased_choice_3 = has_mask ?
+                (has_tangent_logit ? tangent_biased_fma : tangent_mask) : 0.0f;
+            const float tangent_logit_masked = !has_mask ?
+                (has_tangent_logit ? tangent_logit : 0.0f) : 0.0f;
+            const float tangent_biased = has_mask ? tangent_biased_choice_3 : tangent_logit_masked;
+            const float tangent_weight = tangent_biased * weight_items[i];
+            const float tangent_weight_masked = score_log2_mask ? tangent_weight : 0.0f;
+            tangent_out_product_left_items_2[i] = tangent_weight_masked;
+          }
         }
         const auto v_tile_2 = next_tile<T, COLS, false>(staging);
         #pragma unroll
@@ -2389,25 +2308,6 @@ inline void jvp(
         }
         multiply_add(tangent_out_product_so_far_2, tangent_out_product_left_items_2, v_tile_2,
             has_rows);
-      }
-      float lane_mass = 0.0f;
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const float mask = has_mask ? mask_line[i] : 0.0f;
-        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
-            is_full : false;
-        const bool is_near = use_window ? is_near_test : true;
-        const bool score_log2_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
-        const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
-        const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) : 0.0f;
-        const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
-        const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
-        const float weight_difference = score_log2 - shift;
-        const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
-        const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
-        const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
-        lane_mass = Sum::join(lane_mass, weight);
       }
       const float tile_mass = row_reduce<Sum>(lane_mass);
       mass_so_far = mass_so_far * decay + tile_mass;
@@ -2615,9 +2515,9 @@ inline void bool_forward_is_seen_sum_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename SinksPtr, typename IsSeenSumPtr, typename Ints,
-    typename Floats>
+template <int ITEMS, typename T, typename M, typename S, long... FIXED, typename QPtr,
+    typename KPtr, typename VPtr, typename MaskPtr, typename SinksPtr, typename IsSeenSumPtr,
+    typename Ints, typename Floats>
 inline void bool_forward_out(
     QPtr q_ptr,
     KPtr k_ptr,
@@ -2637,43 +2537,43 @@ inline void bool_forward_out(
     uint group,
     uint thread_index) {
   const long rows = ints[0];
-  const long E = ints[1];
+  const long E = fixed_or<7, FIXED...>(ints[1]);
   const long pieces = ints[2];
   const long width = ints[3];
   const long G = ints[4];
   const long K = ints[5];
   const long Q = ints[6];
-  const long D = ints[7];
+  const long D = fixed_or<8, FIXED...>(ints[7]);
   const long H = ints[8];
   const long B = ints[9];
   const long window = ints[10];
-  const bool splits = ints[11];
-  const bool use_window = ints[12];
-  const bool causal = ints[13];
-  const bool has_mask = ints[14];
-  const bool has_mass = ints[15];
-  const bool has_sinks = ints[16];
-  const bool has_peak_log2 = ints[17];
-  const long q_b_stride = ints[18];
-  const long q_h_stride = ints[19];
-  const long q_g_stride = ints[20];
-  const long q_q_stride = ints[21];
-  const long q_d_stride = ints[22];
-  const long k_d_stride = ints[23];
-  const long k_b_stride = ints[24];
-  const long k_h_stride = ints[25];
-  const long k_k_stride = ints[26];
+  const bool splits = fixed_or<0, FIXED...>(ints[11]);
+  const bool use_window = fixed_or<1, FIXED...>(ints[12]);
+  const bool causal = fixed_or<2, FIXED...>(ints[13]);
+  const bool has_mask = fixed_or<3, FIXED...>(ints[14]);
+  const bool has_mass = fixed_or<4, FIXED...>(ints[15]);
+  const bool has_sinks = fixed_or<5, FIXED...>(ints[16]);
+  const bool has_peak_log2 = fixed_or<6, FIXED...>(ints[17]);
+  const long k_d_stride = fixed_or<9, FIXED...>(ints[18]);
+  const long k_b_stride = ints[19];
+  const long k_h_stride = ints[20];
+  const long k_k_stride = fixed_or<10, FIXED...>(ints[21]);
+  const long q_b_stride = ints[22];
+  const long q_h_stride = ints[23];
+  const long q_g_stride = ints[24];
+  const long q_q_stride = fixed_or<11, FIXED...>(ints[25]);
+  const long q_d_stride = fixed_or<12, FIXED...>(ints[26]);
   const long mask_b_stride = ints[27];
   const long mask_h_stride = ints[28];
   const long mask_g_stride = ints[29];
-  const long mask_q_stride = ints[30];
-  const long mask_k_stride = ints[31];
+  const long mask_q_stride = fixed_or<13, FIXED...>(ints[30]);
+  const long mask_k_stride = fixed_or<14, FIXED...>(ints[31]);
   const long v_b_stride = ints[32];
   const long v_h_stride = ints[33];
-  const long v_k_stride = ints[34];
-  const long v_e_stride = ints[35];
-  const long sinks_h_stride = ints[36];
-  const long sinks_g_stride = ints[37];
+  const long v_k_stride = fixed_or<15, FIXED...>(ints[34]);
+  const long v_e_stride = fixed_or<16, FIXED...>(ints[35]);
+  const long sinks_h_stride = fixed_or<17, FIXED...>(ints[36]);
+  const long sinks_g_stride = fixed_or<18, FIXED...>(ints[37]);
   const float scale = floats[0];
 
   const int BLOCKS = 1;
@@ -2690,8 +2590,8 @@ inline void bool_forward_out(
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float mass_so_far = 0.0f;
@@ -2710,12 +2610,12 @@ inline void bool_forward_out(
   const long depth_end = min(depth_end_choice, causal ? depth_end_base - Q : K);
   const long full_start = max(long(0), use_window ? depth_end_base - window_clamped - Q : 0);
   const long full_end = min(K, causal ? base_offset - Q : K);
+  const bool k_d_stride_is_not_one = k_d_stride != 1;
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
+  const long value_choice = k_d_stride_is_not_one ? k_k_stride : k_d_stride;
   const long g = index_remainder(row, G);
   const long q = index_quotient(row, G);
-  const bool k_d_stride_is_not_one = k_d_stride != 1;
-  const long value_choice = k_d_stride_is_not_one ? k_k_stride : k_d_stride;
   const long row_offset = q + K + 1;
   const long is_near_difference = use_window ? row_offset - window_clamped - Q : 0;
   const long row_end = causal ? min(K, row_offset - Q) : K;
@@ -2732,12 +2632,6 @@ inline void bool_forward_out(
         const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
         float q_line[ITEMS];
         load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_feature + team.lane, D, row_inside);
-        float q_items[ITEMS];
-        #pragma unroll
-        for (int i = 0; i < ITEMS; ++i) {
-          const float q_part = q_line[i];
-          q_items[i] = q_part;
-        }
         const auto k_tile = next_tile<T, COLS, true>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -2750,8 +2644,9 @@ inline void bool_forward_out(
           stage_run(k_tile, cell, k_ptr + (k_depth_t + feature * k_d_stride), value_choice,
               k_d_stride_is_not_one ? K - depth_t : D - feature, depth_t_inside && feature_inside);
         }
-        multiply_add(biased_product, q_items, k_tile, has_rows);
+        multiply_add(biased_product, q_line, k_tile, has_rows);
       }
+      float score_log2_items[8];
       float lane_peak_log2 = -INFINITY;
       const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
           q * mask_q_stride : 0;
@@ -2771,24 +2666,18 @@ inline void bool_forward_out(
         const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
         const bool score_log2_mask = is_allowed && is_near && score_log2_test;
         const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+        score_log2_items[i] = score_log2;
         lane_peak_log2 = Max::join(lane_peak_log2, score_log2);
       }
+      float weight_items[8];
       float lane_mass = 0.0f;
       const float tile_peak_log2 = row_reduce<Max>(lane_peak_log2);
       const float new_peak_log2 = maximum(peak_log2_so_far, tile_peak_log2);
       const float shift = is_inf(new_peak_log2) ? 0.0f : new_peak_log2;
       #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const bool is_allowed = has_mask ? mask_line[i] : true;
-        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
-            is_full : false;
-        const bool is_near = use_window ? is_near_test : true;
-        const float biased_log2 = biased_product[i] * scale_log2;
-        const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
-        const bool score_log2_mask = is_allowed && is_near && score_log2_test;
-        const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
-        const float weight = precise::exp2(score_log2 - shift);
+        const float weight = precise::exp2(score_log2_items[i] - shift);
+        weight_items[i] = weight;
         lane_mass = Sum::join(lane_mass, weight);
       }
       const bool decay_test = peak_log2_so_far == new_peak_log2;
@@ -2799,21 +2688,6 @@ inline void bool_forward_out(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         out_product_so_far[i] = out_product_so_far[i] * decay;
-      }
-      float weight_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const bool is_allowed = has_mask ? mask_line[i] : true;
-        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
-            is_full : false;
-        const bool is_near = use_window ? is_near_test : true;
-        const float biased_log2 = biased_product[i] * scale_log2;
-        const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
-        const bool score_log2_mask = is_allowed && is_near && score_log2_test;
-        const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
-        const float weight = precise::exp2(score_log2 - shift);
-        weight_items[i] = weight;
       }
       const auto v_tile = next_tile<T, COLS, false>(staging);
       #pragma unroll
@@ -3430,8 +3304,8 @@ inline void bool_vjp_join(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename GradOutPtr, typename IsSeenSumPtr,
+template <int ITEMS, typename T, typename M, typename S, long... FIXED, typename QPtr,
+    typename KPtr, typename VPtr, typename MaskPtr, typename GradOutPtr, typename IsSeenSumPtr,
     typename InverseTotalPtr, typename GradWeightOffsetPtr, typename ShiftLog2Ptr,
     typename GradKSumPtr, typename Ints, typename Floats>
 inline void bool_grad_k_grad_v(
@@ -3456,38 +3330,38 @@ inline void bool_grad_k_grad_v(
   const long cols = ints[1];
   const long Q = ints[2];
   const long G = ints[3];
-  const long E = ints[4];
+  const long E = fixed_or<5, FIXED...>(ints[4]);
   const long H = ints[5];
-  const long D = ints[6];
+  const long D = fixed_or<6, FIXED...>(ints[6]);
   const long window = ints[7];
-  const bool causal = ints[8];
-  const bool use_window = ints[9];
-  const bool has_grad_k = ints[10];
-  const bool has_mask = ints[11];
-  const bool has_grad_v = ints[12];
-  const long v_b_stride = ints[13];
-  const long v_h_stride = ints[14];
-  const long v_k_stride = ints[15];
-  const long v_e_stride = ints[16];
-  const long grad_out_e_stride = ints[17];
-  const long grad_out_b_stride = ints[18];
-  const long grad_out_h_stride = ints[19];
-  const long grad_out_g_stride = ints[20];
-  const long grad_out_q_stride = ints[21];
-  const long k_b_stride = ints[22];
-  const long k_h_stride = ints[23];
-  const long k_k_stride = ints[24];
-  const long k_d_stride = ints[25];
-  const long q_d_stride = ints[26];
-  const long q_b_stride = ints[27];
-  const long q_h_stride = ints[28];
-  const long q_g_stride = ints[29];
-  const long q_q_stride = ints[30];
+  const bool causal = fixed_or<0, FIXED...>(ints[8]);
+  const bool use_window = fixed_or<1, FIXED...>(ints[9]);
+  const bool has_grad_k = fixed_or<2, FIXED...>(ints[10]);
+  const bool has_mask = fixed_or<3, FIXED...>(ints[11]);
+  const bool has_grad_v = fixed_or<4, FIXED...>(ints[12]);
+  const long grad_out_e_stride = fixed_or<7, FIXED...>(ints[13]);
+  const long grad_out_b_stride = ints[14];
+  const long grad_out_h_stride = ints[15];
+  const long grad_out_g_stride = ints[16];
+  const long grad_out_q_stride = fixed_or<8, FIXED...>(ints[17]);
+  const long v_b_stride = ints[18];
+  const long v_h_stride = ints[19];
+  const long v_k_stride = fixed_or<9, FIXED...>(ints[20]);
+  const long v_e_stride = fixed_or<10, FIXED...>(ints[21]);
+  const long q_d_stride = fixed_or<11, FIXED...>(ints[22]);
+  const long q_b_stride = ints[23];
+  const long q_h_stride = ints[24];
+  const long q_g_stride = ints[25];
+  const long q_q_stride = fixed_or<12, FIXED...>(ints[26]);
+  const long k_b_stride = ints[27];
+  const long k_h_stride = ints[28];
+  const long k_k_stride = fixed_or<13, FIXED...>(ints[29]);
+  const long k_d_stride = fixed_or<14, FIXED...>(ints[30]);
   const long mask_b_stride = ints[31];
   const long mask_h_stride = ints[32];
   const long mask_g_stride = ints[33];
-  const long mask_k_stride = ints[34];
-  const long mask_q_stride = ints[35];
+  const long mask_k_stride = fixed_or<15, FIXED...>(ints[34]);
+  const long mask_q_stride = fixed_or<16, FIXED...>(ints[35]);
   const float scale = floats[0];
 
   const int BLOCKS = 1;
@@ -3502,8 +3376,8 @@ inline void bool_grad_k_grad_v(
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float grad_value_so_far[ITEMS] = {};
@@ -3519,22 +3393,22 @@ inline void bool_grad_k_grad_v(
   const long full_end = min(Q, use_window ? base_offset + first_row - rows : Q);
   const bool value_test_2 = has_grad_k && !has_mask && use_window && causal ? value_test : true;
   const long full_end_masked = value_test_2 ? full_end : 0;
+  const bool grad_out_e_stride_is_not_one = grad_out_e_stride != 1;
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
-  const bool grad_out_e_stride_is_not_one = grad_out_e_stride != 1;
   const long value_choice = grad_out_e_stride_is_not_one ? grad_out_q_stride : grad_out_e_stride;
   const bool q_d_stride_is_not_one = q_d_stride != 1;
   const long value_choice_2 = q_d_stride_is_not_one ? q_q_stride : q_d_stride;
-  const long is_past_difference = causal ? Q + row - rows : 0;
-  const long row_end = use_window ? min(Q, base_offset + row - rows) : Q;
-  const float scale_log2 = scale * 1.442695f;
+  const long is_past_difference = has_rows && causal ? Q + row - rows : 0;
+  const long row_end = has_rows ? (use_window ? min(Q, base_offset + row - rows) : Q) : 0;
+  const float scale_log2 = has_rows ? scale * 1.442695f : 0.0f;
   const long row_offset = matrix * rows + row;
   const float is_seen_sum = has_mask ? (row_inside ? float(is_seen_sum_ptr[row_offset]) : 0.0f) :
       0.0f;
   const long lead = !has_mask && use_window ? rows - Q : 0;
   const bool is_in_reach = !has_mask ? (use_window ? lead - row < window : true) : false;
   const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
-  const bool E_above_zero = E > 0;
+  const bool E_above_zero = has_rows ? E > 0 : false;
   const Parts parts = split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
@@ -3548,12 +3422,6 @@ inline void bool_grad_k_grad_v(
             float v_line[ITEMS];
             load_line<2, 8>(v_line, v_ptr, b * v_b_stride + h * v_h_stride + row * v_k_stride,
                 v_e_stride, first_feature + team.lane, E, row_inside);
-            float v_items[ITEMS];
-            #pragma unroll
-            for (int i = 0; i < ITEMS; ++i) {
-              const float v = v_line[i];
-              v_items[i] = v;
-            }
             const auto grad_out_tile = next_tile<T, COLS, true>(staging);
             #pragma unroll
             for (int r = 0; r < COLS / 32; ++r) {
@@ -3572,7 +3440,7 @@ inline void bool_grad_k_grad_v(
                   grad_out_e_stride_is_not_one ? value_difference : value_difference_2,
                   depth_t_inside && feature_inside);
             }
-            multiply_add(grad_weight_product, v_items, grad_out_tile, has_rows);
+            multiply_add(grad_weight_product, v_line, grad_out_tile, has_rows);
           }
         }
         float biased_product[8] = {};
@@ -3580,12 +3448,6 @@ inline void bool_grad_k_grad_v(
           float k_line[ITEMS];
           load_line<2, 8>(k_line, k_ptr, b * k_b_stride + h * k_h_stride + row * k_k_stride,
               k_d_stride, first_feature + team.lane, D, row_inside);
-          float k_items[ITEMS];
-          #pragma unroll
-          for (int i = 0; i < ITEMS; ++i) {
-            const float k = k_line[i];
-            k_items[i] = k;
-          }
           const auto q_tile = next_tile<T, COLS, true>(staging);
           #pragma unroll
           for (int r = 0; r < COLS / 32; ++r) {
@@ -3601,38 +3463,44 @@ inline void bool_grad_k_grad_v(
                 q_d_stride_is_not_one ? value_difference : D - feature, depth_t_inside &&
                 feature_inside);
           }
-          multiply_add(biased_product, k_items, q_tile, has_rows);
+          multiply_add(biased_product, k_line, q_tile, has_rows);
         }
         const long inverse_total_base = (matrix * G + lap) * Q;
         float inverse_total_line[8];
-        load_line<2, 8>(inverse_total_line, inverse_total_ptr, inverse_total_base, 1, first_depth +
-            team.lane, Q, true);
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
+        if (has_rows) {
+          load_line<2, 8>(inverse_total_line, inverse_total_ptr, inverse_total_base, 1,
+              first_depth + team.lane, Q, true);
+        }
+        const long mask_base = has_rows && has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
             mask_g_stride : 0;
         bool mask_line[8];
-        if (has_mask) {
+        if (has_rows && has_mask) {
           load_line<2, 8>(mask_line, mask_ptr, mask_base + row * mask_k_stride, mask_q_stride,
               first_depth + team.lane, Q, row_inside);
         }
         float shift_log2_line[8];
-        load_line<2, 8>(shift_log2_line, shift_log2_ptr, inverse_total_base, 1, first_depth +
-            team.lane, Q, true);
+        if (has_rows) {
+          load_line<2, 8>(shift_log2_line, shift_log2_ptr, inverse_total_base, 1, first_depth +
+              team.lane, Q, true);
+        }
         if (has_grad_v) {
           float grad_value_left_items[8];
-          #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const int at = item_at(team, i);
-            const float inverse_total = inverse_total_line[i];
-            const bool is_allowed = has_mask ? mask_line[i] : true;
-            const float shift_log2 = shift_log2_line[i];
-            const bool is_past_test = causal ? !(at < ahead(first_depth, is_past_difference)) ||
-                is_full : false;
-            const bool is_past = causal ? is_past_test : true;
-            const bool total_mask = is_past && (at < ahead(first_depth, row_end) || is_full);
-            const float biased_log2 = biased_product[i] * scale_log2;
-            const float score_log2 = is_allowed ? biased_log2 : -INFINITY;
-            const float weight = precise::exp2(score_log2 - shift_log2);
-            grad_value_left_items[i] = total_mask ? inverse_total * weight : 0.0f;
+          if (has_rows) {
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const int at = item_at(team, i);
+              const float inverse_total = inverse_total_line[i];
+              const bool is_allowed = has_mask ? mask_line[i] : true;
+              const float shift_log2 = shift_log2_line[i];
+              const bool is_past_test = causal ? !(at < ahead(first_depth, is_past_difference)) ||
+                  is_full : false;
+              const bool is_past = causal ? is_past_test : true;
+              const bool total_mask = is_past && (at < ahead(first_depth, row_end) || is_full);
+              const float biased_log2 = biased_product[i] * scale_log2;
+              const float score_log2 = is_allowed ? biased_log2 : -INFINITY;
+              const float weight = precise::exp2(score_log2 - shift_log2);
+              grad_value_left_items[i] = total_mask ? inverse_total * weight : 0.0f;
+            }
           }
           const auto grad_out_tile = next_tile<T, COLS, false>(staging);
           #pragma unroll
@@ -3655,31 +3523,35 @@ inline void bool_grad_k_grad_v(
         }
         if (has_grad_k) {
           float grad_weight_offset_line[8];
-          load_line<2, 8>(grad_weight_offset_line, grad_weight_offset_ptr, inverse_total_base, 1,
-              first_depth + team.lane, Q, true);
+          if (has_rows) {
+            load_line<2, 8>(grad_weight_offset_line, grad_weight_offset_ptr, inverse_total_base, 1,
+                first_depth + team.lane, Q, true);
+          }
           const bool value_test_3 = !has_mask ?
               (use_window && causal ? value_test || is_full : true) : false;
           float grad_k_product_left_items[8];
-          #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const int at = item_at(team, i);
-            const bool is_allowed = has_mask ? mask_line[i] : true;
-            const float inverse_total = inverse_total_line[i];
-            const float grad_weight_offset = grad_weight_offset_line[i];
-            const float shift_log2 = shift_log2_line[i];
-            const bool is_past_test = causal ? !(at < ahead(first_depth, is_past_difference)) ||
-                is_full : false;
-            const bool is_past = causal ? is_past_test : true;
-            const bool total_mask = is_past && (at < ahead(first_depth, row_end) || is_full);
-            const float grad_weight_fma =
-                precise::fma(grad_weight_product[i], inverse_total, grad_weight_offset);
-            const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
-            const float grad_weight = is_seen ? grad_weight_choice : grad_weight_offset;
-            const float biased_log2 = biased_product[i] * scale_log2;
-            const float score_log2 = is_allowed ? biased_log2 : -INFINITY;
-            const float weight = precise::exp2(score_log2 - shift_log2);
-            const float grad_score = grad_weight * weight;
-            grad_k_product_left_items[i] = total_mask ? (is_allowed ? grad_score : 0.0f) : 0.0f;
+          if (has_rows) {
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const int at = item_at(team, i);
+              const bool is_allowed = has_mask ? mask_line[i] : true;
+              const float inverse_total = inverse_total_line[i];
+              const float grad_weight_offset = grad_weight_offset_line[i];
+              const float shift_log2 = shift_log2_line[i];
+              const bool is_past_test = causal ? !(at < ahead(first_depth, is_past_difference)) ||
+                  is_full : false;
+              const bool is_past = causal ? is_past_test : true;
+              const bool total_mask = is_past && (at < ahead(first_depth, row_end) || is_full);
+              const float grad_weight_fma =
+                  precise::fma(grad_weight_product[i], inverse_total, grad_weight_offset);
+              const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
+              const float grad_weight = is_seen ? grad_weight_choice : grad_weight_offset;
+              const float biased_log2 = biased_product[i] * scale_log2;
+              const float score_log2 = is_allowed ? biased_log2 : -INFINITY;
+              const float weight = precise::exp2(score_log2 - shift_log2);
+              const float grad_score = grad_weight * weight;
+              grad_k_product_left_items[i] = total_mask ? (is_allowed ? grad_score : 0.0f) : 0.0f;
+            }
           }
           const auto q_tile = next_tile<T, COLS, false>(staging);
           #pragma unroll
@@ -3729,8 +3601,8 @@ inline void bool_grad_k_grad_v(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename GradOutPtr, typename IsSeenSumPtr,
+template <int ITEMS, typename T, typename M, typename S, long... FIXED, typename QPtr,
+    typename KPtr, typename VPtr, typename MaskPtr, typename GradOutPtr, typename IsSeenSumPtr,
     typename InverseTotalPtr, typename GradWeightOffsetPtr, typename ShiftLog2Ptr, typename Ints,
     typename Floats>
 inline void bool_grad_q(
@@ -3750,39 +3622,39 @@ inline void bool_grad_q(
     uint group,
     uint thread_index) {
   const long rows = ints[0];
-  const long D = ints[1];
+  const long D = fixed_or<3, FIXED...>(ints[1]);
   const long G = ints[2];
   const long K = ints[3];
   const long Q = ints[4];
-  const long E = ints[5];
+  const long E = fixed_or<4, FIXED...>(ints[5]);
   const long H = ints[6];
   const long window = ints[7];
-  const bool use_window = ints[8];
-  const bool causal = ints[9];
-  const bool has_mask = ints[10];
-  const long grad_out_b_stride = ints[11];
-  const long grad_out_h_stride = ints[12];
-  const long grad_out_g_stride = ints[13];
-  const long grad_out_q_stride = ints[14];
-  const long grad_out_e_stride = ints[15];
-  const long v_e_stride = ints[16];
-  const long v_b_stride = ints[17];
-  const long v_h_stride = ints[18];
-  const long v_k_stride = ints[19];
-  const long q_b_stride = ints[20];
-  const long q_h_stride = ints[21];
-  const long q_g_stride = ints[22];
-  const long q_q_stride = ints[23];
-  const long q_d_stride = ints[24];
-  const long k_d_stride = ints[25];
-  const long k_b_stride = ints[26];
-  const long k_h_stride = ints[27];
-  const long k_k_stride = ints[28];
+  const bool use_window = fixed_or<0, FIXED...>(ints[8]);
+  const bool causal = fixed_or<1, FIXED...>(ints[9]);
+  const bool has_mask = fixed_or<2, FIXED...>(ints[10]);
+  const long v_e_stride = fixed_or<5, FIXED...>(ints[11]);
+  const long v_b_stride = ints[12];
+  const long v_h_stride = ints[13];
+  const long v_k_stride = fixed_or<6, FIXED...>(ints[14]);
+  const long grad_out_b_stride = ints[15];
+  const long grad_out_h_stride = ints[16];
+  const long grad_out_g_stride = ints[17];
+  const long grad_out_q_stride = fixed_or<7, FIXED...>(ints[18]);
+  const long grad_out_e_stride = fixed_or<8, FIXED...>(ints[19]);
+  const long k_d_stride = fixed_or<9, FIXED...>(ints[20]);
+  const long k_b_stride = ints[21];
+  const long k_h_stride = ints[22];
+  const long k_k_stride = fixed_or<10, FIXED...>(ints[23]);
+  const long q_b_stride = ints[24];
+  const long q_h_stride = ints[25];
+  const long q_g_stride = ints[26];
+  const long q_q_stride = fixed_or<11, FIXED...>(ints[27]);
+  const long q_d_stride = fixed_or<12, FIXED...>(ints[28]);
   const long mask_b_stride = ints[29];
   const long mask_h_stride = ints[30];
   const long mask_g_stride = ints[31];
-  const long mask_q_stride = ints[32];
-  const long mask_k_stride = ints[33];
+  const long mask_q_stride = fixed_or<13, FIXED...>(ints[32]);
+  const long mask_k_stride = fixed_or<14, FIXED...>(ints[33]);
   const float scale = floats[0];
 
   const int BLOCKS = 1;
@@ -3797,8 +3669,8 @@ inline void bool_grad_q(
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float grad_q_product_so_far[ITEMS] = {};
@@ -3814,26 +3686,29 @@ inline void bool_grad_q(
   const long full_end = min(K, causal ? base_offset - Q : K);
   const bool value_test_2 = !has_mask && causal && use_window ? value_test : true;
   const long full_end_masked = value_test_2 ? full_end : 0;
+  const bool v_e_stride_is_not_one = v_e_stride != 1;
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
+  const long value_choice = v_e_stride_is_not_one ? v_k_stride : v_e_stride;
   const long g = index_remainder(row, G);
   const long q = index_quotient(row, G);
-  const bool v_e_stride_is_not_one = v_e_stride != 1;
-  const long value_choice = v_e_stride_is_not_one ? v_k_stride : v_e_stride;
   const bool k_d_stride_is_not_one = k_d_stride != 1;
   const long value_choice_2 = k_d_stride_is_not_one ? k_k_stride : k_d_stride;
-  const long row_offset = q + K + 1;
-  const long is_near_difference = use_window ? row_offset - window_clamped - Q : 0;
-  const long row_end = causal ? min(K, row_offset - Q) : K;
+  const long row_offset = has_rows ? q + K + 1 : 0;
+  const long is_near_difference = has_rows && use_window ? row_offset - window_clamped - Q : 0;
+  const long row_end = has_rows ? (causal ? min(K, row_offset - Q) : K) : 0;
   const long is_seen_sum_base = has_mask ? matrix * K : 0;
-  const long is_in_reach_difference = !has_mask && use_window ? K + 1 - window_clamped - Q : 0;
-  const bool E_above_zero = E > 0;
+  const long is_in_reach_difference = has_rows && !has_mask && use_window ? K + 1 -
+      window_clamped - Q : 0;
+  const bool E_above_zero = has_rows ? E > 0 : false;
   const long inverse_total_row = (matrix * G + g) * Q + q;
-  const float inverse_total = row_inside ? float(inverse_total_ptr[inverse_total_row]) : 0.0f;
-  const float grad_weight_offset = row_inside ? float(grad_weight_offset_ptr[inverse_total_row]) :
-      0.0f;
-  const float scale_log2 = scale * 1.442695f;
-  const float shift_log2 = row_inside ? float(shift_log2_ptr[inverse_total_row]) : 0.0f;
+  const float inverse_total = has_rows ?
+      (row_inside ? float(inverse_total_ptr[inverse_total_row]) : 0.0f) : 0.0f;
+  const float grad_weight_offset = has_rows ?
+      (row_inside ? float(grad_weight_offset_ptr[inverse_total_row]) : 0.0f) : 0.0f;
+  const float scale_log2 = has_rows ? scale * 1.442695f : 0.0f;
+  const float shift_log2 = has_rows ?
+      (row_inside ? float(shift_log2_ptr[inverse_total_row]) : 0.0f) : 0.0f;
   const Parts parts = split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
@@ -3847,12 +3722,6 @@ inline void bool_grad_q(
         float grad_out_line[ITEMS];
         load_line<2, 8>(grad_out_line, grad_out_ptr, grad_out_row, grad_out_e_stride,
             first_feature + team.lane, E, row_inside);
-        float grad_out_items[ITEMS];
-        #pragma unroll
-        for (int i = 0; i < ITEMS; ++i) {
-          const float grad_out = grad_out_line[i];
-          grad_out_items[i] = grad_out;
-        }
         const auto v_tile = next_tile<T, COLS, true>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -3867,19 +3736,13 @@ inline void bool_grad_q(
               v_e_stride_is_not_one ? value_difference : E - feature, depth_t_inside &&
               feature_inside);
         }
-        multiply_add(grad_weight_product, grad_out_items, v_tile, has_rows);
+        multiply_add(grad_weight_product, grad_out_line, v_tile, has_rows);
       }
       float biased_product[8] = {};
       for (long first_feature = 0; first_feature < D; first_feature += COLS) {
         const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
         float q_line[ITEMS];
         load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_feature + team.lane, D, row_inside);
-        float q_items[ITEMS];
-        #pragma unroll
-        for (int i = 0; i < ITEMS; ++i) {
-          const float q_part = q_line[i];
-          q_items[i] = q_part;
-        }
         const auto k_tile = next_tile<T, COLS, true>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -3894,45 +3757,48 @@ inline void bool_grad_q(
               k_d_stride_is_not_one ? value_difference : D - feature, depth_t_inside &&
               feature_inside);
         }
-        multiply_add(biased_product, q_items, k_tile, has_rows);
+        multiply_add(biased_product, q_line, k_tile, has_rows);
       }
-      const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
-          q * mask_q_stride : 0;
+      const long mask_row = has_rows && has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+          mask_g_stride + q * mask_q_stride : 0;
       bool mask_line[8];
-      if (has_mask) {
+      if (has_rows && has_mask) {
         load_line<2, 8>(mask_line, mask_ptr, mask_row, mask_k_stride, first_depth + team.lane, K,
             row_inside);
       }
       float is_seen_sum_line[8];
-      if (has_mask) {
+      if (has_rows && has_mask) {
         load_line<2, 8>(is_seen_sum_line, is_seen_sum_ptr, is_seen_sum_base, 1, first_depth +
             team.lane, K, true);
       }
       const bool value_test_3 = !has_mask ? (causal && use_window ? value_test || is_full : true) :
           false;
       float grad_q_product_left_items[8];
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const bool is_allowed = has_mask ? mask_line[i] : true;
-        const float is_seen_sum = has_mask ? is_seen_sum_line[i] : 0.0f;
-        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
-            is_full : false;
-        const bool is_near = use_window ? is_near_test : true;
-        const bool is_in_reach_test = !has_mask && use_window ?
-            !(at < ahead(first_depth, is_in_reach_difference)) || is_full : false;
-        const bool is_in_reach = !has_mask ? (use_window ? is_in_reach_test : true) : false;
-        const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
-        const float grad_weight_fma =
-            precise::fma(grad_weight_product[i], inverse_total, grad_weight_offset);
-        const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
-        const float grad_weight = is_seen ? grad_weight_choice : grad_weight_offset;
-        const float biased_log2 = biased_product[i] * scale_log2;
-        const float score_log2 = is_allowed ? biased_log2 : -INFINITY;
-        const float weight = precise::exp2(score_log2 - shift_log2);
-        const float grad_score = grad_weight * weight;
-        const bool total_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
-        grad_q_product_left_items[i] = total_mask ? (is_allowed ? grad_score : 0.0f) : 0.0f;
+      if (has_rows) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const bool is_allowed = has_mask ? mask_line[i] : true;
+          const float is_seen_sum = has_mask ? is_seen_sum_line[i] : 0.0f;
+          const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+              is_full : false;
+          const bool is_near = use_window ? is_near_test : true;
+          const bool is_in_reach_test = !has_mask && use_window ?
+              !(at < ahead(first_depth, is_in_reach_difference)) : false;
+          const bool is_in_reach = !has_mask ? (use_window ? is_in_reach_test || is_full : true) :
+              false;
+          const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
+          const float grad_weight_fma =
+              precise::fma(grad_weight_product[i], inverse_total, grad_weight_offset);
+          const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
+          const float grad_weight = is_seen ? grad_weight_choice : grad_weight_offset;
+          const float biased_log2 = biased_product[i] * scale_log2;
+          const float score_log2 = is_allowed ? biased_log2 : -INFINITY;
+          const float weight = precise::exp2(score_log2 - shift_log2);
+          const float grad_score = grad_weight * weight;
+          const bool total_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
+          grad_q_product_left_items[i] = total_mask ? (is_allowed ? grad_score : 0.0f) : 0.0f;
+        }
       }
       const auto k_tile = next_tile<T, COLS, false>(staging);
       #pragma unroll
@@ -4269,10 +4135,10 @@ inline void bool_tangent_out_sum_2_join(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename SinksPtr, typename TangentQPtr, typename TangentKPtr,
-    typename TangentVPtr, typename TangentSinksPtr, typename TangentOutSumPtr,
-    typename TangentOutSum2Ptr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename M, typename S, long... FIXED, typename QPtr,
+    typename KPtr, typename VPtr, typename MaskPtr, typename SinksPtr, typename TangentQPtr,
+    typename TangentKPtr, typename TangentVPtr, typename TangentSinksPtr,
+    typename TangentOutSumPtr, typename TangentOutSum2Ptr, typename Ints, typename Floats>
 inline void bool_tangent_out(
     QPtr q_ptr,
     KPtr k_ptr,
@@ -4292,56 +4158,56 @@ inline void bool_tangent_out(
     uint group,
     uint thread_index) {
   const long rows = ints[0];
-  const long E = ints[1];
+  const long E = fixed_or<8, FIXED...>(ints[1]);
   const long K = ints[2];
   const long G = ints[3];
   const long Q = ints[4];
-  const long D = ints[5];
+  const long D = fixed_or<9, FIXED...>(ints[5]);
   const long H = ints[6];
   const long window = ints[7];
-  const bool use_window = ints[8];
-  const bool has_tangent_q = ints[9];
-  const bool has_tangent_k = ints[10];
-  const bool has_mask = ints[11];
-  const bool causal = ints[12];
-  const bool has_sinks = ints[13];
-  const bool has_tangent_sinks = ints[14];
-  const bool has_tangent_v = ints[15];
-  const long q_b_stride = ints[16];
-  const long q_h_stride = ints[17];
-  const long q_g_stride = ints[18];
-  const long q_q_stride = ints[19];
-  const long q_d_stride = ints[20];
-  const long k_d_stride = ints[21];
-  const long k_b_stride = ints[22];
-  const long k_h_stride = ints[23];
-  const long k_k_stride = ints[24];
+  const bool use_window = fixed_or<0, FIXED...>(ints[8]);
+  const bool has_tangent_q = fixed_or<1, FIXED...>(ints[9]);
+  const bool has_tangent_k = fixed_or<2, FIXED...>(ints[10]);
+  const bool has_mask = fixed_or<3, FIXED...>(ints[11]);
+  const bool causal = fixed_or<4, FIXED...>(ints[12]);
+  const bool has_sinks = fixed_or<5, FIXED...>(ints[13]);
+  const bool has_tangent_sinks = fixed_or<6, FIXED...>(ints[14]);
+  const bool has_tangent_v = fixed_or<7, FIXED...>(ints[15]);
+  const long k_d_stride = fixed_or<10, FIXED...>(ints[16]);
+  const long k_b_stride = ints[17];
+  const long k_h_stride = ints[18];
+  const long k_k_stride = fixed_or<11, FIXED...>(ints[19]);
+  const long q_b_stride = ints[20];
+  const long q_h_stride = ints[21];
+  const long q_g_stride = ints[22];
+  const long q_q_stride = fixed_or<12, FIXED...>(ints[23]);
+  const long q_d_stride = fixed_or<13, FIXED...>(ints[24]);
   const long tangent_q_b_stride = ints[25];
   const long tangent_q_h_stride = ints[26];
   const long tangent_q_g_stride = ints[27];
-  const long tangent_q_q_stride = ints[28];
-  const long tangent_q_d_stride = ints[29];
-  const long tangent_k_d_stride = ints[30];
+  const long tangent_q_q_stride = fixed_or<14, FIXED...>(ints[28]);
+  const long tangent_q_d_stride = fixed_or<15, FIXED...>(ints[29]);
+  const long tangent_k_d_stride = fixed_or<16, FIXED...>(ints[30]);
   const long tangent_k_b_stride = ints[31];
   const long tangent_k_h_stride = ints[32];
-  const long tangent_k_k_stride = ints[33];
+  const long tangent_k_k_stride = fixed_or<17, FIXED...>(ints[33]);
   const long mask_b_stride = ints[34];
   const long mask_h_stride = ints[35];
   const long mask_g_stride = ints[36];
-  const long mask_q_stride = ints[37];
-  const long mask_k_stride = ints[38];
+  const long mask_q_stride = fixed_or<18, FIXED...>(ints[37]);
+  const long mask_k_stride = fixed_or<19, FIXED...>(ints[38]);
   const long v_b_stride = ints[39];
   const long v_h_stride = ints[40];
-  const long v_k_stride = ints[41];
-  const long v_e_stride = ints[42];
+  const long v_k_stride = fixed_or<20, FIXED...>(ints[41]);
+  const long v_e_stride = fixed_or<21, FIXED...>(ints[42]);
   const long tangent_v_b_stride = ints[43];
   const long tangent_v_h_stride = ints[44];
-  const long tangent_v_k_stride = ints[45];
-  const long tangent_v_e_stride = ints[46];
-  const long sinks_h_stride = ints[47];
-  const long sinks_g_stride = ints[48];
-  const long tangent_sinks_h_stride = ints[49];
-  const long tangent_sinks_g_stride = ints[50];
+  const long tangent_v_k_stride = fixed_or<22, FIXED...>(ints[45]);
+  const long tangent_v_e_stride = fixed_or<23, FIXED...>(ints[46]);
+  const long sinks_h_stride = fixed_or<24, FIXED...>(ints[47]);
+  const long sinks_g_stride = fixed_or<25, FIXED...>(ints[48]);
+  const long tangent_sinks_h_stride = fixed_or<26, FIXED...>(ints[49]);
+  const long tangent_sinks_g_stride = fixed_or<27, FIXED...>(ints[50]);
   const float scale = floats[0];
 
   const bool has_tangent_q_by_k = has_tangent_q || has_tangent_k;
@@ -4358,8 +4224,8 @@ inline void bool_tangent_out(
   const long last_row = min(corner.first_row + ROWS, rows) - 1;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
-  const long row = own_row + team.row;
-  const bool row_inside = row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
   Staging staging = {shared, false, false};
 
   float out_product_so_far[ITEMS] = {};
@@ -4380,12 +4246,12 @@ inline void bool_tangent_out(
   const bool value_test_2 = has_tangent_q_by_k && !has_mask && causal && use_window ? value_test :
       true;
   const long full_end_masked = value_test_2 ? full_end : 0;
+  const bool k_d_stride_is_not_one = k_d_stride != 1;
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
+  const long value_choice = k_d_stride_is_not_one ? k_k_stride : k_d_stride;
   const long g = index_remainder(row, G);
   const long q = index_quotient(row, G);
-  const bool k_d_stride_is_not_one = k_d_stride != 1;
-  const long value_choice = k_d_stride_is_not_one ? k_k_stride : k_d_stride;
   const bool tangent_k_d_stride_is_not_one = has_tangent_k ? tangent_k_d_stride != 1 : false;
   const long value_choice_2 = has_tangent_k ?
       (tangent_k_d_stride_is_not_one ? tangent_k_k_stride : tangent_k_d_stride) : 0;
@@ -4396,8 +4262,8 @@ inline void bool_tangent_out(
   const float scale_log2 = scale * 1.442695f;
   const long lead = !has_mask && use_window ? K - Q : 0;
   const long base_offset = has_mask ? matrix * K : 0;
-  const long is_in_reach_difference = has_tangent_v && !has_mask && use_window ? K + 1 -
-      window_clamped - Q : 0;
+  const long is_in_reach_difference = has_tangent_v && has_rows && !has_mask && use_window ? K +
+      1 - window_clamped - Q : 0;
   const Parts parts = split_range(0, K, full_start, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
@@ -4409,12 +4275,6 @@ inline void bool_tangent_out(
         const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
         float q_line[ITEMS];
         load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_feature + team.lane, D, row_inside);
-        float q_items[ITEMS];
-        #pragma unroll
-        for (int i = 0; i < ITEMS; ++i) {
-          const float q_part = q_line[i];
-          q_items[i] = q_part;
-        }
         const auto k_tile = next_tile<T, COLS, true>(staging);
         #pragma unroll
         for (int r = 0; r < COLS / 32; ++r) {
@@ -4431,7 +4291,7 @@ inline void bool_tangent_out(
           stage_run(k_tile, cell, k_ptr + (k_depth_t + feature * k_d_stride), value_choice,
               value_choice_3, value_mask);
         }
-        multiply_add(biased_product, q_items, k_tile, has_rows);
+        multiply_add(biased_product, q_line, k_tile, has_rows);
       }
       float tangent_q_by_k[8] = {};
       if (has_tangent_q) {
@@ -4442,12 +4302,6 @@ inline void bool_tangent_out(
           float tangent_q_line[ITEMS];
           load_line<2, 8>(tangent_q_line, tangent_q_ptr, tangent_q_row, tangent_q_d_stride,
               first_feature + team.lane, D, row_inside);
-          float tangent_q_items[ITEMS];
-          #pragma unroll
-          for (int i = 0; i < ITEMS; ++i) {
-            const float tangent_q = tangent_q_line[i];
-            tangent_q_items[i] = tangent_q;
-          }
           const auto k_tile = next_tile<T, COLS, true>(staging);
           #pragma unroll
           for (int r = 0; r < COLS / 32; ++r) {
@@ -4465,7 +4319,7 @@ inline void bool_tangent_out(
             stage_run(k_tile, cell, k_ptr + (k_depth_t + feature * k_d_stride), value_choice,
                 value_choice_3, value_mask);
           }
-          multiply_add(tangent_q_by_k, tangent_q_items, k_tile, has_rows);
+          multiply_add(tangent_q_by_k, tangent_q_line, k_tile, has_rows);
         }
       }
       float q_by_tangent_k[8] = {};
@@ -4475,12 +4329,6 @@ inline void bool_tangent_out(
           float q_line[ITEMS];
           load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_feature + team.lane, D,
               row_inside);
-          float q_items[ITEMS];
-          #pragma unroll
-          for (int i = 0; i < ITEMS; ++i) {
-            const float q_part = q_line[i];
-            q_items[i] = q_part;
-          }
           const auto tangent_k_tile = next_tile<T, COLS, true>(staging);
           #pragma unroll
           for (int r = 0; r < COLS / 32; ++r) {
@@ -4498,9 +4346,10 @@ inline void bool_tangent_out(
             stage_run(tangent_k_tile, cell, tangent_k_ptr + tangent_k_offset, value_choice_2,
                 tangent_k_d_stride_is_not_one ? value_difference : value_difference_2, value_mask);
           }
-          multiply_add(q_by_tangent_k, q_items, tangent_k_tile, has_rows);
+          multiply_add(q_by_tangent_k, q_line, tangent_k_tile, has_rows);
         }
       }
+      float score_log2_items[8];
       float lane_peak_log2 = -INFINITY;
       const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
           q * mask_q_stride : 0;
@@ -4520,33 +4369,27 @@ inline void bool_tangent_out(
         const bool score_log2_mask = is_allowed && is_near && score_log2_test;
         const float biased_log2 = biased_product[i] * scale_log2;
         const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+        score_log2_items[i] = score_log2;
         lane_peak_log2 = Max::join(lane_peak_log2, score_log2);
       }
+      float weight_items[8];
+      float lane_mass = 0.0f;
       const float tile_peak_log2 = row_reduce<Max>(lane_peak_log2);
       const float new_peak_log2 = maximum(peak_log2_so_far, tile_peak_log2);
+      const float shift = is_inf(new_peak_log2) ? 0.0f : new_peak_log2;
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float weight = precise::exp2(score_log2_items[i] - shift);
+        weight_items[i] = weight;
+        lane_mass = Sum::join(lane_mass, weight);
+      }
       const bool decay_test = peak_log2_so_far == new_peak_log2;
       const float decay_choice = decay_test ? 0.0f : peak_log2_so_far - new_peak_log2;
       const float decay = precise::exp2(decay_choice);
-      const float shift = is_inf(new_peak_log2) ? 0.0f : new_peak_log2;
       if (has_tangent_mass_sum) {
         #pragma unroll
         for (int i = 0; i < ITEMS; ++i) {
           out_product_so_far[i] = out_product_so_far[i] * decay;
-        }
-        float weight_items[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const bool is_allowed = has_mask ? mask_line[i] : true;
-          const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
-              is_full : false;
-          const bool is_near = use_window ? is_near_test : true;
-          const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
-          const bool score_log2_mask = is_allowed && is_near && score_log2_test;
-          const float biased_log2 = biased_product[i] * scale_log2;
-          const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
-          const float weight = precise::exp2(score_log2 - shift);
-          weight_items[i] = weight;
         }
         const auto v_tile = next_tile<T, COLS, false>(staging);
         #pragma unroll
@@ -4583,13 +4426,10 @@ inline void bool_tangent_out(
           const bool is_near = use_window ? is_near_test : true;
           const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
           const bool score_log2_mask = is_allowed && is_near && score_log2_test;
-          const float biased_log2 = biased_product[i] * scale_log2;
-          const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
-          const float weight = precise::exp2(score_log2 - shift);
           const float tangent_mass_sum_choice = has_tangent_q ? tangent_q_by_k[i] : 0.0f;
           const float tangent_mass_sum_choice_2 = has_tangent_k ? q_by_tangent_k[i] : 0.0f;
           const float tangent_mass_sum_sum = tangent_mass_sum_choice + tangent_mass_sum_choice_2;
-          const float tangent_mass_sum_term = tangent_mass_sum_sum * weight;
+          const float tangent_mass_sum_term = tangent_mass_sum_sum * weight_items[i];
           const float tangent_mass_sum_term_masked = score_log2_mask ? tangent_mass_sum_term : 0.0f;
           lane_tangent_mass_sum = Sum::join(lane_tangent_mass_sum, tangent_mass_sum_term_masked);
         }
@@ -4607,27 +4447,20 @@ inline void bool_tangent_out(
           tangent_out_product_so_far[i] = tangent_out_product_so_far[i] * decay;
         }
         float tangent_out_product_left_items[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const bool is_allowed = has_mask ? mask_line[i] : true;
-          const float tangent_out_sum = has_mask ? tangent_out_sum_2_line[i] : 0.0f;
-          const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
-          const bool is_in_reach_test = !has_mask && use_window ?
-              !(at < ahead(first_depth, is_in_reach_difference)) : false;
-          const bool is_in_reach = !has_mask ? (use_window ? is_in_reach_test || is_full : true) :
-              false;
-          const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
-          const bool total_test = at < ahead(first_depth, K) || is_full;
-          const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
-              is_full : false;
-          const bool is_near = use_window ? is_near_test : true;
-          const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
-          const bool score_log2_mask = is_allowed && is_near && score_log2_test;
-          const float biased_log2 = biased_product[i] * scale_log2;
-          const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
-          const float weight = precise::exp2(score_log2 - shift);
-          tangent_out_product_left_items[i] = is_seen && total_test ? weight : 0.0f;
+        if (has_rows) {
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const float tangent_out_sum = has_mask ? tangent_out_sum_2_line[i] : 0.0f;
+            const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
+            const bool is_in_reach_test = !has_mask && use_window ?
+                !(at < ahead(first_depth, is_in_reach_difference)) : false;
+            const bool is_in_reach = !has_mask ?
+                (use_window ? is_in_reach_test || is_full : true) : false;
+            const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
+            const bool total_test = at < ahead(first_depth, K) || is_full;
+            tangent_out_product_left_items[i] = is_seen && total_test ? weight_items[i] : 0.0f;
+          }
         }
         const auto tangent_v_tile = next_tile<T, COLS, false>(staging);
         #pragma unroll
@@ -4664,24 +4497,24 @@ inline void bool_tangent_out(
           tangent_out_product_so_far_2[i] = tangent_out_product_so_far_2[i] * decay;
         }
         float tangent_out_product_left_items_2[8];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int at = item_at(team, i);
-          const bool is_allowed = has_mask ? mask_line[i] : true;
-          const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
-              is_full : false;
-          const bool is_near = use_window ? is_near_test : true;
-          const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
-          const bool score_log2_mask = is_allowed && is_near && score_log2_test;
-          const float biased_log2 = biased_product[i] * scale_log2;
-          const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
-          const float weight = precise::exp2(score_log2 - shift);
-          const float tangent_mass_sum_choice = has_tangent_q ? tangent_q_by_k[i] : 0.0f;
-          const float tangent_mass_sum_choice_2 = has_tangent_k ? q_by_tangent_k[i] : 0.0f;
-          const float tangent_mass_sum_sum = tangent_mass_sum_choice + tangent_mass_sum_choice_2;
-          const float tangent_mass_sum_term = tangent_mass_sum_sum * weight;
-          const float tangent_mass_sum_term_masked = score_log2_mask ? tangent_mass_sum_term : 0.0f;
-          tangent_out_product_left_items_2[i] = tangent_mass_sum_term_masked;
+        if (has_rows) {
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const bool is_allowed = has_mask ? mask_line[i] : true;
+            const bool is_near_test = use_window ?
+                !(at < ahead(first_depth, is_near_difference)) || is_full : false;
+            const bool is_near = use_window ? is_near_test : true;
+            const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
+            const bool score_log2_mask = is_allowed && is_near && score_log2_test;
+            const float tangent_mass_sum_choice = has_tangent_q ? tangent_q_by_k[i] : 0.0f;
+            const float tangent_mass_sum_choice_2 = has_tangent_k ? q_by_tangent_k[i] : 0.0f;
+            const float tangent_mass_sum_sum = tangent_mass_sum_choice + tangent_mass_sum_choice_2;
+            const float tangent_mass_sum_term = tangent_mass_sum_sum * weight_items[i];
+            const float tangent_mass_sum_term_masked = score_log2_mask ? tangent_mass_sum_term :
+                0.0f;
+            tangent_out_product_left_items_2[i] = tangent_mass_sum_term_masked;
+          }
         }
         const auto v_tile_2 = next_tile<T, COLS, false>(staging);
         #pragma unroll
@@ -4712,21 +4545,6 @@ inline void bool_tangent_out(
         }
         multiply_add(tangent_out_product_so_far_2, tangent_out_product_left_items_2, v_tile_2,
             has_rows);
-      }
-      float lane_mass = 0.0f;
-      #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = item_at(team, i);
-        const bool is_allowed = has_mask ? mask_line[i] : true;
-        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
-            is_full : false;
-        const bool is_near = use_window ? is_near_test : true;
-        const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
-        const bool score_log2_mask = is_allowed && is_near && score_log2_test;
-        const float biased_log2 = biased_product[i] * scale_log2;
-        const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
-        const float weight = precise::exp2(score_log2 - shift);
-        lane_mass = Sum::join(lane_mass, weight);
       }
       const float tile_mass = row_reduce<Sum>(lane_mass);
       mass_so_far = mass_so_far * decay + tile_mass;

@@ -2374,7 +2374,19 @@ def _repeated(x: tl.tensor, run: tl.constexpr, axis: tl.constexpr) -> tl.tensor:
 @triton.jit
 def _run_sums(x: tl.tensor, run: tl.constexpr, count: tl.constexpr) -> tl.tensor:
     rows: tl.constexpr = x.shape[0]
-    return tl.sum(tl.broadcast_to(x, (rows, count)).reshape(rows, count // run, run), 2)
+    runs = tl.broadcast_to(x, (rows, count)).reshape(rows, count // run, run)
+    return _added_in_turn(tl.zeros((rows, count // run), x.dtype), runs)
+
+
+@triton.jit
+def _added_in_turn(total: tl.tensor, runs: tl.tensor) -> tl.tensor:
+    # `tl.sum` adds in pairs, and then only half of the products fuse with an addition.
+    if runs.shape[2] == 1:
+        total += runs.reshape(total.shape)
+    else:
+        even, odd = runs.reshape(runs.shape[0], runs.shape[1], runs.shape[2] // 2, 2).split()
+        total = _added_in_turn(_added_in_turn(total, even), odd)
+    return total
 
 
 @triton.jit
@@ -2724,7 +2736,7 @@ def _aligned(call: _Call, operand: Any, reuse: int) -> Any:
     if not has_rows or (is_aligned and operand.data_ptr() % 16 == 0):
         return operand
     padded = call.do(_padded, operand)
-    padded._is_padded = True
+    padded.ends_in_zeros = True
     return padded
 
 
@@ -2743,7 +2755,7 @@ def _padded(tensor: torch.Tensor) -> torch.Tensor:
 def _are_padded(*operands: Any) -> bool:
     """Whether some were copied, and all may be read to the end of a vector."""
     given = [operand for operand in operands if operand is not None]
-    rest = [operand for operand in given if not hasattr(operand, "_is_padded")]
+    rest = [operand for operand in given if not hasattr(operand, "ends_in_zeros")]
     axes = (axis for own in rest for axis in zip(own.stride(), own.shape, strict=True))
     return len(rest) < len(given) and all(size % 16 == 0 or step != 1 for step, size in axes)
 
@@ -2791,8 +2803,8 @@ def _tiled(
 
 
 def _vector_tiling(vectors: int, rows: int, tall: bool = False) -> _Tiling:
-    # Rows of one warp share the vector's loads. With more warps, joining them would be much work.
-    tile, warps = ((32, 1, 128), 4) if tall else ((4, 1, 512), 1)
+    # Rows share the vector's loads, and each thread unpacks one word of each.
+    tile, warps = ((32, 1, 128), 4) if tall else ((8, 1, 1024), 4)
     return _tiled((vectors, rows, 1), tile) | {"num_warps": warps, "num_stages": 1}
 
 

@@ -706,7 +706,7 @@ def _addmm_forward_vectors(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Each program reduces some rows of a product, which is never stored."""
+    """One or two vectors: each program multiplies one by some rows of the matrix."""
     alpha = tl.full((), alpha, COMPUTE)
     beta = tl.full((), beta, COMPUTE)
     matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
@@ -1059,7 +1059,7 @@ def _addmm_complex_forward_vectors(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Each program reduces some rows of a product, which is never stored."""
+    """One or two vectors: each program multiplies one by some rows of the matrix."""
     alpha = tl.full((), alpha, COMPUTE)
     beta = tl.full((), beta, COMPUTE)
     matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)

@@ -52,6 +52,7 @@ from ._runtime import (
     _Call,
     _choice,
     _columns,
+    _constant_at,
     _dot,
     _find_corner,
     _find_tile,
@@ -140,11 +141,12 @@ def _dot_scaled_forward(
     K,
     Ka,
     Kb,
-    G,
     Nb,
     Ma,
+    G,
     batch,
     SPLITS: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     FAST_MATH: tl.constexpr,
     RUN: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -170,17 +172,10 @@ def _dot_scaled_forward(
     depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     depth_end = tl.minimum(tl.minimum(tl.cast(depth_end_choice, tl.int64), Ka), Kb)
-    value_difference = tl.cast(K, tl.int64) - 1
-    value_test = value_difference <= 2147483647
-    value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
     full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
-    value_test_2 = value_test if sb_ptr is not None else tl.full((), True, tl.int1)
-    value_test_3 = value_mask if sb_ptr is not None else tl.full((), True, tl.int1)
-    value_test_4 = value_test if sa_ptr is not None else tl.full((), True, tl.int1)
-    value_test_5 = value_mask if sa_ptr is not None else tl.full((), True, tl.int1)
-    value_mask_2 = value_test_2 & value_test_3 & tile_inside & value_test_4 & value_test_5
-    value_mask_3 = tl.where(value_mask_2, Nb - last_col - 1 >= 0, False)
-    full_end_masked = tl.where(value_mask_3 & (Ma - last_row - 1 >= 0), full_end, 0)
+    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+    value_mask_2 = tl.where(value_mask, Nb - last_col - 1 >= 0, False)
+    full_end_masked = tl.where(value_mask_2 & (Ma - last_row - 1 >= 0), full_end, 0)
     row_below_Ma = row < Ma
     a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -292,10 +287,11 @@ def _dot_scaled_grad_left(
     width,
     N,
     Nb,
-    G,
     Kb,
+    G,
     batch,
     SPLITS: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     FAST_MATH: tl.constexpr,
     PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -320,15 +316,8 @@ def _dot_scaled_grad_left(
     depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(N, (piece + 1) * width) if SPLITS else N
     depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Nb)
-    if sb_ptr is not None:
-        value_difference = tl.cast(rows, tl.int64) - 1
-        value_test = value_difference <= 2147483647
     depth_end_2 = tl.minimum(tl.cast(N, tl.int64), Nb)
-    value_test_2 = value_test if sb_ptr is not None else tl.full((), True, tl.int1)
-    if sb_ptr is not None:
-        value_test_3 = _shift_right(value_difference, tl.full((), 5, tl.int64)) < G
-    value_test_4 = value_test & value_test_3 if sb_ptr is not None else tl.full((), True, tl.int1)
-    value_mask = tile_inside & value_test_2 & value_test_4
+    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
     value_mask_2 = tl.where(value_mask, Kb - last_row - 1 >= 0, False)
     depth_end_2_masked = tl.where(value_mask_2, depth_end_2, 0)
     row_below_Kb = row < Kb
@@ -404,10 +393,11 @@ def _dot_scaled_grad_right(
     width,
     M,
     Ma,
-    G,
     Ka,
+    G,
     batch,
     SPLITS: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     FAST_MATH: tl.constexpr,
     PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -432,15 +422,8 @@ def _dot_scaled_grad_right(
     depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(M, (piece + 1) * width) if SPLITS else M
     depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Ma)
-    if sa_ptr is not None:
-        value_difference = tl.cast(rows, tl.int64) - 1
-        value_test = value_difference <= 2147483647
     depth_end_2 = tl.minimum(tl.cast(M, tl.int64), Ma)
-    value_test_2 = value_test if sa_ptr is not None else tl.full((), True, tl.int1)
-    if sa_ptr is not None:
-        value_test_3 = _shift_right(value_difference, tl.full((), 5, tl.int64)) < G
-    value_test_4 = value_test & value_test_3 if sa_ptr is not None else tl.full((), True, tl.int1)
-    value_mask = tile_inside & value_test_2 & value_test_4
+    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
     value_mask_2 = tl.where(value_mask, Ka - last_row - 1 >= 0, False)
     depth_end_2_masked = tl.where(value_mask_2, depth_end_2, 0)
     row_below_Ka = row < Ka
@@ -653,13 +636,14 @@ def _dot_scaled_int_int_forward(
     pieces,
     width,
     K,
-    G,
     Nb,
-    Kb,
     Ma,
+    Kb,
     Ka,
+    G,
     batch,
     SPLITS: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     B_FORMAT_IS_E2M1: tl.constexpr,
     B_K_PACK: tl.constexpr,
     A_FORMAT_IS_E2M1: tl.constexpr,
@@ -693,51 +677,13 @@ def _dot_scaled_int_int_forward(
     y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
-    value_difference = tl.cast(K, tl.int64) - 1
-    value_test = value_difference <= 2147483647
-    value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_difference_2 = tl.cast(N, tl.int64) - 1
-        value_test_2 = value_difference_2 <= 2147483647
-    value_shifted = _shift_right(value_difference, tl.full((), 1, tl.int64))
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_difference_3 = tl.cast(rows, tl.int64) - 1
-        value_test_3 = value_difference_3 <= 2147483647
     full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
-    value_test_4 = value_test if sb_ptr is not None else tl.full((), True, tl.int1)
-    value_test_5 = value_mask if sb_ptr is not None else tl.full((), True, tl.int1)
-    value_test_6 = value_test_2 if B_FORMAT_IS_E2M1 and not B_K_PACK else tl.full((), True, tl.int1)
+    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+    value_test = tl.full((), True, tl.int1)
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_test_7 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Nb
-    value_test_8 = tl.full((), True, tl.int1)
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_test_8 = value_test_2 & value_test_7
-    value_test_9 = value_test if B_FORMAT_IS_E2M1 and B_K_PACK else tl.full((), True, tl.int1)
-    value_mask_2 = value_test_4 & value_test_5 & tile_inside & value_test_6 & value_test_8
-    value_test_10 = tl.full((), True, tl.int1)
-    if B_FORMAT_IS_E2M1 and B_K_PACK:
-        value_test_10 = value_test & (value_shifted < Kb)
-    value_test_11 = value_test if sa_ptr is not None else tl.full((), True, tl.int1)
-    value_test_12 = value_mask if sa_ptr is not None else tl.full((), True, tl.int1)
-    value_test_13 = tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_test_13 = value_test_3
-    value_mask_3 = value_mask_2 & value_test_9 & value_test_10 & value_test_11 & value_test_12
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_test_14 = _shift_right(value_difference_3, tl.full((), 1, tl.int64)) < Ma
-    value_test_15 = tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_test_15 = value_test_3 & value_test_14
-    value_test_16 = value_test if A_FORMAT_IS_E2M1 and A_K_PACK else tl.full((), True, tl.int1)
-    value_test_17 = tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and A_K_PACK:
-        value_test_17 = value_test & (value_shifted < Ka)
-    value_mask_4 = value_mask_3 & value_test_13 & value_test_15 & value_test_16 & value_test_17
-    value_test_18 = tl.full((), True, tl.int1)
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_test_18 = N - last_col - 1 >= 0
-    value_mask_5 = tl.where(value_mask_4, Nb - last_col - 1 >= 0, False) & value_test_18
-    full_end_masked = tl.where(value_mask_5 & (Ma - last_row - 1 >= 0), full_end, 0)
+        value_test = N - last_col - 1 >= 0
+    value_mask_2 = tl.where(value_mask, Nb - last_col - 1 >= 0, False) & value_test
+    full_end_masked = tl.where(value_mask_2 & (Ma - last_row - 1 >= 0), full_end, 0)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         half_bits = row & 1
     row_below_Ma = row < Ma
@@ -960,12 +906,13 @@ def _dot_scaled_int_float_forward(
     width,
     K,
     Kb,
-    G,
+    Nb,
     Ma,
     Ka,
-    Nb,
+    G,
     batch,
     SPLITS: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     A_FORMAT_IS_E2M1: tl.constexpr,
     A_K_PACK: tl.constexpr,
     RUN: tl.constexpr,
@@ -996,34 +943,11 @@ def _dot_scaled_int_float_forward(
     depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Kb)
-    value_difference = tl.cast(K, tl.int64) - 1
-    value_test = value_difference <= 2147483647
-    value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_difference_2 = tl.cast(rows, tl.int64) - 1
-        value_test_2 = value_difference_2 <= 2147483647
     depth_end_2 = tl.minimum(tl.cast(K, tl.int64), Kb)
     full_end = tl.minimum(depth_end_2, Ka)
-    value_test_3 = value_test if sb_ptr is not None else tl.full((), True, tl.int1)
-    value_test_4 = value_mask if sb_ptr is not None else tl.full((), True, tl.int1)
-    value_test_5 = value_test if sa_ptr is not None else tl.full((), True, tl.int1)
-    value_test_6 = value_mask if sa_ptr is not None else tl.full((), True, tl.int1)
-    value_test_7 = value_test_2 if A_FORMAT_IS_E2M1 and not A_K_PACK else tl.full((), True, tl.int1)
-    value_mask_2 = value_test_3 & value_test_4 & tile_inside & value_test_5 & value_test_6
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_test_8 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Ma
-    value_test_9 = tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_test_9 = value_test_2 & value_test_8
-    value_test_10 = value_test if A_FORMAT_IS_E2M1 and A_K_PACK else tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and A_K_PACK:
-        value_test_11 = _shift_right(value_difference, tl.full((), 1, tl.int64)) < Ka
-    value_test_12 = tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and A_K_PACK:
-        value_test_12 = value_test & value_test_11
-    value_mask_3 = value_mask_2 & value_test_7 & value_test_9 & value_test_10 & value_test_12
-    value_mask_4 = tl.where(value_mask_3, Nb - last_col - 1 >= 0, False)
-    full_end_masked = tl.where(value_mask_4 & (Ma - last_row - 1 >= 0), full_end, 0)
+    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+    value_mask_2 = tl.where(value_mask, Nb - last_col - 1 >= 0, False)
+    full_end_masked = tl.where(value_mask_2 & (Ma - last_row - 1 >= 0), full_end, 0)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         half_bits = row & 1
     row_below_Ma = row < Ma
@@ -1182,11 +1106,12 @@ def _dot_scaled_int_float_grad_right(
     pieces,
     width,
     M,
-    G,
     Ka,
     Ma,
+    G,
     batch,
     SPLITS: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     A_FORMAT_IS_E2M1: tl.constexpr,
     A_K_PACK: tl.constexpr,
     RUN: tl.constexpr,
@@ -1215,31 +1140,9 @@ def _dot_scaled_int_float_grad_right(
     grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(M, (piece + 1) * width) if SPLITS else M
-    value_difference = tl.cast(rows, tl.int64) - 1
-    value_test = value_difference <= 2147483647
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_difference_2 = tl.cast(M, tl.int64) - 1
-        value_test_2 = value_difference_2 <= 2147483647
     full_end = tl.minimum(tl.cast(M, tl.int64), Ma)
-    value_test_3 = value_test if sa_ptr is not None else tl.full((), True, tl.int1)
-    if sa_ptr is not None:
-        value_test_4 = _shift_right(value_difference, tl.full((), 5, tl.int64)) < G
-    value_test_5 = value_test & value_test_4 if sa_ptr is not None else tl.full((), True, tl.int1)
-    value_test_6 = value_test if A_FORMAT_IS_E2M1 and A_K_PACK else tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and A_K_PACK:
-        value_test_7 = _shift_right(value_difference, tl.full((), 1, tl.int64)) < Ka
-    value_test_8 = tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and A_K_PACK:
-        value_test_8 = value_test & value_test_7
-    value_test_9 = value_test_2 if A_FORMAT_IS_E2M1 and not A_K_PACK else tl.full((), True, tl.int1)
-    value_mask = tile_inside & value_test_3 & value_test_5 & value_test_6 & value_test_8
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_test_10 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Ma
-    value_test_11 = tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_test_11 = value_test_2 & value_test_10
-    value_mask_2 = value_mask & value_test_9 & value_test_11
-    full_end_masked = tl.where(tl.where(value_mask_2, Ka - last_row - 1 >= 0, False), full_end, 0)
+    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+    full_end_masked = tl.where(tl.where(value_mask, Ka - last_row - 1 >= 0, False), full_end, 0)
     if A_FORMAT_IS_E2M1 and A_K_PACK:
         half_bits = row & 1
         along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
@@ -1365,12 +1268,13 @@ def _dot_scaled_float_int_forward(
     width,
     K,
     Ka,
-    G,
     Nb,
-    Kb,
     Ma,
+    Kb,
+    G,
     batch,
     SPLITS: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     B_FORMAT_IS_E2M1: tl.constexpr,
     B_K_PACK: tl.constexpr,
     FAST_MATH: tl.constexpr,
@@ -1401,36 +1305,13 @@ def _dot_scaled_float_int_forward(
     depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Ka)
-    value_difference = tl.cast(K, tl.int64) - 1
-    value_test = value_difference <= 2147483647
-    value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_difference_2 = tl.cast(N, tl.int64) - 1
-        value_test_2 = value_difference_2 <= 2147483647
     full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
-    value_test_3 = value_test if sb_ptr is not None else tl.full((), True, tl.int1)
-    value_test_4 = value_mask if sb_ptr is not None else tl.full((), True, tl.int1)
-    value_test_5 = value_test_2 if B_FORMAT_IS_E2M1 and not B_K_PACK else tl.full((), True, tl.int1)
+    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+    value_test = tl.full((), True, tl.int1)
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_test_6 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Nb
-    value_test_7 = tl.full((), True, tl.int1)
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_test_7 = value_test_2 & value_test_6
-    value_test_8 = value_test if B_FORMAT_IS_E2M1 and B_K_PACK else tl.full((), True, tl.int1)
-    value_mask_2 = value_test_3 & value_test_4 & tile_inside & value_test_5 & value_test_7
-    if B_FORMAT_IS_E2M1 and B_K_PACK:
-        value_test_9 = _shift_right(value_difference, tl.full((), 1, tl.int64)) < Kb
-    value_test_10 = tl.full((), True, tl.int1)
-    if B_FORMAT_IS_E2M1 and B_K_PACK:
-        value_test_10 = value_test & value_test_9
-    value_test_11 = value_test if sa_ptr is not None else tl.full((), True, tl.int1)
-    value_test_12 = value_mask if sa_ptr is not None else tl.full((), True, tl.int1)
-    value_mask_3 = value_mask_2 & value_test_8 & value_test_10 & value_test_11 & value_test_12
-    value_test_13 = tl.full((), True, tl.int1)
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_test_13 = N - last_col - 1 >= 0
-    value_mask_4 = tl.where(value_mask_3, Nb - last_col - 1 >= 0, False) & value_test_13
-    full_end_masked = tl.where(value_mask_4 & (Ma - last_row - 1 >= 0), full_end, 0)
+        value_test = N - last_col - 1 >= 0
+    value_mask_2 = tl.where(value_mask, Nb - last_col - 1 >= 0, False) & value_test
+    full_end_masked = tl.where(value_mask_2 & (Ma - last_row - 1 >= 0), full_end, 0)
     row_below_Ma = row < Ma
     a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -1597,11 +1478,12 @@ def _dot_scaled_float_int_grad_left(
     pieces,
     width,
     N,
-    G,
     Kb,
     Nb,
+    G,
     batch,
     SPLITS: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     B_FORMAT_IS_E2M1: tl.constexpr,
     B_K_PACK: tl.constexpr,
     RUN: tl.constexpr,
@@ -1630,31 +1512,9 @@ def _dot_scaled_float_int_grad_left(
     grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(N, (piece + 1) * width) if SPLITS else N
-    value_difference = tl.cast(rows, tl.int64) - 1
-    value_test = value_difference <= 2147483647
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_difference_2 = tl.cast(N, tl.int64) - 1
-        value_test_2 = value_difference_2 <= 2147483647
     full_end = tl.minimum(tl.cast(N, tl.int64), Nb)
-    value_test_3 = value_test if sb_ptr is not None else tl.full((), True, tl.int1)
-    if sb_ptr is not None:
-        value_test_4 = _shift_right(value_difference, tl.full((), 5, tl.int64)) < G
-    value_test_5 = value_test & value_test_4 if sb_ptr is not None else tl.full((), True, tl.int1)
-    value_test_6 = value_test if B_FORMAT_IS_E2M1 and B_K_PACK else tl.full((), True, tl.int1)
-    if B_FORMAT_IS_E2M1 and B_K_PACK:
-        value_test_7 = _shift_right(value_difference, tl.full((), 1, tl.int64)) < Kb
-    value_test_8 = tl.full((), True, tl.int1)
-    if B_FORMAT_IS_E2M1 and B_K_PACK:
-        value_test_8 = value_test & value_test_7
-    value_test_9 = value_test_2 if B_FORMAT_IS_E2M1 and not B_K_PACK else tl.full((), True, tl.int1)
-    value_mask = tile_inside & value_test_3 & value_test_5 & value_test_6 & value_test_8
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_test_10 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Nb
-    value_test_11 = tl.full((), True, tl.int1)
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_test_11 = value_test_2 & value_test_10
-    value_mask_2 = value_mask & value_test_9 & value_test_11
-    full_end_masked = tl.where(tl.where(value_mask_2, Kb - last_row - 1 >= 0, False), full_end, 0)
+    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+    full_end_masked = tl.where(tl.where(value_mask, Kb - last_row - 1 >= 0, False), full_end, 0)
     if B_FORMAT_IS_E2M1 and B_K_PACK:
         half_bits = row & 1
         along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
@@ -1811,17 +1671,18 @@ def _dot_scaled_forward_vectors(
     K,
     Ka,
     Kb,
-    G,
     M,
     Ma,
     Nb,
+    G,
+    ALL_IN_RANGE: tl.constexpr,
     FAST_MATH: tl.constexpr,
     RUN: tl.constexpr,
     DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Each program reduces some rows of a product, which is never stored."""
+    """One or two vectors: each program multiplies one by some rows of the matrix."""
     matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
     row, row_inside = _tile_rows(first_row, rows, ROWS)
     last_row = tl.minimum(first_row + ROWS, rows) - 1
@@ -1829,14 +1690,11 @@ def _dot_scaled_forward_vectors(
 
     y_product_so_far = tl.zeros((ROWS, DEPTH), tl.float32)
     depth_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb)
-    value_difference = tl.cast(K, tl.int64) - 1
     m = matrix % M
     m_below_Ma = m < Ma
     full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
-    value_test = _shift_right(value_difference, tl.full((), 5, tl.int64)) < G
-    value_mask = (value_difference <= 2147483647) & value_test & tile_inside
-    value_mask_2 = tl.where(value_mask, m_below_Ma, False) & (Nb - last_row - 1 >= 0)
-    full_end_masked = tl.where(value_mask_2, full_end, 0)
+    value_mask = tl.where(tile_inside, m_below_Ma, False) & tl.cast(ALL_IN_RANGE, tl.int1)
+    full_end_masked = tl.where(value_mask & (Nb - last_row - 1 >= 0), full_end, 0)
     batch = matrix // M
     a_base = _offset(batch, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -2051,11 +1909,12 @@ def _dot_scaled_jvp(
     K,
     Ka,
     Kb,
-    G,
     Nb,
     Ma,
+    G,
     batch,
     SPLITS: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     FAST_MATH: tl.constexpr,
     RUN: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -2082,17 +1941,10 @@ def _dot_scaled_jvp(
     depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     depth_end = tl.minimum(tl.minimum(tl.cast(depth_end_choice, tl.int64), Ka), Kb)
-    value_difference = tl.cast(K, tl.int64) - 1
-    value_test = value_difference <= 2147483647
-    value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
     depth_end_2 = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb)
-    value_test_2 = value_test if sb_ptr is not None else tl.full((), True, tl.int1)
-    value_test_3 = value_mask if sb_ptr is not None else tl.full((), True, tl.int1)
-    value_test_4 = value_test if sa_ptr is not None else tl.full((), True, tl.int1)
-    value_test_5 = value_mask if sa_ptr is not None else tl.full((), True, tl.int1)
-    value_mask_2 = tile_inside & value_test_2 & value_test_3 & value_test_4 & value_test_5
-    value_mask_3 = tl.where(value_mask_2, Nb - last_col - 1 >= 0, False)
-    depth_end_2_masked = tl.where(value_mask_3 & (Ma - last_row - 1 >= 0), depth_end_2, 0)
+    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+    value_mask_2 = tl.where(value_mask, Nb - last_col - 1 >= 0, False)
+    depth_end_2_masked = tl.where(value_mask_2 & (Ma - last_row - 1 >= 0), depth_end_2, 0)
     row_end = tl.minimum(tl.cast(Kb, tl.int64), K)
     row_below_Ma = row < Ma
     a_base = _offset(matrix, batch_axes, a_strides[0])
@@ -2314,20 +2166,21 @@ def _dot_scaled_int_int_forward_vectors(
     rows,
     cols,
     K,
-    G,
-    Nb,
-    Kb,
     M,
     Ma,
+    Nb,
+    Kb,
     Ka,
-    B_FORMAT_IS_E2M1: tl.constexpr,
-    B_K_PACK: tl.constexpr,
+    G,
     A_FORMAT_IS_E2M1: tl.constexpr,
     A_K_PACK: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     RUN: tl.constexpr,
     A_FORMAT_IS_E4M3: tl.constexpr,
     FAST_MATH: tl.constexpr,
     RUN_2: tl.constexpr,
+    B_FORMAT_IS_E2M1: tl.constexpr,
+    B_K_PACK: tl.constexpr,
     B_FORMAT_IS_E4M3: tl.constexpr,
     A: tl.constexpr,
     B: tl.constexpr,
@@ -2335,49 +2188,29 @@ def _dot_scaled_int_int_forward_vectors(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Each program reduces some rows of a product, which is never stored."""
+    """One or two vectors: each program multiplies one by some rows of the matrix."""
     matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
     row, row_inside = _tile_rows(first_row, rows, ROWS)
     last_row = tl.minimum(first_row + ROWS, rows) - 1
     tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
 
     y_product_so_far = tl.zeros((ROWS, DEPTH), tl.float32)
-    value_difference = tl.cast(K, tl.int64) - 1
-    value_test = value_difference <= 2147483647
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_difference_2 = tl.cast(rows, tl.int64) - 1
-        value_test_2 = value_difference_2 <= 2147483647
-    value_shifted = _shift_right(value_difference, tl.full((), 1, tl.int64))
     m = matrix % M
     m_below_Ma = m < Ma
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_shifted_2 = _shift_right(m, tl.full((), 1, tl.int64))
-        value_shifted_2_at_least_zero = value_shifted_2 >= 0
-        value_shifted_2_below_Ma = value_shifted_2 < Ma
+        value_shifted = _shift_right(m, tl.full((), 1, tl.int64))
+        value_shifted_at_least_zero = value_shifted >= 0
+        value_shifted_below_Ma = value_shifted < Ma
     full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
-    value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
-    value_test_3 = value_test_2 if B_FORMAT_IS_E2M1 and not B_K_PACK else tl.full((), True, tl.int1)
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_test_4 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Nb
-    value_test_5 = tl.full((), True, tl.int1)
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_test_5 = value_test_2 & value_test_4
-    value_test_6 = tl.full((), True, tl.int1)
-    if B_FORMAT_IS_E2M1 and B_K_PACK:
-        value_test_6 = value_test & (value_shifted < Kb)
-    value_mask_2 = value_mask & tile_inside & value_test_3 & value_test_5 & value_test_6
-    value_test_7 = tl.full((), True, tl.int1)
+    value_test = tl.full((), True, tl.int1)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_test_7 = value_shifted_2_at_least_zero
-    value_test_8 = tl.full((), True, tl.int1)
+        value_test = value_shifted_at_least_zero
+    value_test_2 = tl.full((), True, tl.int1)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_test_8 = value_shifted_2_below_Ma
-    value_test_9 = tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and A_K_PACK:
-        value_test_9 = value_test & (value_shifted < Ka)
-    value_mask_3 = tl.where(value_mask_2, m_below_Ma, False) & value_test_7 & value_test_8
-    value_mask_4 = tl.where(value_test_9, value_mask_3, False) & (Nb - last_row - 1 >= 0)
-    full_end_masked = tl.where(value_mask_4, full_end, 0)
+        value_test_2 = value_shifted_below_Ma
+    value_mask = tl.where(tile_inside, m_below_Ma, False) & value_test & value_test_2
+    value_mask_2 = value_mask & tl.cast(ALL_IN_RANGE, tl.int1) & (Nb - last_row - 1 >= 0)
+    full_end_masked = tl.where(value_mask_2, full_end, 0)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         half_bits = m & 1
     batch = matrix // M
@@ -2413,12 +2246,12 @@ def _dot_scaled_int_int_forward_vectors(
             a_depth = depth * a_strides[2]
             a_test = (depth < Ka) | is_full
             if A_FORMAT_IS_E2M1 and not A_K_PACK:
-                across_test = value_shifted_2_at_least_zero | is_full
-                across_test_2 = value_shifted_2_below_Ma | is_full
+                across_test = value_shifted_at_least_zero | is_full
+                across_test_2 = value_shifted_below_Ma | is_full
             depth_inside = (depth < K) | is_full
             if A_FORMAT_IS_E2M1 and not A_K_PACK:
                 a_mask = a_test & across_test & across_test_2 & depth_inside
-                a_depth_2 = a_base + value_shifted_2 * a_strides[1] + a_depth
+                a_depth_2 = a_base + value_shifted * a_strides[1] + a_depth
                 a_taken = tl.load(a_ptr + a_depth_2, a_mask)
             if not A_FORMAT_IS_E2M1:
                 a_mask = a_test & along_test_3 & depth_inside
@@ -2605,13 +2438,14 @@ def _dot_scaled_int_float_forward_vectors(
     cols,
     K,
     Kb,
-    G,
     M,
     Ma,
-    Ka,
     Nb,
+    Ka,
+    G,
     A_FORMAT_IS_E2M1: tl.constexpr,
     A_K_PACK: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     RUN: tl.constexpr,
     A_FORMAT_IS_E4M3: tl.constexpr,
     FAST_MATH: tl.constexpr,
@@ -2621,7 +2455,7 @@ def _dot_scaled_int_float_forward_vectors(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Each program reduces some rows of a product, which is never stored."""
+    """One or two vectors: each program multiplies one by some rows of the matrix."""
     matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
     row, row_inside = _tile_rows(first_row, rows, ROWS)
     last_row = tl.minimum(first_row + ROWS, rows) - 1
@@ -2629,8 +2463,6 @@ def _dot_scaled_int_float_forward_vectors(
 
     y_product_so_far = tl.zeros((ROWS, DEPTH), tl.float32)
     depth_end = tl.minimum(tl.cast(K, tl.int64), Kb)
-    value_difference = tl.cast(K, tl.int64) - 1
-    value_test = value_difference <= 2147483647
     m = matrix % M
     m_below_Ma = m < Ma
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
@@ -2638,23 +2470,15 @@ def _dot_scaled_int_float_forward_vectors(
         value_shifted_at_least_zero = value_shifted >= 0
         value_shifted_below_Ma = value_shifted < Ma
     full_end = tl.minimum(depth_end, Ka)
-    value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
+    value_test = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_test = value_shifted_at_least_zero
     value_test_2 = tl.full((), True, tl.int1)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_test_2 = value_shifted_at_least_zero
-    value_test_3 = tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_test_3 = value_shifted_below_Ma
-    value_mask_2 = tl.where(value_mask & tile_inside, m_below_Ma, False) & value_test_2
-    value_test_4 = value_test if A_FORMAT_IS_E2M1 and A_K_PACK else tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and A_K_PACK:
-        value_test_5 = _shift_right(value_difference, tl.full((), 1, tl.int64)) < Ka
-    value_test_6 = tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and A_K_PACK:
-        value_test_6 = value_test & value_test_5
-    value_mask_3 = tl.where(value_test_4, value_mask_2 & value_test_3, False)
-    value_mask_4 = tl.where(value_test_6, value_mask_3, False) & (Nb - last_row - 1 >= 0)
-    full_end_masked = tl.where(value_mask_4, full_end, 0)
+        value_test_2 = value_shifted_below_Ma
+    value_mask = tl.where(tile_inside, m_below_Ma, False) & value_test & value_test_2
+    value_mask_2 = value_mask & tl.cast(ALL_IN_RANGE, tl.int1) & (Nb - last_row - 1 >= 0)
+    full_end_masked = tl.where(value_mask_2, full_end, 0)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         half_bits = m & 1
     batch = matrix // M
@@ -2803,12 +2627,13 @@ def _dot_scaled_int_float_jvp(
     width,
     K,
     Kb,
-    G,
+    Nb,
     Ma,
     Ka,
-    Nb,
+    G,
     batch,
     SPLITS: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     A_FORMAT_IS_E2M1: tl.constexpr,
     A_K_PACK: tl.constexpr,
     RUN: tl.constexpr,
@@ -2841,50 +2666,15 @@ def _dot_scaled_int_float_jvp(
         depth_start = piece * width if SPLITS else 0
         depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
         depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Kb)
-        value_difference = tl.cast(K, tl.int64) - 1
-        value_test = value_difference <= 2147483647
-        value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            value_difference_2 = tl.cast(rows, tl.int64) - 1
-            value_test_2 = value_difference_2 <= 2147483647
         full_end_minimum = tl.minimum(tl.cast(K, tl.int64), Kb if tangent_b_ptr is not None else K)
         full_end = tl.minimum(full_end_minimum, Ka if tangent_b_ptr is not None else K)
-        value_test_3 = tl.full((), True, tl.int1)
-        if sb_ptr is not None:
-            value_test_3 = value_test
-        value_test_4 = tl.full((), True, tl.int1)
-        if sb_ptr is not None:
-            value_test_4 = value_mask
-        value_test_5 = tl.full((), True, tl.int1)
-        if sa_ptr is not None:
-            value_test_5 = value_test
-        value_test_6 = tl.full((), True, tl.int1)
-        if sa_ptr is not None:
-            value_test_6 = value_mask
-        value_test_7 = tl.full((), True, tl.int1)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            value_test_7 = value_test_2
-        value_mask_2 = tile_inside & value_test_3 & value_test_4 & value_test_5 & value_test_6
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            value_test_8 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Ma
-        value_test_9 = tl.full((), True, tl.int1)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            value_test_9 = value_test_2 & value_test_8
-        value_test_10 = tl.full((), True, tl.int1)
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            value_test_10 = value_test
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            value_test_11 = _shift_right(value_difference, tl.full((), 1, tl.int64)) < Ka
-        value_test_12 = tl.full((), True, tl.int1)
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            value_test_12 = value_test & value_test_11
-        value_mask_3 = value_mask_2 & value_test_7 & value_test_9 & value_test_10
-        value_test_13 = tl.full((), True, tl.int1)
-        value_test_13 = Nb - last_col - 1 >= 0
-        value_test_14 = tl.full((), True, tl.int1)
-        value_test_14 = Ma - last_row - 1 >= 0
-        value_mask_4 = tl.where(value_mask_3 & value_test_12, value_test_13, False)
-        full_end_masked = tl.where(value_mask_4 & value_test_14, full_end, 0)
+        value_test = tl.full((), True, tl.int1)
+        value_test = Nb - last_col - 1 >= 0
+        value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+        value_test_2 = tl.full((), True, tl.int1)
+        value_test_2 = Ma - last_row - 1 >= 0
+        value_mask_2 = tl.where(value_mask, value_test, False) & value_test_2
+        full_end_masked = tl.where(value_mask_2, full_end, 0)
         row_end = tl.minimum(tl.cast(Kb, tl.int64), K)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
             half_bits = row & 1
@@ -3116,9 +2906,10 @@ def _dot_scaled_float_int_forward_vectors(
     Ka,
     M,
     Ma,
-    G,
     Nb,
     Kb,
+    G,
+    ALL_IN_RANGE: tl.constexpr,
     B_FORMAT_IS_E2M1: tl.constexpr,
     B_K_PACK: tl.constexpr,
     RUN: tl.constexpr,
@@ -3130,7 +2921,7 @@ def _dot_scaled_float_int_forward_vectors(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Each program reduces some rows of a product, which is never stored."""
+    """One or two vectors: each program multiplies one by some rows of the matrix."""
     matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
     row, row_inside = _tile_rows(first_row, rows, ROWS)
     last_row = tl.minimum(first_row + ROWS, rows) - 1
@@ -3140,30 +2931,9 @@ def _dot_scaled_float_int_forward_vectors(
     depth_end = tl.minimum(tl.cast(K, tl.int64), Ka)
     m = matrix % M
     m_below_Ma = m < Ma
-    value_difference = tl.cast(K, tl.int64) - 1
-    value_test = value_difference <= 2147483647
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_difference_2 = tl.cast(rows, tl.int64) - 1
-        value_test_2 = value_difference_2 <= 2147483647
     full_end = tl.minimum(depth_end, Kb)
-    value_test_3 = _shift_right(value_difference, tl.full((), 5, tl.int64)) < G
-    value_mask = tl.where(value_test_3, tl.where(value_test, m_below_Ma, False), False)
-    value_test_4 = value_test_2 if B_FORMAT_IS_E2M1 and not B_K_PACK else tl.full((), True, tl.int1)
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_test_5 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Nb
-    value_test_6 = tl.full((), True, tl.int1)
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_test_6 = value_test_2 & value_test_5
-    value_mask_2 = tl.where(value_test_4, tl.where(tile_inside, value_mask, False), False)
-    value_test_7 = value_test if B_FORMAT_IS_E2M1 and B_K_PACK else tl.full((), True, tl.int1)
-    if B_FORMAT_IS_E2M1 and B_K_PACK:
-        value_test_8 = _shift_right(value_difference, tl.full((), 1, tl.int64)) < Kb
-    value_test_9 = tl.full((), True, tl.int1)
-    if B_FORMAT_IS_E2M1 and B_K_PACK:
-        value_test_9 = value_test & value_test_8
-    value_mask_3 = tl.where(value_test_7, tl.where(value_test_6, value_mask_2, False), False)
-    value_mask_4 = tl.where(value_test_9, value_mask_3, False) & (Nb - last_row - 1 >= 0)
-    full_end_masked = tl.where(value_mask_4, full_end, 0)
+    value_mask = tl.where(tile_inside, m_below_Ma, False) & tl.cast(ALL_IN_RANGE, tl.int1)
+    full_end_masked = tl.where(value_mask & (Nb - last_row - 1 >= 0), full_end, 0)
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
         half_bits = row & 1
     row_below_Nb = row < Nb
@@ -3317,12 +3087,13 @@ def _dot_scaled_float_int_jvp(
     width,
     K,
     Ka,
-    G,
     Nb,
-    Kb,
     Ma,
+    Kb,
+    G,
     batch,
     SPLITS: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     B_FORMAT_IS_E2M1: tl.constexpr,
     B_K_PACK: tl.constexpr,
     FAST_MATH: tl.constexpr,
@@ -3355,53 +3126,18 @@ def _dot_scaled_float_int_jvp(
         depth_start = piece * width if SPLITS else 0
         depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
         depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Ka)
-        value_difference = tl.cast(K, tl.int64) - 1
-        value_test = value_difference <= 2147483647
-        value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            value_difference_2 = tl.cast(N, tl.int64) - 1
-            value_test_2 = value_difference_2 <= 2147483647
         full_end_minimum = tl.minimum(tl.cast(K, tl.int64), Ka if tangent_a_ptr is not None else K)
         full_end = tl.minimum(full_end_minimum, Kb if tangent_a_ptr is not None else K)
+        value_test = tl.full((), True, tl.int1)
+        value_test = Nb - last_col - 1 >= 0
+        value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+        value_test_2 = tl.full((), True, tl.int1)
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            value_test_2 = N - last_col - 1 >= 0
         value_test_3 = tl.full((), True, tl.int1)
-        if sb_ptr is not None:
-            value_test_3 = value_test
-        value_test_4 = tl.full((), True, tl.int1)
-        if sb_ptr is not None:
-            value_test_4 = value_mask
-        value_test_5 = tl.full((), True, tl.int1)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            value_test_5 = value_test_2
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            value_test_6 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Nb
-        value_test_7 = tl.full((), True, tl.int1)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            value_test_7 = value_test_2 & value_test_6
-        value_test_8 = tl.full((), True, tl.int1)
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            value_test_8 = value_test
-        value_mask_2 = value_test_3 & value_test_4 & tile_inside & value_test_5 & value_test_7
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            value_test_9 = _shift_right(value_difference, tl.full((), 1, tl.int64)) < Kb
-        value_test_10 = tl.full((), True, tl.int1)
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            value_test_10 = value_test & value_test_9
-        value_test_11 = tl.full((), True, tl.int1)
-        if sa_ptr is not None:
-            value_test_11 = value_test
-        value_test_12 = tl.full((), True, tl.int1)
-        if sa_ptr is not None:
-            value_test_12 = value_mask
-        value_mask_3 = value_mask_2 & value_test_8 & value_test_10 & value_test_11
-        value_test_13 = tl.full((), True, tl.int1)
-        value_test_13 = Nb - last_col - 1 >= 0
-        value_test_14 = tl.full((), True, tl.int1)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            value_test_14 = N - last_col - 1 >= 0
-        value_mask_4 = tl.where(value_mask_3 & value_test_12, value_test_13, False)
-        value_test_15 = tl.full((), True, tl.int1)
-        value_test_15 = Ma - last_row - 1 >= 0
-        full_end_masked = tl.where(value_mask_4 & value_test_14 & value_test_15, full_end, 0)
+        value_test_3 = Ma - last_row - 1 >= 0
+        value_mask_2 = tl.where(value_mask, value_test, False) & value_test_2 & value_test_3
+        full_end_masked = tl.where(value_mask_2, full_end, 0)
         row_end = tl.minimum(tl.cast(Ka, tl.int64), K)
         tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
         if sa_ptr is not None:
@@ -3751,6 +3487,7 @@ def _forward(call, save, a, sa, b, sb, acc):
     y_product_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
+    G = call.size["G"]
     fast_math = call.params["fast_math"]
     options = {
         "FAST_MATH": fast_math,
@@ -3760,7 +3497,15 @@ def _forward(call, save, a, sa, b, sb, acc):
     }
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(batch * M, N)
-        call.launch(_dot_scaled_forward_vectors, tiling, (a, sa, b, sb, acc, y), **options)
+        call.launch(
+            _dot_scaled_forward_vectors,
+            tiling,
+            (a, sa, b, sb, acc, y),
+            sa_strides=_constant_at(call.stride["sa"], 1),
+            sb_strides=_constant_at(call.stride["sb"], 1),
+            ALL_IN_RANGE=K - 1 <= 2147483647 and (K - 1) // 32 < G,
+            **options,
+        )
     if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(
             batch,
@@ -3774,7 +3519,14 @@ def _forward(call, save, a, sa, b, sb, acc):
             computes=True,
             finishes=True,
         )
-        call.launch(_dot_scaled_forward, tiling, (a, sa, b, sb, acc, y, None), **options)
+        call.launch(
+            _dot_scaled_forward,
+            tiling,
+            (a, sa, b, sb, acc, y, None),
+            ALL_IN_RANGE=(sb is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G))
+            and (sa is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G)),
+            **options,
+        )
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
             batch,
@@ -3794,6 +3546,8 @@ def _forward(call, save, a, sa, b, sb, acc):
             tiling,
             (a, sa, b, sb, None, None, y_product_pieces),
             SPLITS=True,
+            ALL_IN_RANGE=(sb is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G))
+            and (sa is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G)),
             **options,
         )
         tiling = _tall_tiling(batch * M * N, pieces)
@@ -3831,6 +3585,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
     grad_right_pieces = (
         call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_right is not None else None
     )
+    G = call.size["G"]
     fast_math = call.params["fast_math"]
     Ma = call.size["Ma"]
     Ka = call.size["Ka"]
@@ -3854,7 +3609,13 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             left=1 + int(sb is not None),
             computes=True,
         )
-        call.launch(_dot_scaled_grad_left, tiling, (b, sb, grad_y, grad_left, None), **options)
+        call.launch(
+            _dot_scaled_grad_left,
+            tiling,
+            (b, sb, grad_y, grad_left, None),
+            ALL_IN_RANGE=sb is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G),
+            **options,
+        )
     if is_split and grad_left is not None:
         tiling = _product_tiling(
             batch,
@@ -3873,6 +3634,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             tiling,
             (b, sb, grad_y, grad_left, grad_left_pieces),
             SPLITS=True,
+            ALL_IN_RANGE=sb is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G),
             **options,
         )
     if is_split and grad_a is not None:
@@ -3889,7 +3651,13 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             left=1 + int(sa is not None),
             computes=True,
         )
-        call.launch(_dot_scaled_grad_right, tiling, (a, sa, grad_y, grad_right, None), **options)
+        call.launch(
+            _dot_scaled_grad_right,
+            tiling,
+            (a, sa, grad_y, grad_right, None),
+            ALL_IN_RANGE=sa is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G),
+            **options,
+        )
     if is_split_2 and grad_right is not None:
         tiling = _product_tiling(
             batch,
@@ -3908,6 +3676,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             tiling,
             (a, sa, grad_y, grad_right, grad_right_pieces),
             SPLITS=True,
+            ALL_IN_RANGE=sa is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G),
             **options,
         )
     if is_split_2 and grad_b is not None:
@@ -3972,9 +3741,12 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
     is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     tangent_y_product_pieces = call.scratch(pieces * batch * M * N) if is_split else None
     tangent_y_product_pieces_2 = call.scratch(pieces * batch * M * N) if is_split else None
+    G = call.size["G"]
     fast_math = call.params["fast_math"]
     options = {
         "batch": batch,
+        "ALL_IN_RANGE": (sb is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G))
+        and (sa is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G)),
         "FAST_MATH": fast_math,
         "RUN": math.gcd(_run_length(1, 32), 8),
         "PRECISION": "ieee",
@@ -4057,20 +3829,25 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
     y_product_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
-    b_format = call.params["b_format"]
-    b_k_pack = call.params["b_k_pack"]
     a_format = call.params["a_format"]
     a_k_pack = call.params["a_k_pack"]
+    G = call.size["G"]
+    b_format = call.params["b_format"]
+    b_k_pack = call.params["b_k_pack"]
+    Nb = call.size["Nb"]
+    Kb = call.size["Kb"]
+    Ka = call.size["Ka"]
     fast_math = call.params["fast_math"]
+    Ma = call.size["Ma"]
     options = {
-        "B_FORMAT_IS_E2M1": b_format == "e2m1",
-        "B_K_PACK": b_k_pack,
         "A_FORMAT_IS_E2M1": a_format == "e2m1",
         "A_K_PACK": a_k_pack,
         "RUN": math.gcd(_run_length(1, 2), 8),
         "A_FORMAT_IS_E4M3": a_format == "e4m3",
         "FAST_MATH": fast_math,
         "RUN_2": math.gcd(_run_length(1, 32), 8),
+        "B_FORMAT_IS_E2M1": b_format == "e2m1",
+        "B_K_PACK": b_k_pack,
         "B_FORMAT_IS_E4M3": b_format == "e4m3",
         "A": call.tl_dtype["A"],
         "B": call.tl_dtype["B"],
@@ -4079,7 +3856,28 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
     }
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(batch * M, N)
-        call.launch(_dot_scaled_int_int_forward_vectors, tiling, (a, sa, b, sb, acc, y), **options)
+        call.launch(
+            _dot_scaled_int_int_forward_vectors,
+            tiling,
+            (a, sa, b, sb, acc, y),
+            a_strides=_constant_at(call.stride["a"], 1),
+            sa_strides=_constant_at(call.stride["sa"], 1),
+            b_strides=_constant_at(call.stride["b"], 1),
+            sb_strides=_constant_at(call.stride["sb"], 1),
+            ALL_IN_RANGE=K - 1 <= 2147483647
+            and (K - 1) // 32 < G
+            and (
+                not (b_format == "e2m1" and not b_k_pack)
+                or (N - 1 <= 2147483647 and Nb > (N - 1) // 2)
+            )
+            and (
+                not (b_format == "e2m1" and b_k_pack) or (K - 1 <= 2147483647 and Kb > (K - 1) // 2)
+            )
+            and (
+                not (a_format == "e2m1" and a_k_pack) or (K - 1 <= 2147483647 and Ka > (K - 1) // 2)
+            ),
+            **options,
+        )
     if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(
             batch,
@@ -4093,7 +3891,28 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
             computes=True,
             finishes=True,
         )
-        call.launch(_dot_scaled_int_int_forward, tiling, (a, sa, b, sb, acc, y, None), **options)
+        call.launch(
+            _dot_scaled_int_int_forward,
+            tiling,
+            (a, sa, b, sb, acc, y, None),
+            ALL_IN_RANGE=(sb is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G))
+            and (
+                not (b_format == "e2m1" and not b_k_pack)
+                or (N - 1 <= 2147483647 and Nb > (N - 1) // 2)
+            )
+            and (
+                not (b_format == "e2m1" and b_k_pack) or (K - 1 <= 2147483647 and Kb > (K - 1) // 2)
+            )
+            and (sa is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G))
+            and (
+                not (a_format == "e2m1" and not a_k_pack)
+                or (M - 1 <= 2147483647 and Ma > (M - 1) // 2)
+            )
+            and (
+                not (a_format == "e2m1" and a_k_pack) or (K - 1 <= 2147483647 and Ka > (K - 1) // 2)
+            ),
+            **options,
+        )
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
             batch,
@@ -4113,6 +3932,22 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
             tiling,
             (a, sa, b, sb, None, None, y_product_pieces),
             SPLITS=True,
+            ALL_IN_RANGE=(sb is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G))
+            and (
+                not (b_format == "e2m1" and not b_k_pack)
+                or (N - 1 <= 2147483647 and Nb > (N - 1) // 2)
+            )
+            and (
+                not (b_format == "e2m1" and b_k_pack) or (K - 1 <= 2147483647 and Kb > (K - 1) // 2)
+            )
+            and (sa is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G))
+            and (
+                not (a_format == "e2m1" and not a_k_pack)
+                or (M - 1 <= 2147483647 and Ma > (M - 1) // 2)
+            )
+            and (
+                not (a_format == "e2m1" and a_k_pack) or (K - 1 <= 2147483647 and Ka > (K - 1) // 2)
+            ),
             **options,
         )
         tiling = _tall_tiling(batch * M * N, pieces)
@@ -4173,7 +4008,10 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
     )
     a_format = call.params["a_format"]
     a_k_pack = call.params["a_k_pack"]
+    G = call.size["G"]
+    Ka = call.size["Ka"]
     fast_math = call.params["fast_math"]
+    Ma = call.size["Ma"]
     options = {
         "A_FORMAT_IS_E2M1": a_format == "e2m1",
         "A_K_PACK": a_k_pack,
@@ -4188,7 +4026,18 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(batch * M, N)
         call.launch(
-            _dot_scaled_int_float_forward_vectors, tiling, (a, sa, b, sb, acc, y), **options
+            _dot_scaled_int_float_forward_vectors,
+            tiling,
+            (a, sa, b, sb, acc, y),
+            a_strides=_constant_at(call.stride["a"], 1),
+            sa_strides=_constant_at(call.stride["sa"], 1),
+            sb_strides=_constant_at(call.stride["sb"], 1),
+            ALL_IN_RANGE=K - 1 <= 2147483647
+            and (K - 1) // 32 < G
+            and (
+                not (a_format == "e2m1" and a_k_pack) or (K - 1 <= 2147483647 and Ka > (K - 1) // 2)
+            ),
+            **options,
         )
     if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(
@@ -4203,7 +4052,21 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             computes=True,
             finishes=True,
         )
-        call.launch(_dot_scaled_int_float_forward, tiling, (a, sa, b, sb, acc, y, None), **options)
+        call.launch(
+            _dot_scaled_int_float_forward,
+            tiling,
+            (a, sa, b, sb, acc, y, None),
+            ALL_IN_RANGE=(sb is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G))
+            and (sa is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G))
+            and (
+                not (a_format == "e2m1" and not a_k_pack)
+                or (M - 1 <= 2147483647 and Ma > (M - 1) // 2)
+            )
+            and (
+                not (a_format == "e2m1" and a_k_pack) or (K - 1 <= 2147483647 and Ka > (K - 1) // 2)
+            ),
+            **options,
+        )
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
             batch,
@@ -4223,6 +4086,15 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             tiling,
             (a, sa, b, sb, None, None, y_product_pieces),
             SPLITS=True,
+            ALL_IN_RANGE=(sb is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G))
+            and (sa is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G))
+            and (
+                not (a_format == "e2m1" and not a_k_pack)
+                or (M - 1 <= 2147483647 and Ma > (M - 1) // 2)
+            )
+            and (
+                not (a_format == "e2m1" and a_k_pack) or (K - 1 <= 2147483647 and Ka > (K - 1) // 2)
+            ),
             **options,
         )
         tiling = _tall_tiling(batch * M * N, pieces)
@@ -4250,14 +4122,22 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
     grad_right_pieces = (
         call.scratch(pieces * batch * K * N) if is_split and grad_right is not None else None
     )
+    G = call.size["G"]
     a_format = call.params["a_format"]
     a_k_pack = call.params["a_k_pack"]
+    Ka = call.size["Ka"]
+    Ma = call.size["Ma"]
     fast_math = call.params["fast_math"]
     Kb = call.size["Kb"]
     Nb = call.size["Nb"]
     precise = call.is_precise("B", "uint8")
     options = {
         "batch": batch,
+        "ALL_IN_RANGE": (sa is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G))
+        and (not (a_format == "e2m1" and a_k_pack) or (K - 1 <= 2147483647 and Ka > (K - 1) // 2))
+        and (
+            not (a_format == "e2m1" and not a_k_pack) or (M - 1 <= 2147483647 and Ma > (M - 1) // 2)
+        ),
         "A_FORMAT_IS_E2M1": a_format == "e2m1",
         "A_K_PACK": a_k_pack,
         "RUN": math.gcd(_run_length(1, 2), 8),
@@ -4342,11 +4222,30 @@ def _jvp_int_float(
     tangent_y_product_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
+    G = call.size["G"]
     a_format = call.params["a_format"]
     a_k_pack = call.params["a_k_pack"]
+    Ma = call.size["Ma"]
+    Ka = call.size["Ka"]
     fast_math = call.params["fast_math"]
     options = {
         "batch": batch,
+        "ALL_IN_RANGE": (
+            not (tangent_b is not None and sb is not None)
+            or (K - 1 <= 2147483647 and (K - 1) // 32 < G)
+        )
+        and (
+            not (tangent_b is not None and sa is not None)
+            or (K - 1 <= 2147483647 and (K - 1) // 32 < G)
+        )
+        and (
+            not (tangent_b is not None and a_format == "e2m1" and not a_k_pack)
+            or (M - 1 <= 2147483647 and Ma > (M - 1) // 2)
+        )
+        and (
+            not (tangent_b is not None and a_format == "e2m1" and a_k_pack)
+            or (K - 1 <= 2147483647 and Ka > (K - 1) // 2)
+        ),
         "A_FORMAT_IS_E2M1": a_format == "e2m1",
         "A_K_PACK": a_k_pack,
         "RUN": math.gcd(_run_length(1, 2), 8),
@@ -4420,8 +4319,11 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
     y_product_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
+    G = call.size["G"]
     b_format = call.params["b_format"]
     b_k_pack = call.params["b_k_pack"]
+    Nb = call.size["Nb"]
+    Kb = call.size["Kb"]
     fast_math = call.params["fast_math"]
     options = {
         "B_FORMAT_IS_E2M1": b_format == "e2m1",
@@ -4438,6 +4340,18 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             _dot_scaled_float_int_forward_vectors,
             tiling,
             (a, sa, b, sb, acc, y),
+            sa_strides=_constant_at(call.stride["sa"], 1),
+            b_strides=_constant_at(call.stride["b"], 1),
+            sb_strides=_constant_at(call.stride["sb"], 1),
+            ALL_IN_RANGE=K - 1 <= 2147483647
+            and (K - 1) // 32 < G
+            and (
+                not (b_format == "e2m1" and not b_k_pack)
+                or (N - 1 <= 2147483647 and Nb > (N - 1) // 2)
+            )
+            and (
+                not (b_format == "e2m1" and b_k_pack) or (K - 1 <= 2147483647 and Kb > (K - 1) // 2)
+            ),
             RUN=math.gcd(_run_length(1, 2), 8),
             RUN_2=math.gcd(_run_length(1, 32), 8),
             **options,
@@ -4459,6 +4373,15 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             _dot_scaled_float_int_forward,
             tiling,
             (a, sa, b, sb, acc, y, None),
+            ALL_IN_RANGE=(sb is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G))
+            and (
+                not (b_format == "e2m1" and not b_k_pack)
+                or (N - 1 <= 2147483647 and Nb > (N - 1) // 2)
+            )
+            and (
+                not (b_format == "e2m1" and b_k_pack) or (K - 1 <= 2147483647 and Kb > (K - 1) // 2)
+            )
+            and (sa is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G)),
             RUN=math.gcd(_run_length(1, 32), 8),
             RUN_2=math.gcd(_run_length(1, 2), 8),
             **options,
@@ -4482,6 +4405,15 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             tiling,
             (a, sa, b, sb, None, None, y_product_pieces),
             SPLITS=True,
+            ALL_IN_RANGE=(sb is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G))
+            and (
+                not (b_format == "e2m1" and not b_k_pack)
+                or (N - 1 <= 2147483647 and Nb > (N - 1) // 2)
+            )
+            and (
+                not (b_format == "e2m1" and b_k_pack) or (K - 1 <= 2147483647 and Kb > (K - 1) // 2)
+            )
+            and (sa is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G)),
             RUN=math.gcd(_run_length(1, 32), 8),
             RUN_2=math.gcd(_run_length(1, 2), 8),
             **options,
@@ -4511,14 +4443,22 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
     grad_left_pieces = (
         call.scratch(pieces * batch * K * M) if is_split and grad_left is not None else None
     )
+    G = call.size["G"]
     b_format = call.params["b_format"]
     b_k_pack = call.params["b_k_pack"]
+    Kb = call.size["Kb"]
+    Nb = call.size["Nb"]
     fast_math = call.params["fast_math"]
     Ma = call.size["Ma"]
     Ka = call.size["Ka"]
     precise = call.is_precise("A", "uint8")
     options = {
         "batch": batch,
+        "ALL_IN_RANGE": (sb is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G))
+        and (not (b_format == "e2m1" and b_k_pack) or (K - 1 <= 2147483647 and Kb > (K - 1) // 2))
+        and (
+            not (b_format == "e2m1" and not b_k_pack) or (N - 1 <= 2147483647 and Nb > (N - 1) // 2)
+        ),
         "B_FORMAT_IS_E2M1": b_format == "e2m1",
         "B_K_PACK": b_k_pack,
         "RUN": math.gcd(_run_length(1, 2), 8),
@@ -4603,11 +4543,30 @@ def _jvp_float_int(
     tangent_y_product_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and tangent_a is not None else None
     )
+    G = call.size["G"]
     b_format = call.params["b_format"]
     b_k_pack = call.params["b_k_pack"]
+    Nb = call.size["Nb"]
+    Kb = call.size["Kb"]
     fast_math = call.params["fast_math"]
     options = {
         "batch": batch,
+        "ALL_IN_RANGE": (
+            not (tangent_a is not None and sb is not None)
+            or (K - 1 <= 2147483647 and (K - 1) // 32 < G)
+        )
+        and (
+            not (tangent_a is not None and b_format == "e2m1" and not b_k_pack)
+            or (N - 1 <= 2147483647 and Nb > (N - 1) // 2)
+        )
+        and (
+            not (tangent_a is not None and b_format == "e2m1" and b_k_pack)
+            or (K - 1 <= 2147483647 and Kb > (K - 1) // 2)
+        )
+        and (
+            not (tangent_a is not None and sa is not None)
+            or (K - 1 <= 2147483647 and (K - 1) // 32 < G)
+        ),
         "B_FORMAT_IS_E2M1": b_format == "e2m1",
         "B_K_PACK": b_k_pack,
         "FAST_MATH": fast_math,

@@ -582,7 +582,7 @@ def _matmul_forward_vectors(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Each program reduces some rows of a product, which is never stored."""
+    """One or two vectors: each program multiplies one by some rows of the matrix."""
     matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
     row, row_inside = _tile_rows(first_row, rows, ROWS)
     tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
@@ -849,7 +849,7 @@ def _matmul_complex_forward_vectors(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Each program reduces some rows of a product, which is never stored."""
+    """One or two vectors: each program multiplies one by some rows of the matrix."""
     matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
     row, row_inside = _tile_rows(first_row, rows, ROWS)
     tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)

@@ -43,6 +43,7 @@ from ._runtime import (
     _Call,
     _choice,
     _columns,
+    _constant_at,
     _dot,
     _find_tile,
     _first_column,
@@ -104,13 +105,14 @@ def _quantized_matmul_forward(
     K,
     L,
     R,
-    G,
     W,
+    G,
     batch,
-    group: tl.constexpr,
     bits: tl.constexpr,
+    group: tl.constexpr,
     SPLITS: tl.constexpr,
     TRANSPOSE: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     BITS_DIVIDES: tl.constexpr,
     RUN: tl.constexpr,
     RUN_2: tl.constexpr,
@@ -140,66 +142,13 @@ def _quantized_matmul_forward(
     depth_end_choice_3 = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     depth_end_minimum = tl.minimum(tl.cast(depth_end_choice_3, tl.int64), depth_end_choice)
     depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
-    if not TRANSPOSE:
-        value_difference = tl.cast(N, tl.int64) - 1
-        value_test = value_difference <= 2147483647
-    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    value_test_2 = base_offset.to(tl.uint32).to(tl.int64) >= 0
-    value_test_3 = base_offset.to(tl.uint32).to(tl.int64) <= 2147483647
-    if not TRANSPOSE:
-        value_mask = value_test & value_test_2 & value_test_3
-    value_test_4 = tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64) >= 0
-    value_test_5 = tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64) <= 2147483647
-    if not TRANSPOSE:
-        value_base = value_difference * tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64)
-        value_mask_2 = value_test & value_test_4 & value_test_5 & (value_base <= 2147483647)
-        value_shifted = _shift_right(value_base, tl.full((), 5, tl.int64))
-    if not TRANSPOSE and not BITS_DIVIDES:
-        base_offset_2 = value_shifted + 1
-        value_mask_3 = value_mask_2 & (base_offset_2 <= 2147483647)
-    if TRANSPOSE:
-        value_difference = tl.cast(K, tl.int64) - 1
-        value_test = value_difference <= 2147483647
-        value_mask = value_test & value_test_2 & value_test_3
-        value_base = value_difference * tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64)
-        value_mask_4 = value_test & value_test_4 & value_test_5 & (value_base <= 2147483647)
-        value_shifted = _shift_right(value_base, tl.full((), 5, tl.int64))
-    if TRANSPOSE and not BITS_DIVIDES:
-        base_offset_3 = value_shifted + 1
-        value_mask_5 = value_mask_4 & (base_offset_3 <= 2147483647)
     depth_end_minimum_2 = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
     depth_end_2 = tl.minimum(depth_end_minimum_2, depth_end_choice_2)
-    if not TRANSPOSE:
-        value_shifted_2 = _shift_right(value_difference, base_offset.to(tl.uint32).to(tl.int64))
-    value_test_6 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask & (value_shifted_2 < G)
-    value_mask_6 = tile_inside & (tl.full((), True, tl.int1) if TRANSPOSE else value_mask)
-    value_test_7 = tl.full((), True, tl.int1)
-    if not TRANSPOSE and not BITS_DIVIDES:
-        value_test_7 = value_mask_3
-    value_test_8 = tl.full((), True, tl.int1)
-    if not TRANSPOSE and not BITS_DIVIDES:
-        value_test_8 = value_mask_3 & (base_offset_2 < W)
-    value_mask_7 = value_mask_6 & value_test_6 & value_test_7 & value_test_8
-    value_test_9 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask_2
-    value_test_10 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask_2 & (value_shifted < W)
-    value_test_11 = value_mask if TRANSPOSE else tl.full((), True, tl.int1)
-    if TRANSPOSE:
-        value_shifted_3 = _shift_right(value_difference, base_offset.to(tl.uint32).to(tl.int64))
-    value_test_12 = value_mask & (value_shifted_3 < G) if TRANSPOSE else tl.full((), True, tl.int1)
-    value_mask_8 = value_mask_7 & value_test_9 & value_test_10 & value_test_11
-    value_test_13 = value_mask_5 if TRANSPOSE and not BITS_DIVIDES else tl.full((), True, tl.int1)
-    value_test_14 = tl.full((), True, tl.int1)
-    if TRANSPOSE and not BITS_DIVIDES:
-        value_test_14 = value_mask_5 & (base_offset_3 < W)
-    value_mask_9 = value_mask_8 & value_test_12 & value_test_13 & value_test_14
-    value_test_15 = value_mask_4 if TRANSPOSE else tl.full((), True, tl.int1)
-    value_test_16 = value_mask_4 & (value_shifted < W) if TRANSPOSE else tl.full((), True, tl.int1)
-    value_test_17 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    value_mask_10 = value_mask_9 & value_test_15 & value_test_16
-    value_test_18 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
-    value_test_19 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
-    value_mask_11 = tl.where(value_mask_10, value_test_17, False) & value_test_18
-    depth_end_2_masked = tl.where(value_mask_11 & value_test_19, depth_end_2, 0)
+    value_test = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    value_mask = tl.where(tile_inside & tl.cast(ALL_IN_RANGE, tl.int1), value_test, False)
+    value_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
+    value_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
+    depth_end_2_masked = tl.where(value_mask & value_test_2 & value_test_3, depth_end_2, 0)
     x_base = _offset(matrix, batch_axes, x_strides[0])
     if TRANSPOSE:
         col_below_R = col < R
@@ -227,6 +176,8 @@ def _quantized_matmul_forward(
     if not TRANSPOSE:
         run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
         owner_column = run_col_for_column.to(tl.uint32)
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    if not TRANSPOSE:
         run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
         run_owner_cast = run_owner.to(tl.int64)
         run_owner_cast_at_least_zero = run_owner_cast >= 0
@@ -364,13 +315,14 @@ def _quantized_matmul_grad_x(
     N,
     R,
     L,
-    G,
     W,
+    G,
     batch,
-    group: tl.constexpr,
     bits: tl.constexpr,
+    group: tl.constexpr,
     SPLITS: tl.constexpr,
     TRANSPOSE: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     BITS_DIVIDES: tl.constexpr,
     RUN: tl.constexpr,
     RUN_2: tl.constexpr,
@@ -400,66 +352,13 @@ def _quantized_matmul_grad_x(
     depth_end_choice_3 = tl.minimum(N, (piece + 1) * width) if SPLITS else N
     depth_end_minimum = tl.minimum(tl.cast(depth_end_choice_3, tl.int64), depth_end_choice)
     depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
-    if not TRANSPOSE:
-        value_difference = tl.cast(N, tl.int64) - 1
-        value_test = value_difference <= 2147483647
-    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    value_test_2 = base_offset.to(tl.uint32).to(tl.int64) >= 0
-    value_test_3 = base_offset.to(tl.uint32).to(tl.int64) <= 2147483647
-    if not TRANSPOSE:
-        value_mask = value_test & value_test_2 & value_test_3
-    value_test_4 = tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64) >= 0
-    value_test_5 = tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64) <= 2147483647
-    if not TRANSPOSE:
-        value_base = value_difference * tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64)
-        value_mask_2 = value_test & value_test_4 & value_test_5 & (value_base <= 2147483647)
-        value_shifted = _shift_right(value_base, tl.full((), 5, tl.int64))
-    if not TRANSPOSE and not BITS_DIVIDES:
-        base_offset_2 = value_shifted + 1
-        value_mask_3 = value_mask_2 & (base_offset_2 <= 2147483647)
-    if TRANSPOSE:
-        value_difference = tl.cast(K, tl.int64) - 1
-        value_test = value_difference <= 2147483647
-        value_mask = value_test & value_test_2 & value_test_3
-        value_base = value_difference * tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64)
-        value_mask_4 = value_test & value_test_4 & value_test_5 & (value_base <= 2147483647)
-        value_shifted = _shift_right(value_base, tl.full((), 5, tl.int64))
-    if TRANSPOSE and not BITS_DIVIDES:
-        base_offset_3 = value_shifted + 1
-        value_mask_5 = value_mask_4 & (base_offset_3 <= 2147483647)
     depth_end_minimum_2 = tl.minimum(tl.cast(N, tl.int64), depth_end_choice)
     depth_end_2 = tl.minimum(depth_end_minimum_2, depth_end_choice_2)
-    if not TRANSPOSE:
-        value_shifted_2 = _shift_right(value_difference, base_offset.to(tl.uint32).to(tl.int64))
-    value_test_6 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask & (value_shifted_2 < G)
-    value_mask_6 = tile_inside & (tl.full((), True, tl.int1) if TRANSPOSE else value_mask)
-    value_test_7 = tl.full((), True, tl.int1)
-    if not TRANSPOSE and not BITS_DIVIDES:
-        value_test_7 = value_mask_3
-    value_test_8 = tl.full((), True, tl.int1)
-    if not TRANSPOSE and not BITS_DIVIDES:
-        value_test_8 = value_mask_3 & (base_offset_2 < W)
-    value_mask_7 = value_mask_6 & value_test_6 & value_test_7 & value_test_8
-    value_test_9 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask_2
-    value_test_10 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask_2 & (value_shifted < W)
-    value_test_11 = value_mask if TRANSPOSE else tl.full((), True, tl.int1)
-    if TRANSPOSE:
-        value_shifted_3 = _shift_right(value_difference, base_offset.to(tl.uint32).to(tl.int64))
-    value_test_12 = value_mask & (value_shifted_3 < G) if TRANSPOSE else tl.full((), True, tl.int1)
-    value_mask_8 = value_mask_7 & value_test_9 & value_test_10 & value_test_11
-    value_test_13 = value_mask_5 if TRANSPOSE and not BITS_DIVIDES else tl.full((), True, tl.int1)
-    value_test_14 = tl.full((), True, tl.int1)
-    if TRANSPOSE and not BITS_DIVIDES:
-        value_test_14 = value_mask_5 & (base_offset_3 < W)
-    value_mask_9 = value_mask_8 & value_test_12 & value_test_13 & value_test_14
-    value_test_15 = value_mask_4 if TRANSPOSE else tl.full((), True, tl.int1)
-    value_test_16 = value_mask_4 & (value_shifted < W) if TRANSPOSE else tl.full((), True, tl.int1)
-    value_test_17 = L - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    value_mask_10 = value_mask_9 & value_test_15 & value_test_16
-    value_test_18 = tl.full((), True, tl.int1) if TRANSPOSE else R - last_col - 1 >= 0
-    value_test_19 = K - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    value_mask_11 = tl.where(value_mask_10, value_test_17, False) & value_test_18
-    depth_end_2_masked = tl.where(value_mask_11 & value_test_19, depth_end_2, 0)
+    value_test = L - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    value_mask = tl.where(tile_inside & tl.cast(ALL_IN_RANGE, tl.int1), value_test, False)
+    value_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else R - last_col - 1 >= 0
+    value_test_3 = K - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    depth_end_2_masked = tl.where(value_mask & value_test_2 & value_test_3, depth_end_2, 0)
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     if TRANSPOSE:
         col_below_L = col < L
@@ -484,6 +383,8 @@ def _quantized_matmul_grad_x(
     if TRANSPOSE:
         run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
         owner_column = run_col_for_column.to(tl.uint32)
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    if TRANSPOSE:
         run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
         run_owner_cast = run_owner.to(tl.int64)
         run_owner_cast_at_least_zero = run_owner_cast >= 0
@@ -848,19 +749,20 @@ def _quantized_matmul_forward_vectors(
     L,
     R,
     G,
-    W,
     M,
+    W,
     group: tl.constexpr,
     bits: tl.constexpr,
     TRANSPOSE: tl.constexpr,
-    BITS_DIVIDES: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     RUN: tl.constexpr,
+    BITS_DIVIDES: tl.constexpr,
     RUN_2: tl.constexpr,
     DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Each program reduces some rows of a product, which is never stored."""
+    """One or two vectors: each program multiplies one by some rows of the matrix."""
     matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
     row, row_inside = _tile_rows(first_row, rows, ROWS)
     last_row = tl.minimum(first_row + ROWS, rows) - 1
@@ -871,64 +773,12 @@ def _quantized_matmul_forward_vectors(
     depth_end_choice_2 = K if TRANSPOSE else R
     depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
     depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
-    if not TRANSPOSE:
-        value_difference = tl.cast(rows, tl.int64) - 1
-        value_test = value_difference <= 2147483647
-    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    value_test_2 = base_offset.to(tl.uint32).to(tl.int64) >= 0
-    value_test_3 = base_offset.to(tl.uint32).to(tl.int64) <= 2147483647
-    if not TRANSPOSE:
-        value_mask = value_test & value_test_2 & value_test_3
-    value_test_4 = tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64) >= 0
-    value_test_5 = tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64) <= 2147483647
-    if not TRANSPOSE:
-        value_base = value_difference * tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64)
-        value_mask_2 = value_test & value_test_4 & value_test_5 & (value_base <= 2147483647)
-        value_shifted = _shift_right(value_base, tl.full((), 5, tl.int64))
-    if not TRANSPOSE and not BITS_DIVIDES:
-        base_offset_2 = value_shifted + 1
-        value_mask_3 = value_mask_2 & (base_offset_2 <= 2147483647)
-    if TRANSPOSE:
-        value_difference = tl.cast(K, tl.int64) - 1
-        value_test = value_difference <= 2147483647
-        value_mask = value_test & value_test_2 & value_test_3
-        value_base = value_difference * tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64)
-        value_mask_4 = value_test & value_test_4 & value_test_5 & (value_base <= 2147483647)
-        value_shifted = _shift_right(value_base, tl.full((), 5, tl.int64))
-    if TRANSPOSE and not BITS_DIVIDES:
-        base_offset_3 = value_shifted + 1
-        value_mask_5 = value_mask_4 & (base_offset_3 <= 2147483647)
     full_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice_2)
     full_end = tl.minimum(full_end_minimum, depth_end_choice)
-    if not TRANSPOSE:
-        value_shifted_2 = _shift_right(value_difference, base_offset.to(tl.uint32).to(tl.int64))
-    value_test_6 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask & (value_shifted_2 < G)
-    value_mask_6 = (tl.full((), True, tl.int1) if TRANSPOSE else value_mask) & value_test_6
-    value_test_7 = tl.full((), True, tl.int1)
-    if not TRANSPOSE and not BITS_DIVIDES:
-        value_test_7 = value_mask_3
-    value_test_8 = tl.full((), True, tl.int1)
-    if not TRANSPOSE and not BITS_DIVIDES:
-        value_test_8 = value_mask_3 & (base_offset_2 < W)
-    value_test_9 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask_2
-    value_test_10 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask_2 & (value_shifted < W)
-    value_mask_7 = value_mask_6 & tile_inside & value_test_7 & value_test_8 & value_test_9
-    value_test_11 = value_mask if TRANSPOSE else tl.full((), True, tl.int1)
-    if TRANSPOSE:
-        value_shifted_3 = _shift_right(value_difference, base_offset.to(tl.uint32).to(tl.int64))
-    value_test_12 = value_mask & (value_shifted_3 < G) if TRANSPOSE else tl.full((), True, tl.int1)
-    value_test_13 = value_mask_5 if TRANSPOSE and not BITS_DIVIDES else tl.full((), True, tl.int1)
-    value_test_14 = tl.full((), True, tl.int1)
-    if TRANSPOSE and not BITS_DIVIDES:
-        value_test_14 = value_mask_5 & (base_offset_3 < W)
-    value_mask_8 = value_mask_7 & value_test_10 & value_test_11 & value_test_12 & value_test_13
-    value_test_15 = value_mask_4 if TRANSPOSE else tl.full((), True, tl.int1)
-    value_test_16 = value_mask_4 & (value_shifted < W) if TRANSPOSE else tl.full((), True, tl.int1)
-    value_test_17 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_row - 1 >= 0
-    value_mask_9 = value_mask_8 & value_test_14 & value_test_15 & value_test_16
-    value_test_18 = R - last_row - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    value_mask_10 = tl.where(value_mask_9, value_test_17, False) & value_test_18
-    full_end_masked = tl.where(value_mask_10, full_end, 0)
+    value_test = tl.full((), True, tl.int1) if TRANSPOSE else L - last_row - 1 >= 0
+    value_mask = tl.where(tile_inside & tl.cast(ALL_IN_RANGE, tl.int1), value_test, False)
+    value_test_2 = R - last_row - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    full_end_masked = tl.where(value_mask & value_test_2, full_end, 0)
     if TRANSPOSE:
         row_below_R = row < R
     batch = matrix // M
@@ -951,6 +801,7 @@ def _quantized_matmul_forward_vectors(
         high_cast_at_least_zero = high_cast >= 0
         high_cast_below_W = high_cast < W
         high_difference = 32 - offset
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if not TRANSPOSE:
         owner = _shift_right(column, base_offset.to(tl.uint32))
         owner_cast = owner.to(tl.int64)
@@ -1312,6 +1163,7 @@ def _quantized_matmul_tangent_y(
     bits: tl.constexpr,
     SPLITS: tl.constexpr,
     TRANSPOSE: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
     BITS_DIVIDES: tl.constexpr,
     RUN: tl.constexpr,
     RUN_2: tl.constexpr,
@@ -1342,81 +1194,30 @@ def _quantized_matmul_tangent_y(
     depth_end_choice_3 = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     depth_end_minimum = tl.minimum(tl.cast(depth_end_choice_3, tl.int64), depth_end_choice)
     depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
-    value_difference = tl.cast(N, tl.int64) - 1
-    if not TRANSPOSE:
-        value_test = value_difference <= 2147483647
-    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    value_test_2 = base_offset.to(tl.uint32).to(tl.int64) >= 0
-    value_test_3 = base_offset.to(tl.uint32).to(tl.int64) <= 2147483647
-    if not TRANSPOSE:
-        value_mask = value_test & value_test_2 & value_test_3
+    if TRANSPOSE:
+        value_test = tl.cast(R, tl.int64) - 1 >= 0
+        value_test_2 = tl.cast(N, tl.int64) - 1 >= 0
     else:
-        value_difference_2 = tl.cast(K, tl.int64) - 1
-        value_test = value_difference_2 <= 2147483647
-        value_mask = value_test & value_test_2 & value_test_3
-        value_test_4 = tl.cast(R, tl.int64) - 1 >= 0
-        value_difference_at_least_zero = value_difference >= 0
-    if not TRANSPOSE:
         tangent_y_sum = tl.load(tangent_y_sum_ptr)
         tangent_y_sum_above_zero = tangent_y_sum > 0.0
-    value_test_5 = tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64) >= 0
-    value_test_6 = tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64) <= 2147483647
-    if not TRANSPOSE:
-        value_base = value_difference * tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64)
-        value_mask_2 = value_test & value_test_5 & value_test_6 & (value_base <= 2147483647)
-        value_shifted = _shift_right(value_base, tl.full((), 5, tl.int64))
-    if not TRANSPOSE and not BITS_DIVIDES:
-        base_offset_2 = value_shifted + 1
-        value_mask_3 = value_mask_2 & (base_offset_2 <= 2147483647)
-    if TRANSPOSE:
-        value_base = value_difference_2 * tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64)
-        value_mask_4 = value_test & value_test_5 & value_test_6 & (value_base <= 2147483647)
-        value_shifted = _shift_right(value_base, tl.full((), 5, tl.int64))
-    if TRANSPOSE and not BITS_DIVIDES:
-        base_offset_3 = value_shifted + 1
-        value_mask_5 = value_mask_4 & (base_offset_3 <= 2147483647)
     depth_end_minimum_2 = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
     depth_end_2 = tl.minimum(depth_end_minimum_2, depth_end_choice_2)
-    if not TRANSPOSE:
-        value_shifted_2 = _shift_right(value_difference, base_offset.to(tl.uint32).to(tl.int64))
-    value_test_7 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask & (value_shifted_2 < G)
-    value_mask_6 = tile_inside & (tl.full((), True, tl.int1) if TRANSPOSE else value_mask)
-    value_test_8 = value_mask if TRANSPOSE else tl.full((), True, tl.int1)
-    if TRANSPOSE:
-        value_shifted_3 = _shift_right(value_difference_2, base_offset.to(tl.uint32).to(tl.int64))
-    value_test_9 = value_mask & (value_shifted_3 < G) if TRANSPOSE else tl.full((), True, tl.int1)
-    value_mask_7 = value_mask_6 & value_test_7 & value_test_8 & value_test_9
-    value_test_10 = value_test_4 if TRANSPOSE else tl.full((), True, tl.int1)
-    value_test_11 = value_difference_at_least_zero if TRANSPOSE else tl.full((), True, tl.int1)
-    value_test_12 = tl.full((), True, tl.int1) if TRANSPOSE else tangent_y_sum_above_zero
-    value_test_13 = tl.full((), True, tl.int1)
-    if not TRANSPOSE and not BITS_DIVIDES:
-        value_test_13 = value_mask_3
-    value_mask_8 = value_mask_7 & value_test_10 & value_test_11 & value_test_12
-    value_test_14 = tl.full((), True, tl.int1)
-    if not TRANSPOSE and not BITS_DIVIDES:
-        value_test_14 = value_mask_3 & (base_offset_2 < W)
-    value_test_15 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask_2
-    value_test_16 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask_2 & (value_shifted < W)
-    value_mask_9 = value_mask_8 & value_test_13 & value_test_14 & value_test_15
-    value_test_17 = value_mask_5 if TRANSPOSE and not BITS_DIVIDES else tl.full((), True, tl.int1)
-    value_test_18 = tl.full((), True, tl.int1)
-    if TRANSPOSE and not BITS_DIVIDES:
-        value_test_18 = value_mask_5 & (base_offset_3 < W)
-    value_mask_10 = value_mask_9 & value_test_16 & value_test_17 & value_test_18
-    value_test_19 = value_mask_4 if TRANSPOSE else tl.full((), True, tl.int1)
-    value_test_20 = value_mask_4 & (value_shifted < W) if TRANSPOSE else tl.full((), True, tl.int1)
-    value_test_21 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    value_mask_11 = value_mask_10 & value_test_19 & value_test_20
-    value_test_22 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
-    value_test_23 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
-    value_mask_12 = tl.where(value_mask_11, value_test_21, False) & value_test_22
-    depth_end_2_masked = tl.where(value_mask_12 & value_test_23, depth_end_2, 0)
+    value_mask = tile_inside & (value_test if TRANSPOSE else tl.full((), True, tl.int1))
+    value_mask_2 = value_mask & (value_test_2 if TRANSPOSE else tl.full((), True, tl.int1))
+    value_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else tangent_y_sum_above_zero
+    value_test_4 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    value_mask_3 = value_mask_2 & value_test_3 & tl.cast(ALL_IN_RANGE, tl.int1)
+    value_test_5 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
+    value_test_6 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
+    value_mask_4 = tl.where(value_mask_3, value_test_4, False) & value_test_5 & value_test_6
+    depth_end_2_masked = tl.where(value_mask_4, depth_end_2, 0)
     x_base = _offset(matrix, batch_axes, x_strides[0])
     if TRANSPOSE:
         col_below_R = col < R
     else:
         column = col.to(tl.uint32)
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    if not TRANSPOSE:
         owner = _shift_right(column, base_offset.to(tl.uint32))
         owner_cast = owner.to(tl.int64)
         owner_cast_at_least_zero = owner_cast >= 0
@@ -1472,7 +1273,7 @@ def _quantized_matmul_tangent_y(
             x_test_3 = (depth < L) | is_full if TRANSPOSE else tl.full((), True, tl.int1)
             x_test_4 = tl.full((), True, tl.int1) if TRANSPOSE else (depth < R) | is_full
             if TRANSPOSE:
-                x_test_5 = (value_test_4 | is_full) & (value_difference_at_least_zero | is_full)
+                x_test_5 = (value_test | is_full) & (value_test_2 | is_full)
             else:
                 x_test_5 = tangent_y_sum_above_zero | is_full
             x_mask_2 = x_mask & x_test & x_test_2 & x_test_3 & x_test_4 & x_test_5
@@ -1807,10 +1608,56 @@ def _forward(call, save, x, q, scales, biases):
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
     transpose = call.params["transpose"]
-    bits = call.params["bits"]
     group = call.params["group"]
+    G = call.size["G"]
+    bits = call.params["bits"]
+    W = call.size["W"]
     options = {
         "TRANSPOSE": transpose,
+        "ALL_IN_RANGE": (
+            transpose
+            or (
+                N - 1 <= 2147483647
+                and group >= 0
+                and group <= 2147483647
+                and 5 + group // 64 <= 31
+                and (N - 1) // 2 ** (5 + group // 64) < G
+                and bits >= 0
+                and (N - 1) * bits <= 2147483647
+                and (N - 1) * bits // 32 < W
+            )
+        )
+        and (
+            not (not transpose and 32 % bits != 0)
+            or (
+                bits >= 0
+                and (N - 1) * bits <= 2147483647
+                and (N - 1) * bits // 32 + 1 <= 2147483647
+                and (N - 1) * bits // 32 + 1 < W
+            )
+        )
+        and (
+            not transpose
+            or (
+                K - 1 <= 2147483647
+                and group >= 0
+                and group <= 2147483647
+                and 5 + group // 64 <= 31
+                and (K - 1) // 2 ** (5 + group // 64) < G
+                and bits >= 0
+                and (K - 1) * bits <= 2147483647
+                and (K - 1) * bits // 32 < W
+            )
+        )
+        and (
+            not (transpose and 32 % bits != 0)
+            or (
+                bits >= 0
+                and (K - 1) * bits <= 2147483647
+                and (K - 1) * bits // 32 + 1 <= 2147483647
+                and (K - 1) * bits // 32 + 1 < W
+            )
+        ),
         "BITS_DIVIDES": 32 % bits == 0,
         "batch": batch,
         "PRECISION": "ieee",
@@ -1822,6 +1669,7 @@ def _forward(call, save, x, q, scales, biases):
             _quantized_matmul_forward_vectors,
             tiling,
             (x, q, scales, biases, y),
+            q_strides=_constant_at(call.stride["q"], 1),
             RUN=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
             RUN_2=math.gcd(_run_length(bits, 32), 8),
             **options,
@@ -1906,11 +1754,56 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
         call.scratch(batch * R * G * pieces_3) if is_split_3 and grad_biases is not None else None
     )
     transpose = call.params["transpose"]
-    bits = call.params["bits"]
     group = call.params["group"]
+    bits = call.params["bits"]
+    W = call.size["W"]
     options = {
         "batch": batch,
         "TRANSPOSE": transpose,
+        "ALL_IN_RANGE": (
+            transpose
+            or (
+                N - 1 <= 2147483647
+                and group >= 0
+                and group <= 2147483647
+                and 5 + group // 64 <= 31
+                and (N - 1) // 2 ** (5 + group // 64) < G
+                and bits >= 0
+                and (N - 1) * bits <= 2147483647
+                and (N - 1) * bits // 32 < W
+            )
+        )
+        and (
+            not (not transpose and 32 % bits != 0)
+            or (
+                bits >= 0
+                and (N - 1) * bits <= 2147483647
+                and (N - 1) * bits // 32 + 1 <= 2147483647
+                and (N - 1) * bits // 32 + 1 < W
+            )
+        )
+        and (
+            not transpose
+            or (
+                K - 1 <= 2147483647
+                and group >= 0
+                and group <= 2147483647
+                and 5 + group // 64 <= 31
+                and (K - 1) // 2 ** (5 + group // 64) < G
+                and bits >= 0
+                and (K - 1) * bits <= 2147483647
+                and (K - 1) * bits // 32 < W
+            )
+        )
+        and (
+            not (transpose and 32 % bits != 0)
+            or (
+                bits >= 0
+                and (K - 1) * bits <= 2147483647
+                and (K - 1) * bits // 32 + 1 <= 2147483647
+                and (K - 1) * bits // 32 + 1 < W
+            )
+        ),
         "BITS_DIVIDES": 32 % bits == 0,
         "RUN": math.gcd(_run_length(bits, 32), 8),
         "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
@@ -2039,11 +1932,57 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
         call.scratch(pieces_2 * batch * M * N) if is_split_2 and tangent_x is not None else None
     )
     tangent_y_product_pieces = call.scratch(pieces_2 * batch * M * N) if is_split_2 else None
-    bits = call.params["bits"]
     group = call.params["group"]
+    G = call.size["G"]
+    bits = call.params["bits"]
+    W = call.size["W"]
     options = {
         "batch": batch,
         "TRANSPOSE": transpose,
+        "ALL_IN_RANGE": (
+            transpose
+            or (
+                N - 1 <= 2147483647
+                and group >= 0
+                and group <= 2147483647
+                and 5 + group // 64 <= 31
+                and (N - 1) // 2 ** (5 + group // 64) < G
+                and bits >= 0
+                and (N - 1) * bits <= 2147483647
+                and (N - 1) * bits // 32 < W
+            )
+        )
+        and (
+            not transpose
+            or (
+                K - 1 <= 2147483647
+                and group >= 0
+                and group <= 2147483647
+                and 5 + group // 64 <= 31
+                and (K - 1) // 2 ** (5 + group // 64) < G
+                and bits >= 0
+                and (K - 1) * bits <= 2147483647
+                and (K - 1) * bits // 32 < W
+            )
+        )
+        and (
+            not (not transpose and 32 % bits != 0)
+            or (
+                bits >= 0
+                and (N - 1) * bits <= 2147483647
+                and (N - 1) * bits // 32 + 1 <= 2147483647
+                and (N - 1) * bits // 32 + 1 < W
+            )
+        )
+        and (
+            not (transpose and 32 % bits != 0)
+            or (
+                bits >= 0
+                and (K - 1) * bits <= 2147483647
+                and (K - 1) * bits // 32 + 1 <= 2147483647
+                and (K - 1) * bits // 32 + 1 < W
+            )
+        ),
         "BITS_DIVIDES": 32 % bits == 0,
         "RUN": math.gcd(_run_length(bits, 32), 8),
         "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),

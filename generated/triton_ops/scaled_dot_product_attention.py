@@ -3368,7 +3368,12 @@ def _forward(call, save, q, k, v, mask, sinks):
         * 128
     )
     pieces = (K + (width - 1)) // width
-    is_split = K >= 512 and B * H * ((Q * G + 127) // 128) * ((E + 127) // 128) <= 96 and E > 0
+    is_split = (
+        K >= 512
+        and B * H * ((Q * G + 127) // 128) * ((E + 127) // 128) <= 96
+        and Q * G * 2 <= K
+        and E > 0
+    )
     mass = call.scratch(B * H * G * Q) if save else None
     peak_log2 = call.scratch(B * H * G * Q) if save else None
     peak_log2_pieces = call.scratch(pieces * B * H * Q * G) if is_split else None
@@ -3747,7 +3752,12 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
     )
     pieces_2 = (K + (width_2 - 1)) // width_2
     is_split = G * Q >= 1024 and B * H * K <= 16384
-    is_split_2 = K >= 512 and B * H * ((Q * G + 127) // 128) * ((E + 127) // 128) <= 96 and E > 0
+    is_split_2 = (
+        K >= 512
+        and B * H * ((Q * G + 127) // 128) * ((E + 127) // 128) <= 96
+        and Q * G * 2 <= K
+        and E > 0
+    )
     is_seen_sum = call.scratch(B * H * K) if mask is not None else None
     mass = call.scratch(B * H * G * Q) if save else None
     peak_log2 = call.scratch(B * H * G * Q) if save else None
