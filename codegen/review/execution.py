@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from nuvecgen.codegen.emit.description import kernel_names, launch_summary
 from nuvecgen.codegen.graph import build

@@ -31,7 +31,7 @@ class Launched:
 class Emulated(NumpyLibrary, Backend):
     def __init__(self, source: str) -> None:
         self._source = source
-        self._libraries: dict[tuple[str | int, ...], Library] = {}
+        self._libraries: dict[tuple[object, ...], Library] = {}
         self.launches: list[Launched] = []
 
     def _library(self, launch: Launch) -> Library:
