@@ -14,4 +14,4 @@ forward: |
   is_written = index(P) * S + index(S) < length
   score = where(is_written, sum(q * take(keys, N=pages), D) / sqrt(D), -inf)
   weight = exp(score - max(score, P, S))
-  out = sum(weight * take(values, N=pages), P, S) / sum(weight, P, S)
+  out = sum(weight * where(is_written, take(values, N=pages), 0), P, S) / sum(weight, P, S)
