@@ -55,6 +55,14 @@ def number(text: str) -> Code:
     )
 
 
+def long_power(value: object, spelling: str) -> str | None:
+    """A power of two with too many digits to be recognised, spelled by its exponent."""
+    if type(value) is not int or not 2**40 <= abs(value) <= 2**62 or abs(value).bit_count() != 1:
+        return None
+    power = spelling.format(abs(value).bit_length() - 1)
+    return f"-({power})" if value < 0 else power
+
+
 def binary(left: Code, operator: str, right: Code) -> Code:
     needs: tuple[int, int]
     if operator in _UNRANKED:

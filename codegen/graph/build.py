@@ -142,6 +142,8 @@ def _shortened(op: str, args: Sequence[Node], type: Type) -> Node | None:
         return last
     if op == "multiply" and type == INDEX and (is_const(first, 0) or is_const(last, 0)):
         return integer(0)
+    if op == "greater_equal" and is_const(last, 0) and (first.op, first.type) == ("convert", INDEX):
+        return TRUE if first.args[0].type.name in ("uint8", "uint16", "uint32") else None
     if op == "negative" and first.op == "negative":
         return first.args[0]
     if op in ("add", "subtract") and last.op == "negative":

@@ -74,7 +74,10 @@ def split_full_tiles(kernel: Kernel, statement: Statement) -> Block:
             )
         holding.append(build.where(edge.when, build.all_of(terms), build.TRUE))
     start, end = narrowed(starts, ends, kernel.names, "full")
-    end = build.where(build.all_of(holding), end, zero)
+    can_be_full = build.all_of(holding)
+    if can_be_full.op in ("and", "where"):
+        kernel.names.setdefault(can_be_full, "can_be_full")
+    end = build.where(can_be_full, end, zero)
     plain = {test: test for test in (*edges, *conditions, *ranges)}
     limits = {test: _narrowed(test, edge) for test, edge in edges.items()}
     body = _unmasked(statement.body, _relaxed(plain), _relaxed(plain | limits), kernel.names)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from nuvecgen.codegen.graph.build import is_const
-from nuvecgen.codegen.graph.node import BARRIERS, Names, Node, walk
+from nuvecgen.codegen.graph.node import BARRIERS, Names, Node, dim_name, walk
 
 
 class UniqueNames:
@@ -54,8 +54,16 @@ def barrier_names(roots: Sequence[Node], known: Names) -> Names:
         operands = [names.get(arg, arg.name * (arg.op == "input")) for arg in node.args]
         if node.op == "reduce" and node.args[0] in names:
             names[node] = f"{kind}_{operands[0]}"
+        elif kind == "sum" and (mask := _counted(node.args[0])) in names:
+            names[node] = "_".join([names[mask], "along", *map(dim_name, node.over)]).lower()
         elif node.op == "product" and rivals[purpose[node]] > 1 and all(operands):
             names[node] = "_by_".join(operands)
         else:
             names[node] = f"{purpose[node]}_{kind}"
     return names
+
+
+def _counted(term: Node) -> Node:
+    """The condition whose true places a sum of this term counts, or else the term."""
+    is_count = term.op == "where" and is_const(term.args[1], 1) and is_const(term.args[2], 0)
+    return term.args[0] if is_count else term

@@ -84,7 +84,8 @@ class TritonSyntax(Printer):
 
     def strong(self, node: Node, code: Code) -> Code:
         if node.op == "const":
-            return Code(f"tl.full((), {literal(node.value)}, {self.dtype(node.type.name)})")
+            value = syntax.long_power(node.value, "2**{}") or literal(node.value)
+            return Code(f"tl.full((), {value}, {self.dtype(node.type.name)})")
         if code.is_weak or node.is_static:
             return Code(f"tl.cast({code.text}, {self.dtype(node.type.name)})")
         return code
