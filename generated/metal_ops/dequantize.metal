@@ -276,31 +276,32 @@ inline void forward(
     const uint first_bit = uint(column_for_first_bit * uint(bits));
     const uint word = shift_right(first_bit, uint(5));
     const long word_cast = long(word);
-    const bool in_range = word_cast >= 0 && word_cast < W;
-    const bool q_mask = in_range && row_inside && col_inside;
+    const bool word_cast_below_W = word_cast < W;
+    const bool q_mask = word_cast_below_W && row_inside && col_inside;
     const uint q_taken = q_mask ? uint(q_ptr[q_row + word_cast * q_w_stride]) : uint(0);
     const uint owner = shift_right(column_for_first_bit, uint(5 + shift_right(group_2, long(6))));
     const long owner_cast = long(owner);
-    const bool scales_in_range = owner_cast >= 0 && owner_cast < G;
-    const bool scales_mask = scales_in_range && row_inside && col_inside;
+    const bool owner_cast_below_G = owner_cast < G;
+    const bool scales_mask = owner_cast_below_G && row_inside && col_inside;
     const long scales_offset = scales_row + owner_cast * scales_g_stride;
     const float scales_taken = scales_mask ? float(scales_ptr[scales_offset]) : 0.0f;
     const long biases_offset = biases_row + owner_cast * biases_g_stride;
     const float biases_taken = scales_mask ? float(biases_ptr[biases_offset]) : 0.0f;
     const long q_cast = !bits_divides ? long(uint(word + uint(1))) : 0;
-    const bool q_in_range = !bits_divides ? q_cast >= 0 && q_cast < W : false;
-    const bool q_mask_2 = !bits_divides ? q_in_range && row_inside && col_inside : false;
+    const bool q_cast_below_W = !bits_divides ? q_cast < W : false;
+    const bool q_mask_2 = !bits_divides ? q_cast_below_W && row_inside && col_inside : false;
     const uint q_for_high = !bits_divides ?
         (q_mask_2 ? uint(q_ptr[q_row + q_cast * q_w_stride]) : uint(0)) : uint(0);
     const uint offset = uint(first_bit & uint(31));
-    const uint low = shift_right(in_range ? q_taken : uint(0), offset);
-    const uint q_for_high_masked = !bits_divides ? (q_in_range ? q_for_high : uint(0)) : uint(0);
+    const uint low = shift_right(word_cast_below_W ? q_taken : uint(0), offset);
+    const uint q_for_high_masked = !bits_divides ? (q_cast_below_W ? q_for_high : uint(0)) :
+        uint(0);
     const uint high = !bits_divides ? shift_left(q_for_high_masked, uint(uint(32) - offset)) :
         uint(0);
     const uint code_choice = bits_divides ? low : uint(low | high);
     const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
-    const float w_term = float(code) * (scales_in_range ? scales_taken : 0.0f);
-    const float w = w_term + (scales_in_range ? biases_taken : 0.0f);
+    const float w_term = float(code) * (owner_cast_below_G ? scales_taken : 0.0f);
+    const float w = w_term + (owner_cast_below_G ? biases_taken : 0.0f);
     w_items[i] = w;
   }
   store_items(w_items, w_ptr, row * L, 1, span, row_inside);
@@ -372,13 +373,13 @@ inline void vjp(
       const uint first_bit = has_grad_scales ? uint(column_for_first_bit * uint(bits)) : uint(0);
       const uint word = has_grad_scales ? shift_right(first_bit, uint(5)) : uint(0);
       const long word_cast = has_grad_scales ? long(word) : 0;
-      const bool q_in_range = has_grad_scales ? word_cast >= 0 && word_cast < W : false;
-      const bool q_mask = has_grad_scales ? q_in_range && row_inside && col_inside : false;
+      const bool word_cast_below_W = has_grad_scales ? word_cast < W : false;
+      const bool q_mask = has_grad_scales ? word_cast_below_W && row_inside && col_inside : false;
       const uint q_taken = has_grad_scales ?
           (q_mask ? uint(q_ptr[q_row + word_cast * q_w_stride]) : uint(0)) : uint(0);
       const long q_cast = has_grad_scales && !bits_divides ? long(uint(word + uint(1))) : 0;
-      const bool in_range_2 = has_grad_scales && !bits_divides ? q_cast >= 0 && q_cast < W : false;
-      const bool q_mask_2 = has_grad_scales && !bits_divides ? in_range_2 && row_inside &&
+      const bool q_cast_below_W = has_grad_scales && !bits_divides ? q_cast < W : false;
+      const bool q_mask_2 = has_grad_scales && !bits_divides ? q_cast_below_W && row_inside &&
           col_inside : false;
       const uint q_for_high = has_grad_scales && !bits_divides ?
           (q_mask_2 ? uint(q_ptr[q_row + q_cast * q_w_stride]) : uint(0)) : uint(0);
@@ -387,8 +388,8 @@ inline void vjp(
       }
       if (has_grad_scales) {
         const uint offset = uint(first_bit & uint(31));
-        const uint low = shift_right(q_in_range ? q_taken : uint(0), offset);
-        const uint q_for_high_masked = !bits_divides ? (in_range_2 ? q_for_high : uint(0)) :
+        const uint low = shift_right(word_cast_below_W ? q_taken : uint(0), offset);
+        const uint q_for_high_masked = !bits_divides ? (q_cast_below_W ? q_for_high : uint(0)) :
             uint(0);
         const uint high = !bits_divides ? shift_left(q_for_high_masked, uint(uint(32) - offset)) :
             uint(0);
@@ -545,8 +546,8 @@ inline void jvp(
     const uint column_for_owner = uint(col);
     const uint owner = shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6))));
     const long owner_cast = long(owner);
-    const bool in_range = owner_cast >= 0 && owner_cast < G;
-    const bool tangent_scales_mask = in_range && row_inside && col_inside;
+    const bool owner_cast_below_G = owner_cast < G;
+    const bool tangent_scales_mask = owner_cast_below_G && row_inside && col_inside;
     const long tangent_biases_offset = has_tangent_biases ? owner_cast * tangent_biases_g_stride :
         0;
     const long tangent_biases_offset_2 = has_tangent_biases ? tangent_biases_row +
@@ -556,13 +557,13 @@ inline void jvp(
     const uint first_bit = has_tangent_scales ? uint(column_for_owner * uint(bits)) : uint(0);
     const uint word = has_tangent_scales ? shift_right(first_bit, uint(5)) : uint(0);
     const long word_cast = has_tangent_scales ? long(word) : 0;
-    const bool q_in_range = has_tangent_scales ? word_cast >= 0 && word_cast < W : false;
-    const bool q_mask = has_tangent_scales ? q_in_range && row_inside && col_inside : false;
+    const bool word_cast_below_W = has_tangent_scales ? word_cast < W : false;
+    const bool q_mask = has_tangent_scales ? word_cast_below_W && row_inside && col_inside : false;
     const uint q_taken = has_tangent_scales ?
         (q_mask ? uint(q_ptr[q_row + word_cast * q_w_stride]) : uint(0)) : uint(0);
     const long q_cast = has_tangent_scales && !bits_divides ? long(uint(word + uint(1))) : 0;
-    const bool in_range_2 = has_tangent_scales && !bits_divides ? q_cast >= 0 && q_cast < W : false;
-    const bool q_mask_2 = has_tangent_scales && !bits_divides ? in_range_2 && row_inside &&
+    const bool q_cast_below_W = has_tangent_scales && !bits_divides ? q_cast < W : false;
+    const bool q_mask_2 = has_tangent_scales && !bits_divides ? q_cast_below_W && row_inside &&
         col_inside : false;
     const uint q_for_high = has_tangent_scales && !bits_divides ?
         (q_mask_2 ? uint(q_ptr[q_row + q_cast * q_w_stride]) : uint(0)) : uint(0);
@@ -573,10 +574,10 @@ inline void jvp(
     const float tangent_scales_taken = has_tangent_scales ?
         (tangent_scales_mask ? float(tangent_scales_ptr[tangent_scales_offset_2]) : 0.0f) : 0.0f;
     const uint offset = has_tangent_scales ? uint(first_bit & uint(31)) : uint(0);
-    const uint low = has_tangent_scales ? shift_right(q_in_range ? q_taken : uint(0), offset) :
-        uint(0);
+    const uint low = has_tangent_scales ?
+        shift_right(word_cast_below_W ? q_taken : uint(0), offset) : uint(0);
     const uint q_for_high_masked = has_tangent_scales && !bits_divides ?
-        (in_range_2 ? q_for_high : uint(0)) : uint(0);
+        (q_cast_below_W ? q_for_high : uint(0)) : uint(0);
     const uint high = has_tangent_scales && !bits_divides ?
         shift_left(q_for_high_masked, uint(uint(32) - offset)) : uint(0);
     const uint code_choice = has_tangent_scales ? (bits_divides ? low : uint(low | high)) : uint(0);
@@ -584,7 +585,7 @@ inline void jvp(
         uint(code_choice & uint(shift_left(long(1), bits) - 1)) : uint(0);
     const float tangent_w_choice = has_tangent_scales ? float(code) * tangent_scales_taken : 0.0f;
     const float tangent_w = tangent_w_choice + tangent_biases_taken;
-    const float tangent_w_for_total = in_range ? tangent_w : 0.0f;
+    const float tangent_w_for_total = owner_cast_below_G ? tangent_w : 0.0f;
     tangent_w_items[i] = tangent_w_for_total;
   }
   store_items(tangent_w_items, tangent_w_ptr, row * L, 1, span, row_inside);

@@ -556,9 +556,9 @@ inline void forward_vectors(
   const long depth_end = min(min(K, Ka), Kb);
   const long m = index_remainder(matrix, M);
   const bool m_below_Ma = m < Ma;
+  const bool can_be_full = tile_inside && m_below_Ma && all_in_range && Nb - last_row - 1 >= 0;
   const long full_end = min(min(K, Kb), Ka);
-  const bool value_mask = tile_inside && m_below_Ma && all_in_range;
-  const long full_end_masked = value_mask && Nb - last_row - 1 >= 0 ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const long run = common_run(run_length(1, 32), 16);
   const long batch = index_quotient(matrix, M);
   const long sa_base = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
@@ -758,9 +758,10 @@ inline void forward(
   float y_product_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(min(splits ? min(K, (piece + 1) * width) : K, Ka), Kb);
+  const bool can_be_full_mask = tile_inside && all_in_range && Nb - last_col - 1 >= 0;
+  const bool can_be_full = can_be_full_mask && Ma - last_row - 1 >= 0;
   const long full_end = min(min(K, Kb), Ka);
-  const bool value_mask = tile_inside && all_in_range && Nb - last_col - 1 >= 0;
-  const long full_end_masked = value_mask && Ma - last_row - 1 >= 0 ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const long sa_base = has_rows && has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) :
       0;
@@ -1017,9 +1018,9 @@ inline void grad_left(
   float grad_left_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(splits ? min(N, (piece + 1) * width) : N, Nb);
+  const bool can_be_full = tile_inside && all_in_range && Kb - last_row - 1 >= 0;
   const long depth_end_2 = min(N, Nb);
-  const bool value_mask = tile_inside && all_in_range && Kb - last_row - 1 >= 0;
-  const long depth_end_2_masked = value_mask ? depth_end_2 : 0;
+  const long depth_end_2_masked = can_be_full ? depth_end_2 : 0;
   const long b_base = has_rows ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
   const long sb_base = has_rows && has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) :
       0;
@@ -1212,9 +1213,9 @@ inline void grad_right(
   float grad_right_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(splits ? min(M, (piece + 1) * width) : M, Ma);
+  const bool can_be_full = tile_inside && all_in_range && Ka - last_row - 1 >= 0;
   const long depth_end_2 = min(M, Ma);
-  const bool value_mask = tile_inside && all_in_range && Ka - last_row - 1 >= 0;
-  const long depth_end_2_masked = value_mask ? depth_end_2 : 0;
+  const long depth_end_2_masked = can_be_full ? depth_end_2 : 0;
   const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const long sa_base = has_rows && has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) :
       0;
@@ -1626,9 +1627,10 @@ inline void jvp(
   float tangent_y_product_so_far_2[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(min(splits ? min(K, (piece + 1) * width) : K, Ka), Kb);
+  const bool can_be_full_mask = tile_inside && all_in_range && Nb - last_col - 1 >= 0;
+  const bool can_be_full = can_be_full_mask && Ma - last_row - 1 >= 0;
   const long depth_end_2 = min(min(K, Ka), Kb);
-  const bool value_mask = tile_inside && all_in_range && Nb - last_col - 1 >= 0;
-  const long depth_end_2_masked = value_mask && Ma - last_row - 1 >= 0 ? depth_end_2 : 0;
+  const long depth_end_2_masked = can_be_full ? depth_end_2 : 0;
   const long row_end = has_rows ? min(Kb, K) : 0;
   const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const long sa_base = has_rows && has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) :
@@ -2053,16 +2055,18 @@ inline void int_int_forward_vectors(
   float y_product_so_far[BLOCKS] = {};
   const long m = index_remainder(matrix, M);
   const bool m_below_Ma = m < Ma;
-  const long value_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(m, long(1)) : 0;
-  const bool value_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? value_shifted >= 0 :
-      false;
-  const bool value_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? value_shifted < Ma : false;
+  const long can_be_full_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(m, long(1)) : 0;
+  const bool can_be_full_test = a_format_is_e2m1 && !a_k_pack ? can_be_full_shifted >= 0 : false;
+  const bool can_be_full_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ?
+      can_be_full_shifted < Ma : false;
+  const bool can_be_full_test_2 = a_format_is_e2m1 && !a_k_pack ? can_be_full_test : true;
+  const bool can_be_full_test_3 = a_format_is_e2m1 && !a_k_pack ? can_be_full_shifted_below_Ma :
+      true;
+  const bool can_be_full_mask = tile_inside && m_below_Ma && can_be_full_test_2 &&
+      can_be_full_test_3;
+  const bool can_be_full = can_be_full_mask && all_in_range && Nb - last_row - 1 >= 0;
   const long full_end = min(min(K, Kb), Ka);
-  const bool value_test = a_format_is_e2m1 && !a_k_pack ? value_shifted_at_least_zero : true;
-  const bool value_test_2 = a_format_is_e2m1 && !a_k_pack ? value_shifted_below_Ma : true;
-  const bool value_mask = tile_inside && m_below_Ma && value_test && value_test_2;
-  const bool value_mask_2 = value_mask && all_in_range && Nb - last_row - 1 >= 0;
-  const long full_end_masked = value_mask_2 ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const long run = common_run(run_length(1, 2), 16);
   const long batch = index_quotient(matrix, M);
   const long a_base = strided_offset(batch, batch_axes, a_batch_strides);
@@ -2078,9 +2082,8 @@ inline void int_int_forward_vectors(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       const bool along_test = m_below_Ma || is_full;
-      const bool across_test = a_format_is_e2m1 && !a_k_pack ? value_shifted_at_least_zero ||
-          is_full : false;
-      const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? value_shifted_below_Ma ||
+      const bool across_test = a_format_is_e2m1 && !a_k_pack ? can_be_full_test || is_full : false;
+      const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? can_be_full_shifted_below_Ma ||
           is_full : false;
       const bool across_mask = a_format_is_e2m1 && !a_k_pack ? across_test && across_test_2 : false;
       #pragma unroll
@@ -2211,7 +2214,7 @@ inline void int_int_forward_vectors(
           const bool depth_inside = depth < K || is_full;
           const bool a_mask = a_format_is_e2m1 && !a_k_pack ? a_test && across_test &&
               across_test_2 && depth_inside : false;
-          const long a_depth_2 = a_format_is_e2m1 && !a_k_pack ? a_base + value_shifted *
+          const long a_depth_2 = a_format_is_e2m1 && !a_k_pack ? a_base + can_be_full_shifted *
               a_ma_stride + a_depth : 0;
           const A a_taken = a_format_is_e2m1 && !a_k_pack ? (a_mask ? A(a_ptr[a_depth_2]) : A(0)) :
               A(0);
@@ -2390,9 +2393,10 @@ inline void int_int_forward(
   float y_product_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
+  const bool can_be_full_mask = tile_inside && all_in_range && Nb - last_col - 1 >= 0;
+  const bool can_be_full = can_be_full_mask && Ma - last_row - 1 >= 0;
   const long full_end = min(min(K, Kb), Ka);
-  const bool value_mask = tile_inside && all_in_range && Nb - last_col - 1 >= 0;
-  const long full_end_masked = value_mask && Ma - last_row - 1 >= 0 ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const long sa_base = has_rows && has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) :
       0;
@@ -2765,16 +2769,18 @@ inline void int_float_forward_vectors(
   const long depth_end = min(K, Kb);
   const long m = index_remainder(matrix, M);
   const bool m_below_Ma = m < Ma;
-  const long value_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(m, long(1)) : 0;
-  const bool value_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? value_shifted >= 0 :
-      false;
-  const bool value_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? value_shifted < Ma : false;
+  const long can_be_full_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(m, long(1)) : 0;
+  const bool can_be_full_test = a_format_is_e2m1 && !a_k_pack ? can_be_full_shifted >= 0 : false;
+  const bool can_be_full_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ?
+      can_be_full_shifted < Ma : false;
+  const bool can_be_full_test_2 = a_format_is_e2m1 && !a_k_pack ? can_be_full_test : true;
+  const bool can_be_full_test_3 = a_format_is_e2m1 && !a_k_pack ? can_be_full_shifted_below_Ma :
+      true;
+  const bool can_be_full_mask = tile_inside && m_below_Ma && can_be_full_test_2 &&
+      can_be_full_test_3;
+  const bool can_be_full = can_be_full_mask && all_in_range && Nb - last_row - 1 >= 0;
   const long full_end = min(depth_end, Ka);
-  const bool value_test = a_format_is_e2m1 && !a_k_pack ? value_shifted_at_least_zero : true;
-  const bool value_test_2 = a_format_is_e2m1 && !a_k_pack ? value_shifted_below_Ma : true;
-  const bool value_mask = tile_inside && m_below_Ma && value_test && value_test_2;
-  const bool value_mask_2 = value_mask && all_in_range && Nb - last_row - 1 >= 0;
-  const long full_end_masked = value_mask_2 ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const long run = a_format_is_e2m1 && a_k_pack ? common_run(run_length(1, 2), 16) : 0;
   const long batch = index_quotient(matrix, M);
   const long a_base = strided_offset(batch, batch_axes, a_batch_strides);
@@ -2790,9 +2796,8 @@ inline void int_float_forward_vectors(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       const bool along_test = m_below_Ma || is_full;
-      const bool across_test = a_format_is_e2m1 && !a_k_pack ? value_shifted_at_least_zero ||
-          is_full : false;
-      const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? value_shifted_below_Ma ||
+      const bool across_test = a_format_is_e2m1 && !a_k_pack ? can_be_full_test || is_full : false;
+      const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? can_be_full_shifted_below_Ma ||
           is_full : false;
       const bool across_mask = a_format_is_e2m1 && !a_k_pack ? across_test && across_test_2 : false;
       #pragma unroll
@@ -2900,7 +2905,7 @@ inline void int_float_forward_vectors(
           const bool a_test = depth < Ka || is_full;
           const bool a_mask = a_format_is_e2m1 && !a_k_pack ? a_test && across_test &&
               across_test_2 && depth_inside : false;
-          const long a_depth_2 = a_format_is_e2m1 && !a_k_pack ? a_base + value_shifted *
+          const long a_depth_2 = a_format_is_e2m1 && !a_k_pack ? a_base + can_be_full_shifted *
               a_ma_stride + a_depth : 0;
           const A a_taken = a_format_is_e2m1 && !a_k_pack ? (a_mask ? A(a_ptr[a_depth_2]) : A(0)) :
               A(0);
@@ -3035,10 +3040,11 @@ inline void int_float_forward(
   float y_product_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Kb);
+  const bool can_be_full_mask = tile_inside && all_in_range && Nb - last_col - 1 >= 0;
+  const bool can_be_full = can_be_full_mask && Ma - last_row - 1 >= 0;
   const long depth_end_2 = min(K, Kb);
   const long full_end = min(depth_end_2, Ka);
-  const bool value_mask = tile_inside && all_in_range && Nb - last_col - 1 >= 0;
-  const long full_end_masked = value_mask && Ma - last_row - 1 >= 0 ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const long sa_base = has_rows && has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) :
       0;
@@ -3307,9 +3313,9 @@ inline void int_float_grad_right(
   float grad_right_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(M, (piece + 1) * width) : M;
+  const bool can_be_full = tile_inside && all_in_range && Ka - last_row - 1 >= 0;
   const long full_end = min(M, Ma);
-  const bool value_mask = tile_inside && all_in_range && Ka - last_row - 1 >= 0;
-  const long full_end_masked = value_mask ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const long sa_base = has_rows && has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) :
       0;
@@ -3538,11 +3544,11 @@ inline void int_float_jvp(
   if (has_tangent_b) {
     const long depth_start = splits ? piece * width : 0;
     const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Kb);
+    const bool can_be_full_test = has_tangent_b ? Nb - last_col - 1 >= 0 : true;
+    const bool can_be_full_mask = tile_inside && all_in_range && can_be_full_test;
+    const bool can_be_full = can_be_full_mask && (has_tangent_b ? Ma - last_row - 1 >= 0 : true);
     const long full_end = min(min(K, has_tangent_b ? Kb : K), has_tangent_b ? Ka : K);
-    const bool value_test = has_tangent_b ? Nb - last_col - 1 >= 0 : true;
-    const bool value_test_2 = has_tangent_b ? Ma - last_row - 1 >= 0 : true;
-    const bool value_mask = tile_inside && all_in_range && value_test && value_test_2;
-    const long full_end_masked = value_mask ? full_end : 0;
+    const long full_end_masked = can_be_full ? full_end : 0;
     const long row_end = has_rows ? min(Kb, K) : 0;
     const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
     const long sa_base = has_rows && has_sa ?
@@ -3891,9 +3897,9 @@ inline void float_int_forward_vectors(
   const long depth_end = min(K, Ka);
   const long m = index_remainder(matrix, M);
   const bool m_below_Ma = m < Ma;
+  const bool can_be_full = m_below_Ma && tile_inside && all_in_range && Nb - last_row - 1 >= 0;
   const long full_end = min(depth_end, Kb);
-  const bool value_mask = m_below_Ma && tile_inside && all_in_range;
-  const long full_end_masked = value_mask && Nb - last_row - 1 >= 0 ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const long run = b_format_is_e2m1 && b_k_pack ? common_run(run_length(1, 2), 16) : 0;
   const long batch = index_quotient(matrix, M);
   const long b_base = strided_offset(batch, batch_axes, b_batch_strides);
@@ -4157,9 +4163,10 @@ inline void float_int_forward(
   float y_product_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Ka);
+  const bool can_be_full_mask = tile_inside && all_in_range && Nb - last_col - 1 >= 0;
+  const bool can_be_full = can_be_full_mask && Ma - last_row - 1 >= 0;
   const long full_end = min(min(K, Kb), Ka);
-  const bool value_mask = tile_inside && all_in_range && Nb - last_col - 1 >= 0;
-  const long full_end_masked = value_mask && Ma - last_row - 1 >= 0 ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const long a_base = has_rows ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const long sa_base = has_rows && has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) :
       0;
@@ -4428,9 +4435,9 @@ inline void float_int_grad_left(
   float grad_left_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(N, (piece + 1) * width) : N;
+  const bool can_be_full = tile_inside && all_in_range && Kb - last_row - 1 >= 0;
   const long full_end = min(N, Nb);
-  const bool value_mask = tile_inside && all_in_range && Kb - last_row - 1 >= 0;
-  const long full_end_masked = value_mask ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const long b_base = has_rows ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
   const long sb_base = has_rows && has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) :
       0;
@@ -4658,11 +4665,11 @@ inline void float_int_jvp(
   if (has_tangent_a) {
     const long depth_start = splits ? piece * width : 0;
     const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Ka);
+    const bool can_be_full_test = has_tangent_a ? Nb - last_col - 1 >= 0 : true;
+    const bool can_be_full_mask = tile_inside && all_in_range && can_be_full_test;
+    const bool can_be_full = can_be_full_mask && (has_tangent_a ? Ma - last_row - 1 >= 0 : true);
     const long full_end = min(min(K, has_tangent_a ? Ka : K), has_tangent_a ? Kb : K);
-    const bool value_test = has_tangent_a ? Nb - last_col - 1 >= 0 : true;
-    const bool value_test_2 = has_tangent_a ? Ma - last_row - 1 >= 0 : true;
-    const bool value_mask = tile_inside && all_in_range && value_test && value_test_2;
-    const long full_end_masked = value_mask ? full_end : 0;
+    const long full_end_masked = can_be_full ? full_end : 0;
     const long row_end = has_rows ? min(Ka, K) : 0;
     const long tangent_a_base = has_rows ?
         strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;

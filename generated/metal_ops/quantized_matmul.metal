@@ -465,11 +465,11 @@ inline void forward_vectors(
   const long depth_end_choice = transpose ? L : K;
   const long depth_end_choice_2 = transpose ? K : R;
   const long depth_end = min(min(K, depth_end_choice), depth_end_choice_2);
+  const bool can_be_full_test = transpose ? true : L - last_row - 1 >= 0;
+  const bool can_be_full_mask = tile_inside && all_in_range && can_be_full_test;
+  const bool can_be_full = can_be_full_mask && (transpose ? R - last_row - 1 >= 0 : true);
   const long full_end = min(min(K, depth_end_choice_2), depth_end_choice);
-  const bool value_test = transpose ? true : L - last_row - 1 >= 0;
-  const bool value_mask = tile_inside && all_in_range && value_test;
-  const bool value_mask_2 = value_mask && (transpose ? R - last_row - 1 >= 0 : true);
-  const long full_end_masked = value_mask_2 ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const long run = transpose ? common_run(run_length(long(uint(bits)), 32), 16) : 0;
   const long batch = index_quotient(matrix, M);
   const long q_base = strided_offset(batch, batch_axes, q_batch_strides);
@@ -504,13 +504,12 @@ inline void forward_vectors(
             const uint first_bit = uint(column_for_first_bit * uint(bits));
             const uint word = shift_right(first_bit, uint(5));
             const long word_cast = long(word);
-            const bool total_test = word_cast >= 0 || is_full;
-            const bool total_test_2 = word_cast < W || is_full;
+            const bool q_test_2 = word_cast < W || is_full;
             const bool depth_inside = depth < K || is_full;
-            const bool q_mask = q_test && total_test && total_test_2 && row_mask;
+            const bool q_mask = q_test && q_test_2 && row_mask && depth_inside;
             const long q_offset = q_row + word_cast * q_w_stride;
-            const uint q_taken = q_mask && depth_inside ? uint(q_ptr[q_offset]) : uint(0);
-            q_runs[i & -run] = total_test && total_test_2 ? q_taken : uint(0);
+            const uint q_taken = q_mask ? uint(q_ptr[q_offset]) : uint(0);
+            q_runs[i & -run] = q_test_2 ? q_taken : uint(0);
           }
         }
         uint q_runs_2[16];
@@ -521,14 +520,12 @@ inline void forward_vectors(
             const uint column_for_first_bit = uint(depth);
             const uint first_bit = uint(column_for_first_bit * uint(bits));
             const uint word = shift_right(first_bit, uint(5));
-            const long total_cast = long(uint(word + uint(1)));
-            const bool total_test = total_cast >= 0 || is_full;
-            const bool total_test_2 = total_cast < W || is_full;
+            const long q_cast = long(uint(word + uint(1)));
+            const bool q_test_2 = q_cast < W || is_full;
             const bool depth_inside = depth < K || is_full;
-            const bool q_mask = q_test && total_test && total_test_2 && row_mask;
-            const long q_offset = q_row + total_cast * q_w_stride;
-            const uint q_taken = q_mask && depth_inside ? uint(q_ptr[q_offset]) : uint(0);
-            q_runs_2[i & -run] = total_test && total_test_2 ? q_taken : uint(0);
+            const bool q_mask = q_test && q_test_2 && row_mask && depth_inside;
+            const uint q_taken = q_mask ? uint(q_ptr[q_row + q_cast * q_w_stride]) : uint(0);
+            q_runs_2[i & -run] = q_test_2 ? q_taken : uint(0);
           }
         }
         float x_sum_runs[16] = {};
@@ -571,53 +568,48 @@ inline void forward_vectors(
           const uint first_bit = uint(column_for_first_bit * uint(bits));
           const uint word = shift_right(first_bit, uint(5));
           const long word_cast = long(word);
-          const bool low_test = word_cast >= 0 || is_full;
-          const bool low_test_2 = word_cast < W || is_full;
-          const bool low_mask = low_test && low_test_2;
+          const bool q_test_2 = word_cast < W || is_full;
           const uint offset = uint(first_bit & uint(31));
-          const long high_cast = !bits_divides ? long(uint(word + uint(1))) : 0;
-          const bool high_test = !bits_divides ? high_cast >= 0 || is_full : false;
-          const bool high_test_2 = !bits_divides ? high_cast < W || is_full : false;
-          const bool high_mask = !bits_divides ? high_test && high_test_2 : false;
+          const long q_cast = !bits_divides ? long(uint(word + uint(1))) : 0;
+          const bool q_test_3 = !bits_divides ? q_cast < W || is_full : false;
           const uint high_difference = !bits_divides ? uint(uint(32) - offset) : uint(0);
           const uint owner = shift_right(column_for_first_bit,
               uint(5 + shift_right(group_2, long(6))));
           const long owner_cast = long(owner);
-          const bool scales_mask = (owner_cast >= 0 || is_full) && (owner_cast < G || is_full);
+          const bool scales_test = owner_cast < G || is_full;
           #pragma unroll
           for (int i = 0; i < 16; ++i) {
             const int at = 16 * team.lane + i;
             const long depth = first_depth + 16 * team.lane + i;
             const long q_depth = q_base + depth * q_r_stride;
-            const bool q_test_2 = depth < R || is_full;
+            const bool q_test_4 = depth < R || is_full;
             const bool depth_inside = depth < K || is_full;
-            const bool q_mask = q_test_2 && low_test && low_test_2 && row_mask;
+            const bool q_mask = q_test_4 && q_test_2 && row_mask && depth_inside;
             const long q_offset = q_depth + word_cast * q_w_stride;
-            const uint q_taken = q_mask && depth_inside ? uint(q_ptr[q_offset]) : uint(0);
-            const bool scales_mask_2 = scales_mask && q_test_2 && row_mask && depth_inside;
+            const uint q_taken = q_mask ? uint(q_ptr[q_offset]) : uint(0);
+            const bool scales_mask = scales_test && q_test_4 && row_mask && depth_inside;
             const long scales_depth = scales_base + depth * scales_r_stride;
             const long scales_offset = scales_depth + owner_cast * scales_g_stride;
-            const float scales_taken = scales_mask_2 ? float(scales_ptr[scales_offset]) : 0.0f;
+            const float scales_taken = scales_mask ? float(scales_ptr[scales_offset]) : 0.0f;
             const long biases_depth = biases_base + depth * biases_r_stride;
             const long biases_offset = biases_depth + owner_cast * biases_g_stride;
-            const float biases_taken = scales_mask_2 ? float(biases_ptr[biases_offset]) : 0.0f;
+            const float biases_taken = scales_mask ? float(biases_ptr[biases_offset]) : 0.0f;
             const float x = x_line[i];
-            const bool q_mask_2 = !bits_divides ? q_test_2 && high_test && high_test_2 &&
-                row_mask : false;
-            const long q_offset_2 = !bits_divides ? q_depth + high_cast * q_w_stride : 0;
-            const bool q_mask_3 = !bits_divides ? q_mask_2 && depth_inside : false;
+            const bool q_mask_2 = !bits_divides ? q_test_4 && q_test_3 && row_mask &&
+                depth_inside : false;
+            const long q_offset_2 = !bits_divides ? q_depth + q_cast * q_w_stride : 0;
             const uint q_for_high = !bits_divides ?
-                (q_mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+                (q_mask_2 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
             const bool x_sum_test_2 = at < ahead(first_depth, K) || is_full;
-            const uint low = shift_right(low_mask ? q_taken : uint(0), offset);
-            const uint q_for_high_masked = !bits_divides ? (high_mask ? q_for_high : uint(0)) :
+            const uint low = shift_right(q_test_2 ? q_taken : uint(0), offset);
+            const uint q_for_high_masked = !bits_divides ? (q_test_3 ? q_for_high : uint(0)) :
                 uint(0);
             const uint high = !bits_divides ? shift_left(q_for_high_masked, high_difference) :
                 uint(0);
             const uint code_choice = bits_divides ? low : uint(low | high);
             const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
-            const float matrix_term = float(code) * (scales_mask ? scales_taken : 0.0f);
-            const float matrix_for_x_sum = matrix_term + (scales_mask ? biases_taken : 0.0f);
+            const float matrix_term = float(code) * (scales_test ? scales_taken : 0.0f);
+            const float matrix_for_x_sum = matrix_term + (scales_test ? biases_taken : 0.0f);
             const bool x_sum_mask = (at < ahead(first_depth, R) || is_full) && x_sum_test;
             const float x_sum_term = (x_sum_mask ? matrix_for_x_sum : 0.0f) * x;
             x_sum_runs_3[i & -run_for_x_sum] += x_sum_test_2 ? x_sum_term : 0.0f;
@@ -630,28 +622,26 @@ inline void forward_vectors(
           const uint owner_for_scales = transpose ?
               shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
           const long owner_for_scales_cast = transpose ? long(owner_for_scales) : 0;
-          const bool scales_test = transpose ? owner_for_scales_cast >= 0 || is_full : false;
-          const bool scales_mask_2 = transpose ? scales_test &&
-              (owner_for_scales_cast < G || is_full) : false;
+          const bool scales_test_2 = transpose ? owner_for_scales_cast < G || is_full : false;
           const bool depth_inside = depth < K || is_full;
-          const bool scales_mask_3 = transpose ? scales_mask_2 && q_test && row_mask &&
+          const bool scales_mask = transpose ? scales_test_2 && q_test && row_mask &&
               depth_inside : false;
           const long scales_depth = transpose ? owner_for_scales_cast * scales_g_stride : 0;
           const long scales_offset = transpose ? scales_base + row * scales_r_stride +
               scales_depth : 0;
           const float scales_taken = transpose ?
-              (scales_mask_3 ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+              (scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
           const long biases_depth = transpose ? owner_for_scales_cast * biases_g_stride : 0;
           const long biases_offset = transpose ? biases_base + row * biases_r_stride +
               biases_depth : 0;
           const float biases_taken = transpose ?
-              (scales_mask_3 ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+              (scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
           const bool y_mask = transpose ? q_test && (depth < L || is_full) : false;
           const float y_choice = transpose ?
-              (y_mask ? (scales_mask_2 ? scales_taken : 0.0f) : 0.0f) : 0.0f;
+              (y_mask ? (scales_test_2 ? scales_taken : 0.0f) : 0.0f) : 0.0f;
           const float y_masked = transpose ? (depth_inside ? y_choice : 0.0f) : 0.0f;
           const float y_choice_2 = transpose ?
-              (y_mask ? (scales_mask_2 ? biases_taken : 0.0f) : 0.0f) : 0.0f;
+              (y_mask ? (scales_test_2 ? biases_taken : 0.0f) : 0.0f) : 0.0f;
           const float y_choice_2_masked = transpose ? (depth_inside ? y_choice_2 : 0.0f) : 0.0f;
           const float y_term = transpose ? y_choice_2_masked * x_sum_runs_2[i & -run_for_x_sum] :
               0.0f;
@@ -740,11 +730,11 @@ inline void forward(
   const long depth_end_choice_2 = transpose ? K : R;
   const long depth_end_minimum = min(splits ? min(K, (piece + 1) * width) : K, depth_end_choice);
   const long depth_end = min(depth_end_minimum, depth_end_choice_2);
+  const bool can_be_full_test = transpose ? R - last_col - 1 >= 0 : true;
+  const bool can_be_full_mask = tile_inside && all_in_range && can_be_full_test;
+  const bool can_be_full = can_be_full_mask && (transpose ? true : L - last_col - 1 >= 0);
   const long depth_end_2 = min(min(K, depth_end_choice), depth_end_choice_2);
-  const bool value_test = transpose ? R - last_col - 1 >= 0 : true;
-  const bool value_mask = tile_inside && all_in_range && value_test;
-  const bool value_mask_2 = value_mask && (transpose ? true : L - last_col - 1 >= 0);
-  const long depth_end_2_masked = value_mask_2 ? depth_end_2 : 0;
+  const long depth_end_2_masked = can_be_full ? depth_end_2 : 0;
   const long x_base = has_rows ? strided_offset(matrix, batch_axes, x_batch_strides) : 0;
   const long run = transpose ? common_run(run_length(long(uint(bits)), 32), 8) : 0;
   const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
@@ -795,14 +785,13 @@ inline void forward(
             const long word_cast = long(word);
             const long q_offset = col * q_r_stride;
             const bool q_test = col < R || is_full;
-            const bool total_test = word_cast >= 0 || is_full;
-            const bool total_test_t = word_cast < W || is_full;
+            const bool q_test_t = word_cast < W || is_full;
             const bool col_mask = col_inside || is_full;
             const bool depth_t_inside = depth_t < K || is_full;
-            const bool q_mask = q_test && total_test && total_test_t && col_mask;
+            const bool q_mask = q_test && q_test_t && col_mask && depth_t_inside;
             const long q_offset_t = q_base + word_cast * q_w_stride + q_offset;
-            const uint q_taken = q_mask && depth_t_inside ? uint(q_ptr[q_offset_t]) : uint(0);
-            q_runs[i & -run] = total_test && total_test_t ? q_taken : uint(0);
+            const uint q_taken = q_mask ? uint(q_ptr[q_offset_t]) : uint(0);
+            q_runs[i & -run] = q_test_t ? q_taken : uint(0);
           }
         }
         uint q_runs_2[8];
@@ -815,17 +804,16 @@ inline void forward(
             const uint column_t = uint(depth_t);
             const uint first_bit = uint(column_t * uint(bits));
             const uint word = shift_right(first_bit, uint(5));
-            const long total_cast = long(uint(word + uint(1)));
+            const long q_cast = long(uint(word + uint(1)));
             const long q_offset = col * q_r_stride;
             const bool q_test = col < R || is_full;
-            const bool total_test = total_cast >= 0 || is_full;
-            const bool total_test_t = total_cast < W || is_full;
+            const bool q_test_t = q_cast < W || is_full;
             const bool col_mask = col_inside || is_full;
             const bool depth_t_inside = depth_t < K || is_full;
-            const bool q_mask = q_test && total_test && total_test_t && col_mask;
-            const long q_offset_t = q_base + total_cast * q_w_stride + q_offset;
-            const uint q_taken = q_mask && depth_t_inside ? uint(q_ptr[q_offset_t]) : uint(0);
-            q_runs_2[i & -run] = total_test && total_test_t ? q_taken : uint(0);
+            const bool q_mask = q_test && q_test_t && col_mask && depth_t_inside;
+            const long q_offset_t = q_base + q_cast * q_w_stride + q_offset;
+            const uint q_taken = q_mask ? uint(q_ptr[q_offset_t]) : uint(0);
+            q_runs_2[i & -run] = q_test_t ? q_taken : uint(0);
           }
         }
         float scales_runs[8];
@@ -838,15 +826,15 @@ inline void forward(
             const uint column_t = uint(depth_t);
             const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
             const long owner_cast = long(owner);
-            const bool scales_mask = (owner_cast >= 0 || is_full) && (owner_cast < G || is_full);
+            const bool scales_test = owner_cast < G || is_full;
             const bool q_test = col < R || is_full;
             const bool col_mask = col_inside || is_full;
             const bool depth_t_inside = depth_t < K || is_full;
-            const bool scales_mask_t = scales_mask && q_test && col_mask && depth_t_inside;
+            const bool scales_mask = scales_test && q_test && col_mask && depth_t_inside;
             const long scales_depth_t = scales_base + owner_cast * scales_g_stride;
             const long scales_offset = scales_depth_t + col * scales_r_stride;
-            const float scales_taken = scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f;
-            scales_runs[i & -run_for_matrix] = scales_mask ? scales_taken : 0.0f;
+            const float scales_taken = scales_mask ? float(scales_ptr[scales_offset]) : 0.0f;
+            scales_runs[i & -run_for_matrix] = scales_test ? scales_taken : 0.0f;
           }
         }
         float biases_runs[8];
@@ -859,15 +847,15 @@ inline void forward(
             const uint column_t = uint(depth_t);
             const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
             const long owner_cast = long(owner);
-            const bool scales_mask = (owner_cast >= 0 || is_full) && (owner_cast < G || is_full);
+            const bool scales_test = owner_cast < G || is_full;
             const bool q_test = col < R || is_full;
             const bool col_mask = col_inside || is_full;
             const bool depth_t_inside = depth_t < K || is_full;
-            const bool scales_mask_t = scales_mask && q_test && col_mask && depth_t_inside;
+            const bool scales_mask = scales_test && q_test && col_mask && depth_t_inside;
             const long biases_depth_t = biases_base + owner_cast * biases_g_stride;
             const long biases_offset = biases_depth_t + col * biases_r_stride;
-            const float biases_taken = scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f;
-            biases_runs[i & -run_for_matrix] = scales_mask ? biases_taken : 0.0f;
+            const float biases_taken = scales_mask ? float(biases_ptr[biases_offset]) : 0.0f;
+            biases_runs[i & -run_for_matrix] = scales_test ? biases_taken : 0.0f;
           }
         }
         #pragma unroll
@@ -881,41 +869,35 @@ inline void forward(
           const uint word = !transpose ? shift_right(first_bit, uint(5)) : uint(0);
           const long word_cast = !transpose ? long(word) : 0;
           const bool weight_test = !transpose ? depth_t < R || is_full : false;
-          const bool low_test = !transpose ? word_cast >= 0 || is_full : false;
-          const bool low_test_2 = !transpose ? word_cast < W || is_full : false;
+          const bool q_test = !transpose ? word_cast < W || is_full : false;
           const bool col_mask = col_inside || is_full;
           const bool depth_t_inside = depth_t < K || is_full;
-          const bool q_mask = !transpose ? weight_test && low_test && low_test_2 && col_mask :
+          const bool q_mask = !transpose ? weight_test && q_test && col_mask && depth_t_inside :
               false;
           const long q_offset = !transpose ? q_depth_t + word_cast * q_w_stride : 0;
-          const uint q_taken = !transpose ?
-              (q_mask && depth_t_inside ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
-          const long high_cast = !transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
-          const bool high_test = !transpose && !bits_divides ? high_cast >= 0 || is_full : false;
-          const bool high_test_2 = !transpose && !bits_divides ? high_cast < W || is_full : false;
-          const bool q_mask_t = !transpose && !bits_divides ? weight_test && high_test &&
-              high_test_2 && col_mask : false;
-          const long q_offset_t = !transpose && !bits_divides ? q_depth_t + high_cast *
-              q_w_stride : 0;
-          const bool q_mask_2 = !transpose && !bits_divides ? q_mask_t && depth_t_inside : false;
+          const uint q_taken = !transpose ? (q_mask ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+          const long q_cast = !transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
+          const bool q_test_2 = !transpose && !bits_divides ? q_cast < W || is_full : false;
+          const bool q_mask_t = !transpose && !bits_divides ? weight_test && q_test_2 &&
+              col_mask && depth_t_inside : false;
+          const long q_offset_t = !transpose && !bits_divides ? q_depth_t + q_cast * q_w_stride : 0;
           const uint q_taken_t = !transpose && !bits_divides ?
-              (q_mask_2 ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+              (q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
           const uint owner = !transpose ?
               shift_right(column_for_first_bit, uint(5 + shift_right(group_2, long(6)))) : uint(0);
           const long owner_cast = !transpose ? long(owner) : 0;
-          const bool scales_mask = !transpose ? (owner_cast >= 0 || is_full) &&
-              (owner_cast < G || is_full) : false;
-          const bool scales_mask_t = !transpose ? scales_mask && weight_test && col_mask &&
+          const bool scales_test = !transpose ? owner_cast < G || is_full : false;
+          const bool scales_mask = !transpose ? scales_test && weight_test && col_mask &&
               depth_t_inside : false;
           const long scales_depth_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
           const long scales_offset = !transpose ? scales_depth_t + owner_cast * scales_g_stride : 0;
           const float scales_taken = !transpose ?
-              (scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+              (scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
           const long biases_depth_t = !transpose ? biases_base + depth_t * biases_r_stride : 0;
           const long biases_offset = !transpose ? biases_depth_t + owner_cast * biases_g_stride : 0;
           const float biases_taken = !transpose ?
-              (scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
-          const bool q_test = transpose ? col < R || is_full : false;
+              (scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+          const bool q_test_3 = transpose ? col < R || is_full : false;
           const uint column_t = transpose ? uint(depth_t) : uint(0);
           const uint first_bit_t = transpose ? uint(column_t * uint(bits)) : uint(0);
           const uint offset = transpose ? uint(first_bit_t & uint(31)) : uint(0);
@@ -929,26 +911,23 @@ inline void forward(
               0.0f;
           const float matrix_t = transpose ? matrix_term + biases_runs[i & -run_for_matrix] : 0.0f;
           const uint offset_for_low = !transpose ? uint(first_bit & uint(31)) : uint(0);
-          const uint q_taken_masked = !transpose ? (low_test && low_test_2 ? q_taken : uint(0)) :
+          const uint low_t = !transpose ? shift_right(q_test ? q_taken : uint(0), offset_for_low) :
               uint(0);
-          const uint low_t = !transpose ? shift_right(q_taken_masked, offset_for_low) : uint(0);
-          const uint q_taken_t_masked = !transpose && !bits_divides ?
-              (high_test && high_test_2 ? q_taken_t : uint(0)) : uint(0);
           const uint high_difference = !transpose && !bits_divides ?
               uint(uint(32) - offset_for_low) : uint(0);
           const uint high_t = !transpose && !bits_divides ?
-              shift_left(q_taken_t_masked, high_difference) : uint(0);
+              shift_left(q_test_2 ? q_taken_t : uint(0), high_difference) : uint(0);
           const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
               uint(0);
           const uint code_t = !transpose ?
               uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
           const float matrix_term_2 = !transpose ? float(code_t) *
-              (scales_mask ? scales_taken : 0.0f) : 0.0f;
+              (scales_test ? scales_taken : 0.0f) : 0.0f;
           const float matrix_for_weight = !transpose ? matrix_term_2 +
-              (scales_mask ? biases_taken : 0.0f) : 0.0f;
+              (scales_test ? biases_taken : 0.0f) : 0.0f;
           const bool weight_mask = !transpose ? weight_test && (col < L || is_full) : false;
           const float matrix_t_masked = transpose ?
-              (q_test && (depth_t < L || is_full) ? matrix_t : 0.0f) : 0.0f;
+              (q_test_3 && (depth_t < L || is_full) ? matrix_t : 0.0f) : 0.0f;
           const float matrix_for_weight_masked = !transpose ?
               (weight_mask ? matrix_for_weight : 0.0f) : 0.0f;
           const float weight = transpose ? matrix_t_masked : matrix_for_weight_masked;
@@ -1085,11 +1064,11 @@ inline void grad_x(
   const long depth_end_choice_2 = transpose ? N : L;
   const long depth_end_minimum = min(splits ? min(N, (piece + 1) * width) : N, depth_end_choice);
   const long depth_end = min(depth_end_minimum, depth_end_choice_2);
+  const bool can_be_full_test = transpose ? L - last_col - 1 >= 0 : true;
+  const bool can_be_full_mask = tile_inside && all_in_range && can_be_full_test;
+  const bool can_be_full = can_be_full_mask && (transpose ? true : R - last_col - 1 >= 0);
   const long depth_end_2 = min(min(N, depth_end_choice), depth_end_choice_2);
-  const bool value_test = transpose ? L - last_col - 1 >= 0 : true;
-  const bool value_mask = tile_inside && all_in_range && value_test;
-  const bool value_mask_2 = value_mask && (transpose ? true : R - last_col - 1 >= 0);
-  const long depth_end_2_masked = value_mask_2 ? depth_end_2 : 0;
+  const long depth_end_2_masked = can_be_full ? depth_end_2 : 0;
   const long grad_y_base = has_rows ? strided_offset(matrix, batch_axes, grad_y_batch_strides) : 0;
   const long run = !transpose ? common_run(run_length(long(uint(bits)), 32), 8) : 0;
   const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
@@ -1140,14 +1119,13 @@ inline void grad_x(
             const long word_cast = long(word);
             const long q_offset = col * q_r_stride;
             const bool q_test = col < R || is_full;
-            const bool total_test = word_cast >= 0 || is_full;
-            const bool total_test_t = word_cast < W || is_full;
+            const bool q_test_t = word_cast < W || is_full;
             const bool col_mask = col_inside || is_full;
             const bool depth_t_inside = depth_t < N || is_full;
-            const bool q_mask = q_test && total_test && total_test_t && col_mask;
+            const bool q_mask = q_test && q_test_t && col_mask && depth_t_inside;
             const long q_offset_t = q_base + word_cast * q_w_stride + q_offset;
-            const uint q_taken = q_mask && depth_t_inside ? uint(q_ptr[q_offset_t]) : uint(0);
-            q_runs[i & -run] = total_test && total_test_t ? q_taken : uint(0);
+            const uint q_taken = q_mask ? uint(q_ptr[q_offset_t]) : uint(0);
+            q_runs[i & -run] = q_test_t ? q_taken : uint(0);
           }
         }
         uint q_runs_2[8];
@@ -1160,17 +1138,16 @@ inline void grad_x(
             const uint column_t = uint(depth_t);
             const uint first_bit = uint(column_t * uint(bits));
             const uint word = shift_right(first_bit, uint(5));
-            const long total_cast = long(uint(word + uint(1)));
+            const long q_cast = long(uint(word + uint(1)));
             const long q_offset = col * q_r_stride;
             const bool q_test = col < R || is_full;
-            const bool total_test = total_cast >= 0 || is_full;
-            const bool total_test_t = total_cast < W || is_full;
+            const bool q_test_t = q_cast < W || is_full;
             const bool col_mask = col_inside || is_full;
             const bool depth_t_inside = depth_t < N || is_full;
-            const bool q_mask = q_test && total_test && total_test_t && col_mask;
-            const long q_offset_t = q_base + total_cast * q_w_stride + q_offset;
-            const uint q_taken = q_mask && depth_t_inside ? uint(q_ptr[q_offset_t]) : uint(0);
-            q_runs_2[i & -run] = total_test && total_test_t ? q_taken : uint(0);
+            const bool q_mask = q_test && q_test_t && col_mask && depth_t_inside;
+            const long q_offset_t = q_base + q_cast * q_w_stride + q_offset;
+            const uint q_taken = q_mask ? uint(q_ptr[q_offset_t]) : uint(0);
+            q_runs_2[i & -run] = q_test_t ? q_taken : uint(0);
           }
         }
         float scales_runs[8];
@@ -1183,15 +1160,15 @@ inline void grad_x(
             const uint column_t = uint(depth_t);
             const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
             const long owner_cast = long(owner);
-            const bool scales_mask = (owner_cast >= 0 || is_full) && (owner_cast < G || is_full);
+            const bool scales_test = owner_cast < G || is_full;
             const bool q_test = col < R || is_full;
             const bool col_mask = col_inside || is_full;
             const bool depth_t_inside = depth_t < N || is_full;
-            const bool scales_mask_t = scales_mask && q_test && col_mask && depth_t_inside;
+            const bool scales_mask = scales_test && q_test && col_mask && depth_t_inside;
             const long scales_depth_t = scales_base + owner_cast * scales_g_stride;
             const long scales_offset = scales_depth_t + col * scales_r_stride;
-            const float scales_taken = scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f;
-            scales_runs[i & -run_for_matrix] = scales_mask ? scales_taken : 0.0f;
+            const float scales_taken = scales_mask ? float(scales_ptr[scales_offset]) : 0.0f;
+            scales_runs[i & -run_for_matrix] = scales_test ? scales_taken : 0.0f;
           }
         }
         float biases_runs[8];
@@ -1204,15 +1181,15 @@ inline void grad_x(
             const uint column_t = uint(depth_t);
             const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
             const long owner_cast = long(owner);
-            const bool scales_mask = (owner_cast >= 0 || is_full) && (owner_cast < G || is_full);
+            const bool scales_test = owner_cast < G || is_full;
             const bool q_test = col < R || is_full;
             const bool col_mask = col_inside || is_full;
             const bool depth_t_inside = depth_t < N || is_full;
-            const bool scales_mask_t = scales_mask && q_test && col_mask && depth_t_inside;
+            const bool scales_mask = scales_test && q_test && col_mask && depth_t_inside;
             const long biases_depth_t = biases_base + owner_cast * biases_g_stride;
             const long biases_offset = biases_depth_t + col * biases_r_stride;
-            const float biases_taken = scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f;
-            biases_runs[i & -run_for_matrix] = scales_mask ? biases_taken : 0.0f;
+            const float biases_taken = scales_mask ? float(biases_ptr[biases_offset]) : 0.0f;
+            biases_runs[i & -run_for_matrix] = scales_test ? biases_taken : 0.0f;
           }
         }
         #pragma unroll
@@ -1226,55 +1203,48 @@ inline void grad_x(
           const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
           const long word_cast = transpose ? long(word) : 0;
           const bool weight_test = transpose ? depth_t < R || is_full : false;
-          const bool low_test = transpose ? word_cast >= 0 || is_full : false;
-          const bool low_test_2 = transpose ? word_cast < W || is_full : false;
+          const bool q_test = transpose ? word_cast < W || is_full : false;
           const bool col_mask = col_inside || is_full;
           const bool depth_t_inside = depth_t < N || is_full;
-          const bool q_mask = transpose ? weight_test && low_test && low_test_2 && col_mask : false;
+          const bool q_mask = transpose ? weight_test && q_test && col_mask && depth_t_inside :
+              false;
           const long q_offset = transpose ? q_depth_t + word_cast * q_w_stride : 0;
-          const uint q_taken = transpose ?
-              (q_mask && depth_t_inside ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
-          const long high_cast = transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
-          const bool high_test = transpose && !bits_divides ? high_cast >= 0 || is_full : false;
-          const bool high_test_2 = transpose && !bits_divides ? high_cast < W || is_full : false;
-          const bool q_mask_t = transpose && !bits_divides ? weight_test && high_test &&
-              high_test_2 && col_mask : false;
-          const long q_offset_t = transpose && !bits_divides ? q_depth_t + high_cast * q_w_stride :
-              0;
-          const bool q_mask_2 = transpose && !bits_divides ? q_mask_t && depth_t_inside : false;
+          const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+          const long q_cast = transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
+          const bool q_test_2 = transpose && !bits_divides ? q_cast < W || is_full : false;
+          const bool q_mask_t = transpose && !bits_divides ? weight_test && q_test_2 && col_mask &&
+              depth_t_inside : false;
+          const long q_offset_t = transpose && !bits_divides ? q_depth_t + q_cast * q_w_stride : 0;
           const uint q_taken_t = transpose && !bits_divides ?
-              (q_mask_2 ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+              (q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
           const uint owner = transpose ?
               shift_right(column_for_first_bit, uint(5 + shift_right(group_2, long(6)))) : uint(0);
           const long owner_cast = transpose ? long(owner) : 0;
-          const bool scales_mask = transpose ? (owner_cast >= 0 || is_full) &&
-              (owner_cast < G || is_full) : false;
-          const bool scales_mask_t = transpose ? scales_mask && weight_test && col_mask &&
+          const bool scales_test = transpose ? owner_cast < G || is_full : false;
+          const bool scales_mask = transpose ? scales_test && weight_test && col_mask &&
               depth_t_inside : false;
           const long scales_depth_t = transpose ? scales_base + depth_t * scales_r_stride : 0;
           const long scales_offset = transpose ? scales_depth_t + owner_cast * scales_g_stride : 0;
           const float scales_taken = transpose ?
-              (scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+              (scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
           const long biases_depth_t = transpose ? biases_base + depth_t * biases_r_stride : 0;
           const long biases_offset = transpose ? biases_depth_t + owner_cast * biases_g_stride : 0;
           const float biases_taken = transpose ?
-              (scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+              (scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
           const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
-          const uint q_taken_masked = transpose ? (low_test && low_test_2 ? q_taken : uint(0)) :
-              uint(0);
-          const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
+          const uint low = transpose ? shift_right(q_test ? q_taken : uint(0), offset) : uint(0);
           const uint q_taken_t_masked = transpose && !bits_divides ?
-              (high_test && high_test_2 ? q_taken_t : uint(0)) : uint(0);
+              (q_test_2 ? q_taken_t : uint(0)) : uint(0);
           const uint high = transpose && !bits_divides ?
               shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
           const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
           const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
               uint(0);
-          const float matrix_term = transpose ? float(code) * (scales_mask ? scales_taken : 0.0f) :
+          const float matrix_term = transpose ? float(code) * (scales_test ? scales_taken : 0.0f) :
               0.0f;
-          const float matrix_t = transpose ? matrix_term + (scales_mask ? biases_taken : 0.0f) :
+          const float matrix_t = transpose ? matrix_term + (scales_test ? biases_taken : 0.0f) :
               0.0f;
-          const bool q_test = !transpose ? col < R || is_full : false;
+          const bool q_test_3 = !transpose ? col < R || is_full : false;
           const uint column_t = !transpose ? uint(depth_t) : uint(0);
           const uint first_bit_t = !transpose ? uint(column_t * uint(bits)) : uint(0);
           const uint offset_t = !transpose ? uint(first_bit_t & uint(31)) : uint(0);
@@ -1289,7 +1259,7 @@ inline void grad_x(
               scales_runs[i & -run_for_matrix] : 0.0f;
           const float matrix_for_weight = !transpose ? matrix_term_2 +
               biases_runs[i & -run_for_matrix] : 0.0f;
-          const bool weight_mask = !transpose ? q_test && (depth_t < L || is_full) : false;
+          const bool weight_mask = !transpose ? q_test_3 && (depth_t < L || is_full) : false;
           const float matrix_t_masked = transpose ?
               (weight_test && (col < L || is_full) ? matrix_t : 0.0f) : 0.0f;
           const float matrix_for_weight_masked = !transpose ?
@@ -1605,13 +1575,13 @@ inline void grad_scales_grad_biases(
       const uint first_bit = has_grad_scales ? uint(column_for_first_bit * uint(bits)) : uint(0);
       const uint word = has_grad_scales ? shift_right(first_bit, uint(5)) : uint(0);
       const long word_cast = has_grad_scales ? long(word) : 0;
-      const bool q_in_range = has_grad_scales ? word_cast >= 0 && word_cast < W : false;
-      const bool q_mask = has_grad_scales ? q_in_range && row_inside && col_inside : false;
+      const bool word_cast_below_W = has_grad_scales ? word_cast < W : false;
+      const bool q_mask = has_grad_scales ? word_cast_below_W && row_inside && col_inside : false;
       const uint q_taken = has_grad_scales ?
           (q_mask ? uint(q_ptr[q_row_2 + word_cast * q_w_stride]) : uint(0)) : uint(0);
       const long q_cast = has_grad_scales && !bits_divides ? long(uint(word + uint(1))) : 0;
-      const bool in_range_2 = has_grad_scales && !bits_divides ? q_cast >= 0 && q_cast < W : false;
-      const bool q_mask_2 = has_grad_scales && !bits_divides ? in_range_2 && row_inside &&
+      const bool q_cast_below_W = has_grad_scales && !bits_divides ? q_cast < W : false;
+      const bool q_mask_2 = has_grad_scales && !bits_divides ? q_cast_below_W && row_inside &&
           col_inside : false;
       const uint q_for_high = has_grad_scales && !bits_divides ?
           (q_mask_2 ? uint(q_ptr[q_row_2 + q_cast * q_w_stride]) : uint(0)) : uint(0);
@@ -1619,12 +1589,12 @@ inline void grad_scales_grad_biases(
       const bool grad_matrix_in_range = r_2_below_R && member_at_least_zero && member_below_L;
       const bool grad_matrix_mask = transpose ? grad_matrix_in_range && member_below_K &&
           r_2_below_N : false;
-      const bool in_range_3 = !transpose ? grad_matrix_in_range && member_below_N && r_2_below_K :
+      const bool in_range_2 = !transpose ? grad_matrix_in_range && member_below_N && r_2_below_K :
           false;
       const float grad_weight_taken_masked = transpose ?
           (grad_matrix_mask ? grad_weight_taken : 0.0f) : 0.0f;
       const float grad_weight_taken_2_masked = !transpose ?
-          (in_range_3 ? grad_weight_taken_2 : 0.0f) : 0.0f;
+          (in_range_2 ? grad_weight_taken_2 : 0.0f) : 0.0f;
       const float grad_matrix = transpose ? grad_weight_taken_masked : grad_weight_taken_2_masked;
       if (has_grad_biases) {
         const float grad_matrix_masked = member_at_least_zero && member_below_L ? grad_matrix :
@@ -1633,14 +1603,15 @@ inline void grad_scales_grad_biases(
       }
       if (has_grad_scales) {
         const uint offset_for_low = uint(first_bit & uint(31));
-        const uint low = shift_right(q_in_range ? q_taken : uint(0), offset_for_low);
-        const uint q_for_high_masked = !bits_divides ? (in_range_2 ? q_for_high : uint(0)) :
+        const uint q_taken_masked = word_cast_below_W ? q_taken : uint(0);
+        const uint low = shift_right(q_taken_masked, offset_for_low);
+        const uint q_for_high_masked = !bits_divides ? (q_cast_below_W ? q_for_high : uint(0)) :
             uint(0);
         const uint high = !bits_divides ?
             shift_left(q_for_high_masked, uint(uint(32) - offset_for_low)) : uint(0);
         const uint code_choice = bits_divides ? low : uint(low | high);
         const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
-        const bool grad_scales_test = transpose ? grad_matrix_mask : in_range_3;
+        const bool grad_scales_test = transpose ? grad_matrix_mask : in_range_2;
         const bool grad_scales_mask = grad_scales_test && member_at_least_zero && member_below_L;
         const float grad_scales_choice = grad_scales_mask ? grad_matrix * float(code) : 0.0f;
         lane_grad_scales += col_inside ? grad_scales_choice : 0.0f;
@@ -1771,9 +1742,7 @@ inline void tangent_y_sum(
     const bool col_inside = col < N;
     const uint column_for_owner = uint(col);
     const uint owner = shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6))));
-    const long owner_cast = long(owner);
-    const float one_masked = owner_cast >= 0 && owner_cast < G && col < L ? 1.0f : 0.0f;
-    lane_tangent_y_sum += col_inside ? one_masked : 0.0f;
+    lane_tangent_y_sum += col_inside ? (long(owner) < G && col < L ? 1.0f : 0.0f) : 0.0f;
   }
 
   const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
@@ -1817,10 +1786,9 @@ inline void jvp_wide(
         const bool col_inside = col < end;
         const uint column_for_owner = uint(col);
         const uint owner = shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6))));
-        const long owner_cast = long(owner);
-        const bool in_range = owner_cast >= 0 && owner_cast < G && col < L;
-        const float tangent_y_sum_choice = col_inside ? (in_range ? 1.0f : 0.0f) : 0.0f;
-        lane_tangent_y_sum += tangent_y_sum_choice;
+        const float one_masked = long(owner) < G && col < L ? 1.0f : 0.0f;
+        const float one_padded = col_inside ? one_masked : 0.0f;
+        lane_tangent_y_sum += one_padded;
       }
     }
   }
@@ -1840,10 +1808,9 @@ inline void jvp_wide(
         const bool col_inside = col < N;
         const uint column_for_owner = uint(col);
         const uint owner = shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6))));
-        const long owner_cast = long(owner);
-        const bool in_range = owner_cast >= 0 && owner_cast < G && col < L;
-        const float tangent_y_sum_choice = col_inside ? (in_range ? 1.0f : 0.0f) : 0.0f;
-        lane_tangent_y_sum_2 += tangent_y_sum_choice;
+        const float one_masked = long(owner) < G && col < L ? 1.0f : 0.0f;
+        const float one_padded = col_inside ? one_masked : 0.0f;
+        lane_tangent_y_sum_2 += one_padded;
       }
     }
     const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
@@ -1974,18 +1941,19 @@ inline void tangent_y(
   const long depth_end_choice_2 = transpose ? K : R;
   const long depth_end_minimum = min(splits ? min(K, (piece + 1) * width) : K, depth_end_choice);
   const long depth_end = min(depth_end_minimum, depth_end_choice_2);
-  const bool value_test = transpose ? R - 1 >= 0 : false;
-  const bool value_test_2 = transpose ? N - 1 >= 0 : false;
+  const bool can_be_full_test = transpose ? R - 1 >= 0 : false;
+  const bool can_be_full_test_2 = transpose ? N - 1 >= 0 : false;
   const float tangent_y_sum = !transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
   const bool tangent_y_sum_above_zero = !transpose ? tangent_y_sum > 0.0f : false;
+  const bool can_be_full_mask = tile_inside && (transpose ? can_be_full_test : true);
+  const bool can_be_full_mask_2 = can_be_full_mask && (transpose ? can_be_full_test_2 : true);
+  const bool can_be_full_mask_3 = can_be_full_mask_2 &&
+      (transpose ? true : tangent_y_sum_above_zero);
+  const bool can_be_full_test_3 = transpose ? R - last_col - 1 >= 0 : true;
+  const bool can_be_full_mask_4 = can_be_full_mask_3 && all_in_range && can_be_full_test_3;
+  const bool can_be_full = can_be_full_mask_4 && (transpose ? true : L - last_col - 1 >= 0);
   const long depth_end_2 = min(min(K, depth_end_choice), depth_end_choice_2);
-  const bool value_mask = tile_inside && (transpose ? value_test : true);
-  const bool value_mask_2 = value_mask && (transpose ? value_test_2 : true);
-  const bool value_mask_3 = value_mask_2 && (transpose ? true : tangent_y_sum_above_zero);
-  const bool value_test_3 = transpose ? R - last_col - 1 >= 0 : true;
-  const bool value_mask_4 = value_mask_3 && all_in_range && value_test_3;
-  const bool value_mask_5 = value_mask_4 && (transpose ? true : L - last_col - 1 >= 0);
-  const long depth_end_2_masked = value_mask_5 ? depth_end_2 : 0;
+  const long depth_end_2_masked = can_be_full ? depth_end_2 : 0;
   const long x_base = has_rows ? strided_offset(matrix, batch_axes, x_batch_strides) : 0;
   const long run = transpose ? common_run(run_length(long(uint(bits)), 32), 8) : 0;
   const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
@@ -2008,8 +1976,8 @@ inline void tangent_y(
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool x_mask = has_rows && transpose ? (value_test || is_full) &&
-          (value_test_2 || is_full) : false;
+      const bool x_mask = has_rows && transpose ? (can_be_full_test || is_full) &&
+          (can_be_full_test_2 || is_full) : false;
       const bool x_test = has_rows ? (transpose ? x_mask : tangent_y_sum_above_zero || is_full) :
           false;
       float x_items[BLOCKS * 8];
@@ -2027,14 +1995,12 @@ inline void tangent_y(
             const uint column_for_owner = transpose ? uint(depth) : uint(0);
             const uint owner = transpose ?
                 shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-            const long owner_cast = transpose ? long(owner) : 0;
-            const bool x_test_2 = transpose ? owner_cast >= 0 || is_full : true;
-            const bool x_test_3 = transpose ? owner_cast < G || is_full : true;
+            const bool x_test_2 = transpose ? long(owner) < G || is_full : true;
+            const bool x_test_3 = transpose ? depth < L || is_full : true;
             const bool x_mask_2 = row_mask && depth_inside && x_test_2 && x_test_3;
-            const bool x_mask_3 = x_mask_2 && (transpose ? depth < L || is_full : true);
-            const bool x_mask_4 = x_mask_3 && (transpose ? true : depth < R || is_full);
+            const bool x_mask_3 = x_mask_2 && (transpose ? true : depth < R || is_full);
             const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
-            const float x = x_mask_4 && x_test ? float(x_ptr[x_offset]) : 0.0f;
+            const float x = x_mask_3 && x_test ? float(x_ptr[x_offset]) : 0.0f;
             x_items[r * 8 + i] = x;
           }
         }
@@ -2058,14 +2024,13 @@ inline void tangent_y(
             const long word_cast = long(word);
             const long q_offset = col * q_r_stride;
             const bool q_test = col < R || is_full;
-            const bool total_test = word_cast >= 0 || is_full;
-            const bool total_test_t = word_cast < W || is_full;
+            const bool q_test_t = word_cast < W || is_full;
             const bool col_mask = col_inside || is_full;
             const bool depth_t_inside = depth_t < K || is_full;
-            const bool q_mask = q_test && total_test && total_test_t && col_mask;
+            const bool q_mask = q_test && q_test_t && col_mask && depth_t_inside;
             const long q_offset_t = q_base + word_cast * q_w_stride + q_offset;
-            const uint q_taken = q_mask && depth_t_inside ? uint(q_ptr[q_offset_t]) : uint(0);
-            const uint q_taken_masked = total_test && total_test_t ? q_taken : uint(0);
+            const uint q_taken = q_mask ? uint(q_ptr[q_offset_t]) : uint(0);
+            const uint q_taken_masked = q_test_t ? q_taken : uint(0);
             q_runs[i & -run] = q_taken_masked;
           }
         }
@@ -2079,17 +2044,16 @@ inline void tangent_y(
             const uint column_t = uint(depth_t);
             const uint first_bit = uint(column_t * uint(bits));
             const uint word = shift_right(first_bit, uint(5));
-            const long total_cast = long(uint(word + uint(1)));
+            const long q_cast = long(uint(word + uint(1)));
             const long q_offset = col * q_r_stride;
             const bool q_test = col < R || is_full;
-            const bool total_test = total_cast >= 0 || is_full;
-            const bool total_test_t = total_cast < W || is_full;
+            const bool q_test_t = q_cast < W || is_full;
             const bool col_mask = col_inside || is_full;
             const bool depth_t_inside = depth_t < K || is_full;
-            const bool q_mask = q_test && total_test && total_test_t && col_mask;
-            const long q_offset_t = q_base + total_cast * q_w_stride + q_offset;
-            const uint q_taken = q_mask && depth_t_inside ? uint(q_ptr[q_offset_t]) : uint(0);
-            const uint q_taken_masked = total_test && total_test_t ? q_taken : uint(0);
+            const bool q_mask = q_test && q_test_t && col_mask && depth_t_inside;
+            const long q_offset_t = q_base + q_cast * q_w_stride + q_offset;
+            const uint q_taken = q_mask ? uint(q_ptr[q_offset_t]) : uint(0);
+            const uint q_taken_masked = q_test_t ? q_taken : uint(0);
             q_runs_2[i & -run] = q_taken_masked;
           }
         }
@@ -2103,18 +2067,17 @@ inline void tangent_y(
             const uint column_t = uint(depth_t);
             const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
             const long owner_cast = long(owner);
-            const bool tangent_scales_test = owner_cast >= 0 || is_full;
-            const bool tangent_scales_mask = tangent_scales_test && (owner_cast < G || is_full);
+            const bool tangent_scales_test = owner_cast < G || is_full;
             const bool q_test = col < R || is_full;
-            const bool tangent_scales_mask_t = tangent_scales_mask && q_test;
+            const bool tangent_scales_mask = tangent_scales_test && q_test;
             const bool col_mask = col_inside || is_full;
             const bool depth_t_inside = depth_t < K || is_full;
-            const bool tangent_scales_mask_2 = tangent_scales_mask_t && col_mask && depth_t_inside;
+            const bool tangent_scales_mask_t = tangent_scales_mask && col_mask && depth_t_inside;
             const long tangent_scales_depth_t = tangent_scales_base + owner_cast *
                 tangent_scales_g_stride;
             const long tangent_scales_offset = col * tangent_scales_r_stride;
             const long tangent_scales_offset_t = tangent_scales_depth_t + tangent_scales_offset;
-            const float tangent_scales_taken = tangent_scales_mask_2 ?
+            const float tangent_scales_taken = tangent_scales_mask_t ?
                 float(tangent_scales_ptr[tangent_scales_offset_t]) : 0.0f;
             tangent_scales_taken_runs[i & -run_2] = tangent_scales_taken;
           }
@@ -2129,18 +2092,17 @@ inline void tangent_y(
             const uint column_t = uint(depth_t);
             const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
             const long owner_cast = long(owner);
-            const bool tangent_scales_test = owner_cast >= 0 || is_full;
-            const bool tangent_scales_mask = tangent_scales_test && (owner_cast < G || is_full);
+            const bool tangent_scales_test = owner_cast < G || is_full;
             const bool q_test = col < R || is_full;
-            const bool tangent_scales_mask_t = tangent_scales_mask && q_test;
+            const bool tangent_scales_mask = tangent_scales_test && q_test;
             const bool col_mask = col_inside || is_full;
             const bool depth_t_inside = depth_t < K || is_full;
-            const bool tangent_scales_mask_2 = tangent_scales_mask_t && col_mask && depth_t_inside;
+            const bool tangent_scales_mask_t = tangent_scales_mask && col_mask && depth_t_inside;
             const long tangent_biases_depth_t = tangent_biases_base + owner_cast *
                 tangent_biases_g_stride;
             const long tangent_biases_offset = col * tangent_biases_r_stride;
             const long tangent_biases_offset_t = tangent_biases_depth_t + tangent_biases_offset;
-            const float tangent_biases_taken = tangent_scales_mask_2 ?
+            const float tangent_biases_taken = tangent_scales_mask_t ?
                 float(tangent_biases_ptr[tangent_biases_offset_t]) : 0.0f;
             tangent_biases_taken_runs[i & -run_2] = tangent_biases_taken;
           }
@@ -2156,32 +2118,27 @@ inline void tangent_y(
           const uint word = !transpose ? shift_right(first_bit, uint(5)) : uint(0);
           const long word_cast = !transpose ? long(word) : 0;
           const bool total_test = !transpose ? depth_t < R || is_full : false;
-          const bool low_test = !transpose ? word_cast >= 0 || is_full : false;
-          const bool low_test_2 = !transpose ? word_cast < W || is_full : false;
+          const bool q_test = !transpose ? word_cast < W || is_full : false;
           const bool col_mask = col_inside || is_full;
           const bool depth_t_inside = depth_t < K || is_full;
-          const bool q_mask = !transpose ? total_test && low_test && low_test_2 && col_mask : false;
+          const bool q_mask = !transpose ? total_test && q_test && col_mask && depth_t_inside :
+              false;
           const long q_offset = !transpose ? q_depth_t + word_cast * q_w_stride : 0;
-          const uint q_taken = !transpose ?
-              (q_mask && depth_t_inside ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
-          const long high_cast = !transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
-          const bool high_test = !transpose && !bits_divides ? high_cast >= 0 || is_full : false;
-          const bool high_test_2 = !transpose && !bits_divides ? high_cast < W || is_full : false;
-          const bool q_mask_t = !transpose && !bits_divides ? total_test && high_test &&
-              high_test_2 && col_mask : false;
-          const long q_offset_t = !transpose && !bits_divides ? q_depth_t + high_cast *
-              q_w_stride : 0;
-          const bool q_mask_2 = !transpose && !bits_divides ? q_mask_t && depth_t_inside : false;
+          const uint q_taken = !transpose ? (q_mask ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+          const long q_cast = !transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
+          const bool q_test_2 = !transpose && !bits_divides ? q_cast < W || is_full : false;
+          const bool q_mask_t = !transpose && !bits_divides ? total_test && q_test_2 && col_mask &&
+              depth_t_inside : false;
+          const long q_offset_t = !transpose && !bits_divides ? q_depth_t + q_cast * q_w_stride : 0;
           const uint q_taken_t = !transpose && !bits_divides ?
-              (q_mask_2 ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+              (q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
           const uint owner = !transpose ?
               shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
           const long owner_cast = !transpose ? long(owner) : 0;
-          const bool total_mask = !transpose ? (owner_cast >= 0 || is_full) &&
-              (owner_cast < G || is_full) : false;
-          const bool total_mask_t = !transpose ? total_mask && total_test : false;
-          const bool tangent_scales_mask = !transpose ? total_mask_t && col_mask &&
-              depth_t_inside : false;
+          const bool total_test_2 = !transpose ? owner_cast < G || is_full : false;
+          const bool total_mask = !transpose ? total_test_2 && total_test : false;
+          const bool tangent_scales_mask = !transpose ? total_mask && col_mask && depth_t_inside :
+              false;
           const long tangent_scales_depth_t = !transpose && has_tangent_scales ?
               tangent_scales_base + depth_t * tangent_scales_r_stride : 0;
           const long tangent_scales_offset = !transpose && has_tangent_scales ? owner_cast *
@@ -2205,16 +2162,13 @@ inline void tangent_y(
           const uint owner_t = transpose ?
               shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
           const long owner_t_cast = transpose ? long(owner_t) : 0;
-          const bool tangent_scales_test = transpose ? owner_t_cast >= 0 || is_full : false;
-          const bool tangent_scales_test_t = transpose ? owner_t_cast < G || is_full : false;
-          const bool tangent_scales_mask_t = transpose ? tangent_scales_test &&
-              tangent_scales_test_t : false;
-          const bool q_test = transpose ? col < R || is_full : false;
-          const bool tangent_scales_mask_2 = transpose ? tangent_scales_mask_t && q_test : false;
+          const bool tangent_scales_test = transpose ? owner_t_cast < G || is_full : false;
+          const bool q_test_3 = transpose ? col < R || is_full : false;
+          const bool tangent_scales_mask_t = transpose ? tangent_scales_test && q_test_3 : false;
           const bool total_test_t = transpose ? depth_t < L || is_full : false;
-          const bool total_mask_2 = transpose ? tangent_scales_mask_2 && total_test_t : false;
-          const bool total_test_2 = !transpose ? col < L || is_full : false;
-          const bool total_mask_3 = !transpose ? total_mask_t && total_test_2 : false;
+          const bool total_mask_t = transpose ? tangent_scales_mask_t && total_test_t : false;
+          const bool total_test_3 = !transpose ? col < L || is_full : false;
+          const bool total_mask_2 = !transpose ? total_mask && total_test_3 : false;
           const uint first_bit_t = transpose ? uint(column_t * uint(bits)) : uint(0);
           const uint offset = transpose ? uint(first_bit_t & uint(31)) : uint(0);
           const uint low = transpose ? shift_right(q_runs[i & -run], offset) : uint(0);
@@ -2233,15 +2187,12 @@ inline void tangent_y(
           const float tangent_matrix = transpose ? tangent_matrix_term_masked +
               tangent_matrix_choice : 0.0f;
           const uint offset_for_low = !transpose ? uint(first_bit & uint(31)) : uint(0);
-          const uint q_taken_masked = !transpose ? (low_test && low_test_2 ? q_taken : uint(0)) :
+          const uint low_t = !transpose ? shift_right(q_test ? q_taken : uint(0), offset_for_low) :
               uint(0);
-          const uint low_t = !transpose ? shift_right(q_taken_masked, offset_for_low) : uint(0);
-          const uint q_taken_t_masked = !transpose && !bits_divides ?
-              (high_test && high_test_2 ? q_taken_t : uint(0)) : uint(0);
           const uint high_difference = !transpose && !bits_divides ?
               uint(uint(32) - offset_for_low) : uint(0);
           const uint high_t = !transpose && !bits_divides ?
-              shift_left(q_taken_t_masked, high_difference) : uint(0);
+              shift_left(q_test_2 ? q_taken_t : uint(0), high_difference) : uint(0);
           const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
               uint(0);
           const uint code_t = !transpose ?
@@ -2254,12 +2205,12 @@ inline void tangent_y(
           const float tangent_matrix_t = !transpose ? tangent_matrix_term_2_masked +
               tangent_biases_taken : 0.0f;
           const float tangent_matrix_t_masked = !transpose ?
-              (total_mask_3 ? tangent_matrix_t : 0.0f) : 0.0f;
-          const float tangent_matrix_masked = transpose ? (total_mask_2 ? tangent_matrix : 0.0f) :
+              (total_mask_2 ? tangent_matrix_t : 0.0f) : 0.0f;
+          const float tangent_matrix_masked = transpose ? (total_mask_t ? tangent_matrix : 0.0f) :
               0.0f;
           const float tangent_weight = transpose ? tangent_matrix_masked : tangent_matrix_t_masked;
-          const bool total_mask_4 = (transpose ? total_mask_2 : total_mask_3) && depth_t_inside;
-          right_items[i] = total_mask_4 ? tangent_weight : 0.0f;
+          const bool total_mask_3 = (transpose ? total_mask_t : total_mask_2) && depth_t_inside;
+          right_items[i] = total_mask_3 ? tangent_weight : 0.0f;
         }
         stage_items(right_tile, cell, right_items);
       }
@@ -2301,15 +2252,13 @@ inline void tangent_y(
               const long word_cast = long(word);
               const long q_offset = col * q_r_stride;
               const bool q_test = col < R || is_full;
-              const bool total_test = word_cast >= 0 || is_full;
-              const bool total_test_t = word_cast < W || is_full;
+              const bool q_test_t = word_cast < W || is_full;
               const bool col_mask = col_inside || is_full;
               const bool depth_t_inside = depth_t < K || is_full;
-              const bool q_mask = q_test && total_test && total_test_t && col_mask;
+              const bool q_mask = q_test && q_test_t && col_mask && depth_t_inside;
               const long q_offset_t = q_base + word_cast * q_w_stride + q_offset;
-              const bool q_mask_t = q_mask && depth_t_inside;
-              const uint q_taken = q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0);
-              const uint q_taken_masked = total_test && total_test_t ? q_taken : uint(0);
+              const uint q_taken = q_mask ? uint(q_ptr[q_offset_t]) : uint(0);
+              const uint q_taken_masked = q_test_t ? q_taken : uint(0);
               q_runs[i & -run] = q_taken_masked;
             }
           }
@@ -2323,18 +2272,16 @@ inline void tangent_y(
               const uint column_t = uint(depth_t);
               const uint first_bit = uint(column_t * uint(bits));
               const uint word = shift_right(first_bit, uint(5));
-              const long total_cast = long(uint(word + uint(1)));
+              const long q_cast = long(uint(word + uint(1)));
               const long q_offset = col * q_r_stride;
               const bool q_test = col < R || is_full;
-              const bool total_test = total_cast >= 0 || is_full;
-              const bool total_test_t = total_cast < W || is_full;
+              const bool q_test_t = q_cast < W || is_full;
               const bool col_mask = col_inside || is_full;
               const bool depth_t_inside = depth_t < K || is_full;
-              const bool q_mask = q_test && total_test && total_test_t && col_mask;
-              const long q_offset_t = q_base + total_cast * q_w_stride + q_offset;
-              const bool q_mask_t = q_mask && depth_t_inside;
-              const uint q_taken = q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0);
-              const uint q_taken_masked = total_test && total_test_t ? q_taken : uint(0);
+              const bool q_mask = q_test && q_test_t && col_mask && depth_t_inside;
+              const long q_offset_t = q_base + q_cast * q_w_stride + q_offset;
+              const uint q_taken = q_mask ? uint(q_ptr[q_offset_t]) : uint(0);
+              const uint q_taken_masked = q_test_t ? q_taken : uint(0);
               q_runs_2[i & -run] = q_taken_masked;
             }
           }
@@ -2348,20 +2295,17 @@ inline void tangent_y(
               const uint column_t = uint(depth_t);
               const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
               const long owner_cast = long(owner);
-              const bool tangent_scales_test = owner_cast >= 0 || is_full;
-              const bool tangent_scales_test_t = owner_cast < G || is_full;
-              const bool tangent_scales_mask = tangent_scales_test && tangent_scales_test_t;
+              const bool tangent_scales_test = owner_cast < G || is_full;
               const bool q_test = col < R || is_full;
-              const bool tangent_scales_mask_t = tangent_scales_mask && q_test;
+              const bool tangent_scales_mask = tangent_scales_test && q_test;
               const bool col_mask = col_inside || is_full;
               const bool depth_t_inside = depth_t < K || is_full;
-              const bool tangent_scales_mask_2 = tangent_scales_mask_t && col_mask;
-              const bool tangent_scales_mask_3 = tangent_scales_mask_2 && depth_t_inside;
+              const bool tangent_scales_mask_t = tangent_scales_mask && col_mask && depth_t_inside;
               const long scales_depth_t = scales_base + owner_cast * scales_g_stride;
               const long scales_offset = scales_depth_t + col * scales_r_stride;
-              const float scales_taken = tangent_scales_mask_3 ? float(scales_ptr[scales_offset]) :
+              const float scales_taken = tangent_scales_mask_t ? float(scales_ptr[scales_offset]) :
                   0.0f;
-              scales_runs[i & -run_2] = tangent_scales_mask ? scales_taken : 0.0f;
+              scales_runs[i & -run_2] = tangent_scales_test ? scales_taken : 0.0f;
             }
           }
           float biases_runs[8];
@@ -2374,20 +2318,17 @@ inline void tangent_y(
               const uint column_t = uint(depth_t);
               const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
               const long owner_cast = long(owner);
-              const bool tangent_scales_test = owner_cast >= 0 || is_full;
-              const bool tangent_scales_test_t = owner_cast < G || is_full;
-              const bool tangent_scales_mask = tangent_scales_test && tangent_scales_test_t;
+              const bool tangent_scales_test = owner_cast < G || is_full;
               const bool q_test = col < R || is_full;
-              const bool tangent_scales_mask_t = tangent_scales_mask && q_test;
+              const bool tangent_scales_mask = tangent_scales_test && q_test;
               const bool col_mask = col_inside || is_full;
               const bool depth_t_inside = depth_t < K || is_full;
-              const bool tangent_scales_mask_2 = tangent_scales_mask_t && col_mask;
-              const bool tangent_scales_mask_3 = tangent_scales_mask_2 && depth_t_inside;
+              const bool tangent_scales_mask_t = tangent_scales_mask && col_mask && depth_t_inside;
               const long biases_depth_t = biases_base + owner_cast * biases_g_stride;
               const long biases_offset = biases_depth_t + col * biases_r_stride;
-              const float biases_taken = tangent_scales_mask_3 ? float(biases_ptr[biases_offset]) :
+              const float biases_taken = tangent_scales_mask_t ? float(biases_ptr[biases_offset]) :
                   0.0f;
-              biases_runs[i & -run_2] = tangent_scales_mask ? biases_taken : 0.0f;
+              biases_runs[i & -run_2] = tangent_scales_test ? biases_taken : 0.0f;
             }
           }
           #pragma unroll
@@ -2401,33 +2342,27 @@ inline void tangent_y(
             const uint word = !transpose ? shift_right(first_bit, uint(5)) : uint(0);
             const long word_cast = !transpose ? long(word) : 0;
             const bool total_test = !transpose ? depth_t < R || is_full : false;
-            const bool low_test = !transpose ? word_cast >= 0 || is_full : false;
-            const bool low_test_2 = !transpose ? word_cast < W || is_full : false;
+            const bool q_test = !transpose ? word_cast < W || is_full : false;
             const bool col_mask = col_inside || is_full;
             const bool depth_t_inside = depth_t < K || is_full;
-            const bool q_mask = !transpose ? total_test && low_test && low_test_2 && col_mask :
+            const bool q_mask = !transpose ? total_test && q_test && col_mask && depth_t_inside :
                 false;
             const long q_offset = !transpose ? q_depth_t + word_cast * q_w_stride : 0;
-            const uint q_taken = !transpose ?
-                (q_mask && depth_t_inside ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
-            const long high_cast = !transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
-            const bool high_test = !transpose && !bits_divides ? high_cast >= 0 || is_full : false;
-            const bool high_test_2 = !transpose && !bits_divides ? high_cast < W || is_full : false;
-            const bool q_mask_t = !transpose && !bits_divides ? total_test && high_test &&
-                high_test_2 && col_mask : false;
-            const long q_offset_t = !transpose && !bits_divides ? q_depth_t + high_cast *
-                q_w_stride : 0;
-            const bool q_mask_2 = !transpose && !bits_divides ? q_mask_t && depth_t_inside : false;
+            const uint q_taken = !transpose ? (q_mask ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+            const long q_cast = !transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
+            const bool q_test_2 = !transpose && !bits_divides ? q_cast < W || is_full : false;
+            const bool q_mask_t = !transpose && !bits_divides ? total_test && q_test_2 &&
+                col_mask && depth_t_inside : false;
+            const long q_offset_t = !transpose && !bits_divides ? q_depth_t + q_cast * q_w_stride :
+                0;
             const uint q_taken_t = !transpose && !bits_divides ?
-                (q_mask_2 ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+                (q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
             const uint owner = !transpose ?
                 shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
             const long owner_cast = !transpose ? long(owner) : 0;
-            const bool total_test_2 = !transpose ? owner_cast >= 0 || is_full : false;
-            const bool total_mask = !transpose ? total_test_2 && (owner_cast < G || is_full) :
-                false;
-            const bool total_mask_t = !transpose ? total_mask && total_test : false;
-            const bool tangent_scales_mask = !transpose ? total_mask_t && col_mask &&
+            const bool total_test_2 = !transpose ? owner_cast < G || is_full : false;
+            const bool total_mask = !transpose ? total_test_2 && total_test : false;
+            const bool tangent_scales_mask = !transpose ? total_mask && col_mask &&
                 depth_t_inside : false;
             const long scales_depth_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
             const long scales_offset = !transpose ? scales_depth_t + owner_cast * scales_g_stride :
@@ -2439,7 +2374,7 @@ inline void tangent_y(
                 0;
             const float biases_taken = !transpose ?
                 (tangent_scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
-            const bool q_test = transpose ? col < R || is_full : false;
+            const bool q_test_3 = transpose ? col < R || is_full : false;
             const bool total_test_t = transpose ? depth_t < L || is_full : false;
             const uint column_t = transpose ? uint(depth_t) : uint(0);
             const uint first_bit_t = transpose ? uint(column_t * uint(bits)) : uint(0);
@@ -2455,13 +2390,12 @@ inline void tangent_y(
             const float matrix_t = transpose ? matrix_term + biases_runs[i & -run_2] : 0.0f;
             const bool total_test_3 = !transpose ? col < L || is_full : false;
             const uint offset_for_low = !transpose ? uint(first_bit & uint(31)) : uint(0);
-            const uint q_taken_masked = !transpose ? (low_test && low_test_2 ? q_taken : uint(0)) :
-                uint(0);
-            const uint low_t = !transpose ? shift_right(q_taken_masked, offset_for_low) : uint(0);
-            const uint q_taken_t_masked = !transpose && !bits_divides ?
-                (high_test && high_test_2 ? q_taken_t : uint(0)) : uint(0);
+            const uint low_t = !transpose ?
+                shift_right(q_test ? q_taken : uint(0), offset_for_low) : uint(0);
             const uint high_difference = !transpose && !bits_divides ?
                 uint(uint(32) - offset_for_low) : uint(0);
+            const uint q_taken_t_masked = !transpose && !bits_divides ?
+                (q_test_2 ? q_taken_t : uint(0)) : uint(0);
             const uint high_t = !transpose && !bits_divides ?
                 shift_left(q_taken_t_masked, high_difference) : uint(0);
             const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
@@ -2470,13 +2404,13 @@ inline void tangent_y(
                 uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
             const float code_t_cast = !transpose ? float(code_t) : 0.0f;
             const float matrix_term_2 = !transpose ? code_t_cast *
-                (total_mask ? scales_taken : 0.0f) : 0.0f;
+                (total_test_2 ? scales_taken : 0.0f) : 0.0f;
             const float matrix_for_weight = !transpose ? matrix_term_2 +
-                (total_mask ? biases_taken : 0.0f) : 0.0f;
+                (total_test_2 ? biases_taken : 0.0f) : 0.0f;
             const float matrix_for_weight_masked = !transpose ?
                 (total_test && total_test_3 ? matrix_for_weight : 0.0f) : 0.0f;
-            const float matrix_t_masked = transpose ? (q_test && total_test_t ? matrix_t : 0.0f) :
-                0.0f;
+            const float matrix_t_masked = transpose ?
+                (q_test_3 && total_test_t ? matrix_t : 0.0f) : 0.0f;
             const float weight = transpose ? matrix_t_masked : matrix_for_weight_masked;
             right_items[i] = depth_t_inside ? weight : 0.0f;
           }

@@ -757,7 +757,7 @@ inline void bool_forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  float lane_y_sum = 0.0f;
+  float lane_x_along_n = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   bool x_items[ITEMS];
@@ -772,11 +772,11 @@ inline void bool_forward(
     const bool x_mask = row_inside && col_inside && not_x_is_packed;
     const bool x_scattered = x_mask ? bool(x_ptr[x_row + x_offset]) : false;
     const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
-    lane_y_sum += col_inside ? (x ? 1.0f : 0.0f) : 0.0f;
+    lane_x_along_n += col_inside ? (x ? 1.0f : 0.0f) : 0.0f;
   }
 
-  const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
-  const bool y = y_sum > 0.0f;
+  const float x_along_n = team_reduce<Sum>(lane_x_along_n, team, shared);
+  const bool y = x_along_n > 0.0f;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
 }
@@ -789,7 +789,7 @@ inline void bool_forward_wide(
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    device float* y_sum_pieces_ptr,
+    device float* x_along_n_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -810,7 +810,7 @@ inline void bool_forward_wide(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  float lane_y_sum = 0.0f;
+  float lane_x_along_n = 0.0f;
   const long start = splits ? piece * width : 0;
   const long end = splits ? min((piece + 1) * width, N) : N;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
@@ -830,25 +830,25 @@ inline void bool_forward_wide(
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const bool x_scattered = x_mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
       const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
-      lane_y_sum += col_inside ? (x ? 1.0f : 0.0f) : 0.0f;
+      lane_x_along_n += col_inside ? (x ? 1.0f : 0.0f) : 0.0f;
     }
   }
 
-  const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
+  const float x_along_n = team_reduce<Sum>(lane_x_along_n, team, shared);
   const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (is_writer) y_sum_pieces_ptr[row * pieces + piece] = y_sum;
+    if (is_writer) x_along_n_pieces_ptr[row * pieces + piece] = x_along_n;
   } else {
-    const bool y = y_sum > 0.0f;
+    const bool y = x_along_n > 0.0f;
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
     if (is_writer) y_ptr[y_row] = T(y);
   }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename YSumPiecesPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename XAlongNPiecesPtr, typename Ints, typename Floats>
 inline void bool_forward_join(
-    YSumPiecesPtr y_sum_pieces_ptr,
+    XAlongNPiecesPtr x_along_n_pieces_ptr,
     Ints ints,
     Floats floats,
     device T* y_ptr,
@@ -865,22 +865,22 @@ inline void bool_forward_join(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_y_sum = 0.0f;
+  float lane_x_along_n = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float y_sum_pieces_items[ITEMS];
-    load_items(y_sum_pieces_items, y_sum_pieces_ptr, row * cols, 1, span, row_inside);
+    float x_along_n_pieces_items[ITEMS];
+    load_items(x_along_n_pieces_items, x_along_n_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float y_sum_pieces = y_sum_pieces_items[i];
-      lane_y_sum += col_inside ? y_sum_pieces : 0.0f;
+      const float x_along_n_pieces = x_along_n_pieces_items[i];
+      lane_x_along_n += col_inside ? x_along_n_pieces : 0.0f;
     }
   }
 
-  const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
-  const bool y = y_sum > 0.0f;
+  const float x_along_n = team_reduce<Sum>(lane_x_along_n, team, shared);
+  const bool y = x_along_n > 0.0f;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
 }
@@ -1156,24 +1156,25 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* y_ptr [[buffer(3)]],
-    device float* y_sum_pieces_ptr [[buffer(4)]],
+    device float* x_along_n_pieces_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_sum_pieces_ptr, shared, group,
+  bool_forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, x_along_n_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void bool_forward_join_entry(
-    device const float* y_sum_pieces_ptr [[buffer(0)]],
+    device const float* x_along_n_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* y_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_forward_join<ITEMS, T>(y_sum_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
+  bool_forward_join<ITEMS, T>(x_along_n_pieces_ptr, ints, floats, y_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>

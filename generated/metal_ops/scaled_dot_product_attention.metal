@@ -505,9 +505,8 @@ inline void forward(
   float peak_log2_so_far = -INFINITY;
   const long depth_start_choice = splits ? piece * width : 0;
   const long base_offset = index_quotient(first_row, G) + K + 1;
-  const long window_clamped_minimum = use_window ? min(window, long(576460752303423488)) : 0;
-  const long window_clamped = use_window ? max(window_clamped_minimum, long(-576460752303423488)) :
-      0;
+  const long window_clamped = use_window ?
+      max(min(window, long(long(1l << 59))), long(long(-(1l << 59)))) : 0;
   const long depth_start_choice_2 = use_window ? base_offset - window_clamped - Q :
       depth_start_choice;
   const long depth_start = max(depth_start_choice, depth_start_choice_2);
@@ -1139,15 +1138,15 @@ inline void grad_k_grad_v(
   float grad_value_so_far[ITEMS] = {};
   float grad_k_product_so_far[ITEMS] = {};
   const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
-  const long window_clamped_minimum = use_window ? min(window, long(576460752303423488)) : 0;
-  const long window_clamped = use_window ? max(window_clamped_minimum, long(-576460752303423488)) :
-      0;
+  const long window_clamped = use_window ?
+      max(min(window, long(long(1l << 59))), long(long(-(1l << 59)))) : 0;
   const long base_offset = use_window ? window_clamped + Q : 0;
   const long depth_end = min(Q, use_window ? base_offset + last_row - rows : Q);
   const long full_start = max(long(0), causal ? Q + last_row - rows : 0);
-  const bool value_test = use_window && causal ? window_clamped - 1 >= 0 : false;
+  const bool can_be_full_test = use_window && causal ? window_clamped - 1 >= 0 : false;
+  const bool can_be_full = use_window && causal ? can_be_full_test : true;
   const long full_end = min(Q, use_window ? base_offset + first_row - rows : Q);
-  const long full_end_masked = (use_window && causal ? value_test : true) ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const bool grad_out_e_stride_is_not_one = grad_out_e_stride != 1;
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
@@ -1283,7 +1282,7 @@ inline void grad_k_grad_v(
             load_line<2, 8>(grad_weight_offset_line, grad_weight_offset_ptr, (matrix * G + lap) *
                 Q, 1, first_depth + team.lane, Q, true);
           }
-          const bool value_test_2 = use_window && causal ? value_test || is_full : true;
+          const bool can_be_full_2 = use_window && causal ? can_be_full_test || is_full : true;
           float grad_k_product_left_items[8];
           if (has_rows) {
             #pragma unroll
@@ -1324,11 +1323,11 @@ inline void grad_k_grad_v(
             const long q_depth_t = q_base + depth_t * q_q_stride;
             const bool d_inside = col < D;
             const bool depth_t_inside = depth_t < Q || is_full;
-            const bool value_test_t = causal ? depth_t + rows - Q >= 0 || is_full : true;
-            const bool value_test_3 = use_window ? base_offset - depth_t - 2 >= 0 || is_full : true;
-            const bool value_mask = d_inside && depth_t_inside && value_test_t && value_test_3;
+            const bool value_test = causal ? depth_t + rows - Q >= 0 || is_full : true;
+            const bool value_test_t = use_window ? base_offset - depth_t - 2 >= 0 || is_full : true;
+            const bool value_mask = d_inside && depth_t_inside && value_test && value_test_t;
             stage_run(q_tile, cell, q_ptr + (q_depth_t + col * q_d_stride), q_d_stride, D - col,
-                value_mask && value_test_2);
+                value_mask && can_be_full_2);
           }
           multiply_add(grad_k_product_so_far, grad_k_product_left_items, q_tile, has_rows);
         }
@@ -1428,16 +1427,16 @@ inline void grad_q(
 
   float grad_q_product_so_far[ITEMS] = {};
   const long base_offset = index_quotient(first_row, G) + K + 1;
-  const long window_clamped_minimum = use_window ? min(window, long(576460752303423488)) : 0;
-  const long window_clamped = use_window ? max(window_clamped_minimum, long(-576460752303423488)) :
-      0;
+  const long window_clamped = use_window ?
+      max(min(window, long(long(1l << 59))), long(long(-(1l << 59)))) : 0;
   const long depth_start = max(long(0), use_window ? base_offset - window_clamped - Q : 0);
   const long depth_end_base = index_quotient(last_row, G) + K + 1;
   const long depth_end = min(K, causal ? depth_end_base - Q : K);
   const long full_start = max(long(0), use_window ? depth_end_base - window_clamped - Q : 0);
-  const bool value_test = causal && use_window ? window_clamped - 1 >= 0 : false;
+  const bool can_be_full_test = causal && use_window ? window_clamped - 1 >= 0 : false;
+  const bool can_be_full = causal && use_window ? can_be_full_test : true;
   const long full_end = min(K, causal ? base_offset - Q : K);
-  const long full_end_masked = (causal && use_window ? value_test : true) ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const bool v_e_stride_is_not_one = v_e_stride != 1;
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
@@ -1516,7 +1515,7 @@ inline void grad_q(
         load_line<2, 8>(mask_line, mask_ptr, mask_row, mask_k_stride, first_depth + team.lane, K,
             row_inside);
       }
-      const bool value_test_2 = causal && use_window ? value_test || is_full : true;
+      const bool can_be_full_2 = causal && use_window ? can_be_full_test || is_full : true;
       float grad_q_product_left_items[8];
       if (has_rows) {
         #pragma unroll
@@ -1554,11 +1553,11 @@ inline void grad_q(
         const bool col_inside = col < D;
         const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_k_stride;
         const bool depth_t_inside = depth_t < K || is_full;
-        const bool value_test_t = use_window ? window_clamped + Q + depth_t - K - 1 >= 0 ||
-            is_full : false;
-        const bool value_test_3 = use_window ? value_test_t : true;
+        const bool value_test = use_window ? window_clamped + Q + depth_t - K - 1 >= 0 || is_full :
+            false;
+        const bool value_mask = col_inside && depth_t_inside && (use_window ? value_test : true);
         stage_run(k_tile, cell, k_ptr + (k_depth_t + col * k_d_stride), k_d_stride, D - col,
-            col_inside && depth_t_inside && value_test_3 && value_test_2);
+            value_mask && can_be_full_2);
       }
       multiply_add(grad_q_product_so_far, grad_q_product_left_items, k_tile, has_rows);
     }
@@ -1988,16 +1987,16 @@ inline void jvp(
   float mass_so_far = 0.0f;
   float peak_log2_so_far = -INFINITY;
   const long base_offset = index_quotient(first_row, G) + K + 1;
-  const long window_clamped_minimum = use_window ? min(window, long(576460752303423488)) : 0;
-  const long window_clamped = use_window ? max(window_clamped_minimum, long(-576460752303423488)) :
-      0;
+  const long window_clamped = use_window ?
+      max(min(window, long(long(1l << 59))), long(long(-(1l << 59)))) : 0;
   const long depth_start = max(long(0), use_window ? base_offset - window_clamped - Q : 0);
   const long depth_end_base = index_quotient(last_row, G) + K + 1;
   const long depth_end = min(K, causal ? depth_end_base - Q : K);
   const long full_start = max(long(0), use_window ? depth_end_base - window_clamped - Q : 0);
-  const bool value_test = use_window && causal ? window_clamped - 1 >= 0 : false;
+  const bool can_be_full_test = use_window && causal ? window_clamped - 1 >= 0 : false;
+  const bool can_be_full = causal && use_window ? can_be_full_test : true;
   const long full_end = min(K, causal ? base_offset - Q : K);
-  const long full_end_masked = (causal && use_window ? value_test : true) ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const bool k_d_stride_is_not_one = k_d_stride != 1;
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
@@ -2143,8 +2142,8 @@ inline void jvp(
       const float exp2_decay_choice = !has_mask ? precise::exp2(decay_choice) : 0.0f;
       const float decay = has_mask ? precise::exp(decay_choice) : exp2_decay_choice;
       const long value_base = use_window ? window_clamped + Q : 0;
+      const bool can_be_full_2 = causal && use_window ? can_be_full_test || is_full : true;
       if (has_tangent_mass) {
-        const bool value_test_2 = causal && use_window ? value_test || is_full : true;
         #pragma unroll
         for (int i = 0; i < ITEMS; ++i) {
           out_product_so_far[i] = out_product_so_far[i] * decay;
@@ -2160,10 +2159,9 @@ inline void jvp(
           const bool depth_t_inside = depth_t < K || is_full;
           const bool value_mask = col_inside && depth_t_inside;
           const bool is_seen = use_window ? lead - depth_t < window || is_full : true;
-          const bool value_test_t = use_window ? value_base + depth_t - K - 1 >= 0 || is_full :
-              false;
-          const bool value_mask_t = value_mask && (use_window ? value_test_t : true);
-          const bool value_mask_2 = value_mask_t && value_test_2 && is_seen;
+          const bool value_test = use_window ? value_base + depth_t - K - 1 >= 0 || is_full : false;
+          const bool value_mask_t = value_mask && (use_window ? value_test : true);
+          const bool value_mask_2 = value_mask_t && can_be_full_2 && is_seen;
           const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
           stage_run(v_tile, cell, v_ptr + (v_depth_t + col * v_e_stride), v_e_stride,
               value_difference, value_mask_2);
@@ -2250,7 +2248,6 @@ inline void jvp(
             has_rows);
       }
       if (has_tangent_q_by_k) {
-        const bool value_test_3 = causal && use_window ? value_test || is_full : true;
         #pragma unroll
         for (int i = 0; i < ITEMS; ++i) {
           tangent_out_product_so_far_2[i] = tangent_out_product_so_far_2[i] * decay;
@@ -2298,10 +2295,9 @@ inline void jvp(
           const bool depth_t_inside = depth_t < K || is_full;
           const bool value_mask = col_inside && depth_t_inside;
           const bool is_seen = use_window ? lead - depth_t < window || is_full : true;
-          const bool value_test_t = use_window ? value_base + depth_t - K - 1 >= 0 || is_full :
-              false;
-          const bool value_mask_t = value_mask && (use_window ? value_test_t : true);
-          const bool value_mask_2 = value_mask_t && value_test_3 && is_seen;
+          const bool value_test = use_window ? value_base + depth_t - K - 1 >= 0 || is_full : false;
+          const bool value_mask_t = value_mask && (use_window ? value_test : true);
+          const bool value_mask_2 = value_mask_t && can_be_full_2 && is_seen;
           const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
           stage_run(v_tile_2, cell, v_ptr + (v_depth_t + col * v_e_stride), v_e_stride,
               value_difference, value_mask_2);
@@ -2330,7 +2326,7 @@ inline void jvp(
   const long value_base = use_window ? window_clamped + Q : 0;
   const bool tangent_out_mask = has_tangent_q_by_k && (causal ? row_offset - Q >= 0 : true);
   const bool tangent_out_test = use_window ? value_base - q - 2 >= 0 : true;
-  const bool tangent_out_test_2 = use_window && causal ? value_test : true;
+  const bool tangent_out_test_2 = use_window && causal ? can_be_full_test : true;
   const bool tangent_out_mask_2 = tangent_out_mask && tangent_out_test && tangent_out_test_2;
   const bool tangent_out_test_3 = has_sinks ? tangent_out_mask_2 || has_tangent_sinks : false;
   const bool tangent_out_mask_3 = has_sinks ? (has_tangent_q_by_k || has_tangent_sinks) &&
@@ -2391,12 +2387,12 @@ inline void jvp(
 // With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
-inline void bool_forward_is_seen_sum(
+inline void bool_forward_is_visible_along_g_q(
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
-    device float* is_seen_sum_ptr,
-    device float* is_seen_sum_pieces_ptr,
+    device float* is_visible_along_g_q_ptr,
+    device float* is_visible_along_g_q_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -2425,7 +2421,7 @@ inline void bool_forward_is_seen_sum(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  float lane_is_seen_sum = 0.0f;
+  float lane_is_visible_along_g_q = 0.0f;
   const long start = splits ? piece * width : 0;
   const long end = splits ? min((piece + 1) * width, cols) : cols;
   const bool mask_is_packed_test = has_mask ? mask_g_stride == Q || G == 1 : false;
@@ -2463,27 +2459,27 @@ inline void bool_forward_is_seen_sum(
       const bool is_past = causal ? k <= position : true;
       const bool is_near = use_window ? position - k < window : true;
       const bool is_visible = is_allowed && is_past && is_near;
-      lane_is_seen_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
+      lane_is_visible_along_g_q += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
     }
   }
 
-  const float is_seen_sum = team_reduce<Sum>(lane_is_seen_sum, team, shared);
+  const float is_visible_along_g_q = team_reduce<Sum>(lane_is_visible_along_g_q, team, shared);
   const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (is_writer) is_seen_sum_pieces_ptr[row * pieces + piece] = is_seen_sum;
+    if (is_writer) is_visible_along_g_q_pieces_ptr[row * pieces + piece] = is_visible_along_g_q;
   } else {
-    if (is_writer) is_seen_sum_ptr[row] = is_seen_sum;
+    if (is_writer) is_visible_along_g_q_ptr[row] = is_visible_along_g_q;
   }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename IsSeenSumPiecesPtr,
+template <int ITEMS, typename T, typename M, typename S, typename IsVisibleAlongGQPiecesPtr,
     typename Ints, typename Floats>
-inline void bool_forward_is_seen_sum_join(
-    IsSeenSumPiecesPtr is_seen_sum_pieces_ptr,
+inline void bool_forward_is_visible_along_g_q_join(
+    IsVisibleAlongGQPiecesPtr is_visible_along_g_q_pieces_ptr,
     Ints ints,
     Floats floats,
-    device float* is_seen_sum_ptr,
+    device float* is_visible_along_g_q_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -2495,36 +2491,37 @@ inline void bool_forward_is_seen_sum_join(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_is_seen_sum = 0.0f;
+  float lane_is_visible_along_g_q = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float is_seen_sum_pieces_items[ITEMS];
-    load_items(is_seen_sum_pieces_items, is_seen_sum_pieces_ptr, row * cols, 1, span, row_inside);
+    float is_visible_along_g_q_pieces_items[ITEMS];
+    load_items(is_visible_along_g_q_pieces_items, is_visible_along_g_q_pieces_ptr, row * cols, 1,
+        span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float is_seen_sum_pieces = is_seen_sum_pieces_items[i];
-      lane_is_seen_sum += col_inside ? is_seen_sum_pieces : 0.0f;
+      const float is_visible_along_g_q_pieces = is_visible_along_g_q_pieces_items[i];
+      lane_is_visible_along_g_q += col_inside ? is_visible_along_g_q_pieces : 0.0f;
     }
   }
 
-  const float is_seen_sum = team_reduce<Sum>(lane_is_seen_sum, team, shared);
-  if (row_inside && team.lane == 0) is_seen_sum_ptr[row] = is_seen_sum;
+  const float is_visible_along_g_q = team_reduce<Sum>(lane_is_visible_along_g_q, team, shared);
+  if (row_inside && team.lane == 0) is_visible_along_g_q_ptr[row] = is_visible_along_g_q;
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename M, typename S, long... FIXED, typename QPtr,
-    typename KPtr, typename VPtr, typename MaskPtr, typename SinksPtr, typename IsSeenSumPtr,
-    typename Ints, typename Floats>
+    typename KPtr, typename VPtr, typename MaskPtr, typename SinksPtr,
+    typename IsVisibleAlongGQPtr, typename Ints, typename Floats>
 inline void bool_forward_out(
     QPtr q_ptr,
     KPtr k_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
     SinksPtr sinks_ptr,
-    IsSeenSumPtr is_seen_sum_ptr,
+    IsVisibleAlongGQPtr is_visible_along_g_q_ptr,
     Ints ints,
     Floats floats,
     device T* out_ptr,
@@ -2599,9 +2596,8 @@ inline void bool_forward_out(
   float peak_log2_so_far = -INFINITY;
   const long depth_start_choice = splits ? piece * width : 0;
   const long base_offset = index_quotient(first_row, G) + K + 1;
-  const long window_clamped_minimum = use_window ? min(window, long(576460752303423488)) : 0;
-  const long window_clamped = use_window ? max(window_clamped_minimum, long(-576460752303423488)) :
-      0;
+  const long window_clamped = use_window ?
+      max(min(window, long(long(1l << 59))), long(long(-(1l << 59)))) : 0;
   const long depth_start_choice_2 = use_window ? base_offset - window_clamped - Q :
       depth_start_choice;
   const long depth_start = max(depth_start_choice, depth_start_choice_2);
@@ -2698,11 +2694,11 @@ inline void bool_forward_out(
         const bool col_inside = col < E;
         const bool depth_t_inside = depth_t < K || is_full;
         const long depth_t_offset = has_mask ? matrix * K + depth_t : 0;
-        const float is_seen_sum = has_mask ?
-            (depth_t_inside ? float(is_seen_sum_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+        const float is_visible_along_g_q = has_mask ?
+            (depth_t_inside ? float(is_visible_along_g_q_ptr[depth_t_offset]) : 0.0f) : 0.0f;
         const bool is_in_reach = !has_mask ?
             (use_window ? lead - depth_t < window || is_full : true) : false;
-        const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
+        const bool is_seen = has_mask ? is_visible_along_g_q > 0.0f : is_in_reach;
         const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
         stage_run(v_tile, cell, v_ptr + (v_depth_t + col * v_e_stride), v_e_stride, E - col,
             col_inside && depth_t_inside && is_seen);
@@ -3135,11 +3131,11 @@ inline void bool_grad_sinks_sum_partial_wide(
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
-inline void bool_grad_k_sum(
+inline void bool_vjp_is_visible_along_k(
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
-    device float* grad_k_sum_ptr,
+    device float* is_visible_along_k_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -3163,7 +3159,7 @@ inline void bool_grad_k_sum(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, K);
 
-  float lane_grad_k_sum = 0.0f;
+  float lane_is_visible_along_k = 0.0f;
   const long q = index_remainder(row, Q);
   const long b_quotient = index_quotient(row, Q);
   const long b_quotient_2 = index_quotient(b_quotient, G);
@@ -3184,23 +3180,23 @@ inline void bool_grad_k_sum(
     const bool is_past = causal ? col <= position : true;
     const bool is_near = use_window ? position - col < window : true;
     const bool is_visible = is_allowed && is_past && is_near;
-    lane_grad_k_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
+    lane_is_visible_along_k += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
   }
 
-  const float grad_k_sum = team_reduce<Sum>(lane_grad_k_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_k_sum_ptr[row] = grad_k_sum;
+  const float is_visible_along_k = team_reduce<Sum>(lane_is_visible_along_k, team, shared);
+  if (row_inside && team.lane == 0) is_visible_along_k_ptr[row] = is_visible_along_k;
 }
 
 // Rows of any width, a tile at a time.
 // With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
-inline void bool_grad_k_sum_wide(
+inline void bool_vjp_is_visible_along_k_wide(
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
-    device float* grad_k_sum_ptr,
-    device float* grad_k_sum_pieces_ptr,
+    device float* is_visible_along_k_ptr,
+    device float* is_visible_along_k_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -3228,7 +3224,7 @@ inline void bool_grad_k_sum_wide(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  float lane_grad_k_sum = 0.0f;
+  float lane_is_visible_along_k = 0.0f;
   const long start = splits ? piece * width : 0;
   const long end = splits ? min((piece + 1) * width, K) : K;
   const long b_quotient = has_mask ? index_quotient(row, Q) : 0;
@@ -3253,27 +3249,27 @@ inline void bool_grad_k_sum_wide(
       const bool is_past = causal ? col <= position : true;
       const bool is_near = use_window ? position - col < window : true;
       const bool is_visible = is_allowed && is_past && is_near;
-      lane_grad_k_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
+      lane_is_visible_along_k += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
     }
   }
 
-  const float grad_k_sum = team_reduce<Sum>(lane_grad_k_sum, team, shared);
+  const float is_visible_along_k = team_reduce<Sum>(lane_is_visible_along_k, team, shared);
   const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (is_writer) grad_k_sum_pieces_ptr[row * pieces + piece] = grad_k_sum;
+    if (is_writer) is_visible_along_k_pieces_ptr[row * pieces + piece] = is_visible_along_k;
   } else {
-    if (is_writer) grad_k_sum_ptr[row] = grad_k_sum;
+    if (is_writer) is_visible_along_k_ptr[row] = is_visible_along_k;
   }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename GradKSumPiecesPtr, typename Ints,
-    typename Floats>
+template <int ITEMS, typename T, typename M, typename S, typename IsVisibleAlongKPiecesPtr,
+    typename Ints, typename Floats>
 inline void bool_vjp_join(
-    GradKSumPiecesPtr grad_k_sum_pieces_ptr,
+    IsVisibleAlongKPiecesPtr is_visible_along_k_pieces_ptr,
     Ints ints,
     Floats floats,
-    device float* grad_k_sum_ptr,
+    device float* is_visible_along_k_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -3285,40 +3281,41 @@ inline void bool_vjp_join(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_grad_k_sum = 0.0f;
+  float lane_is_visible_along_k = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float grad_k_sum_pieces_items[ITEMS];
-    load_items(grad_k_sum_pieces_items, grad_k_sum_pieces_ptr, row * cols, 1, span, row_inside);
+    float is_visible_along_k_pieces_items[ITEMS];
+    load_items(is_visible_along_k_pieces_items, is_visible_along_k_pieces_ptr, row * cols, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float grad_k_sum_pieces = grad_k_sum_pieces_items[i];
-      lane_grad_k_sum += col_inside ? grad_k_sum_pieces : 0.0f;
+      const float is_visible_along_k_pieces = is_visible_along_k_pieces_items[i];
+      lane_is_visible_along_k += col_inside ? is_visible_along_k_pieces : 0.0f;
     }
   }
 
-  const float grad_k_sum = team_reduce<Sum>(lane_grad_k_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_k_sum_ptr[row] = grad_k_sum;
+  const float is_visible_along_k = team_reduce<Sum>(lane_is_visible_along_k, team, shared);
+  if (row_inside && team.lane == 0) is_visible_along_k_ptr[row] = is_visible_along_k;
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, long... FIXED, typename QPtr,
-    typename KPtr, typename VPtr, typename MaskPtr, typename GradOutPtr, typename IsSeenSumPtr,
-    typename InverseTotalPtr, typename GradWeightOffsetPtr, typename ShiftLog2Ptr,
-    typename GradKSumPtr, typename Ints, typename Floats>
+    typename KPtr, typename VPtr, typename MaskPtr, typename GradOutPtr,
+    typename IsVisibleAlongGQPtr, typename InverseTotalPtr, typename GradWeightOffsetPtr,
+    typename ShiftLog2Ptr, typename IsVisibleAlongKPtr, typename Ints, typename Floats>
 inline void bool_grad_k_grad_v(
     QPtr q_ptr,
     KPtr k_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
     GradOutPtr grad_out_ptr,
-    IsSeenSumPtr is_seen_sum_ptr,
+    IsVisibleAlongGQPtr is_visible_along_g_q_ptr,
     InverseTotalPtr inverse_total_ptr,
     GradWeightOffsetPtr grad_weight_offset_ptr,
     ShiftLog2Ptr shift_log2_ptr,
-    GradKSumPtr grad_k_sum_ptr,
+    IsVisibleAlongKPtr is_visible_along_k_ptr,
     Ints ints,
     Floats floats,
     device T* grad_k_ptr,
@@ -3383,16 +3380,16 @@ inline void bool_grad_k_grad_v(
   float grad_value_so_far[ITEMS] = {};
   float grad_k_product_so_far[ITEMS] = {};
   const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
-  const long window_clamped_minimum = use_window ? min(window, long(576460752303423488)) : 0;
-  const long window_clamped = use_window ? max(window_clamped_minimum, long(-576460752303423488)) :
-      0;
+  const long window_clamped = use_window ?
+      max(min(window, long(long(1l << 59))), long(long(-(1l << 59)))) : 0;
   const long base_offset = use_window ? window_clamped + Q : 0;
   const long depth_end = min(Q, use_window ? base_offset + last_row - rows : Q);
   const long full_start = max(long(0), causal ? Q + last_row - rows : 0);
-  const bool value_test = !has_mask && use_window && causal ? window_clamped - 1 >= 0 : false;
+  const bool can_be_full_test = !has_mask && use_window && causal ? window_clamped - 1 >= 0 : false;
+  const bool can_be_full = has_grad_k && !has_mask && use_window && causal ? can_be_full_test :
+      true;
   const long full_end = min(Q, use_window ? base_offset + first_row - rows : Q);
-  const bool value_test_2 = has_grad_k && !has_mask && use_window && causal ? value_test : true;
-  const long full_end_masked = value_test_2 ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const bool grad_out_e_stride_is_not_one = grad_out_e_stride != 1;
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
@@ -3403,11 +3400,11 @@ inline void bool_grad_k_grad_v(
   const long row_end = has_rows ? (use_window ? min(Q, base_offset + row - rows) : Q) : 0;
   const float scale_log2 = has_rows ? scale * 1.442695f : 0.0f;
   const long row_offset = matrix * rows + row;
-  const float is_seen_sum = has_mask ? (row_inside ? float(is_seen_sum_ptr[row_offset]) : 0.0f) :
-      0.0f;
+  const float is_visible_along_g_q = has_mask ?
+      (row_inside ? float(is_visible_along_g_q_ptr[row_offset]) : 0.0f) : 0.0f;
   const long lead = !has_mask && use_window ? rows - Q : 0;
   const bool is_in_reach = !has_mask ? (use_window ? lead - row < window : true) : false;
-  const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
+  const bool is_seen = has_mask ? is_visible_along_g_q > 0.0f : is_in_reach;
   const bool E_above_zero = has_rows ? E > 0 : false;
   const Parts parts = split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH);
   #pragma unroll
@@ -3527,8 +3524,8 @@ inline void bool_grad_k_grad_v(
             load_line<2, 8>(grad_weight_offset_line, grad_weight_offset_ptr, inverse_total_base, 1,
                 first_depth + team.lane, Q, true);
           }
-          const bool value_test_3 = !has_mask ?
-              (use_window && causal ? value_test || is_full : true) : false;
+          const bool value_test = !has_mask ?
+              (use_window && causal ? can_be_full_test || is_full : true) : false;
           float grad_k_product_left_items[8];
           if (has_rows) {
             #pragma unroll
@@ -3561,20 +3558,22 @@ inline void bool_grad_k_grad_v(
             const long col = first_col + cell.across;
             const bool depth_t_inside = depth_t < Q || is_full;
             const long depth_t_offset = has_mask ? inverse_total_base + depth_t : 0;
-            const float grad_k_sum = has_mask ?
-                (depth_t_inside ? float(grad_k_sum_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+            const float is_visible_along_k = has_mask ?
+                (depth_t_inside ? float(is_visible_along_k_ptr[depth_t_offset]) : 0.0f) : 0.0f;
             const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
             const long q_depth_t = q_base + depth_t * q_q_stride;
             const bool d_inside = col < D;
             const bool value_test_t = !has_mask && use_window ? base_offset - depth_t - 2 >= 0 ||
                 is_full : false;
-            const bool value_test_4 = !has_mask ?
+            const bool value_test_2 = !has_mask ?
                 (causal ? depth_t + rows - Q >= 0 || is_full : true) : false;
-            const bool value_mask = !has_mask ? value_test_4 &&
+            const bool value_mask = !has_mask ? value_test_2 &&
                 (use_window ? value_test_t : true) : false;
-            const bool value_test_5 = has_mask ? grad_k_sum > 0.0f : value_mask && value_test_3;
+            const bool is_visible_along_k_above_zero = has_mask ? is_visible_along_k > 0.0f : false;
+            const bool value_mask_t = !has_mask ? value_mask && value_test : false;
+            const bool value_test_3 = has_mask ? is_visible_along_k_above_zero : value_mask_t;
             stage_run(q_tile, cell, q_ptr + (q_depth_t + col * q_d_stride), q_d_stride, D - col,
-                d_inside && depth_t_inside && value_test_5);
+                d_inside && depth_t_inside && value_test_3);
           }
           multiply_add(grad_k_product_so_far, grad_k_product_left_items, q_tile, has_rows);
         }
@@ -3602,16 +3601,16 @@ inline void bool_grad_k_grad_v(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, long... FIXED, typename QPtr,
-    typename KPtr, typename VPtr, typename MaskPtr, typename GradOutPtr, typename IsSeenSumPtr,
-    typename InverseTotalPtr, typename GradWeightOffsetPtr, typename ShiftLog2Ptr, typename Ints,
-    typename Floats>
+    typename KPtr, typename VPtr, typename MaskPtr, typename GradOutPtr,
+    typename IsVisibleAlongGQPtr, typename InverseTotalPtr, typename GradWeightOffsetPtr,
+    typename ShiftLog2Ptr, typename Ints, typename Floats>
 inline void bool_grad_q(
     QPtr q_ptr,
     KPtr k_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
     GradOutPtr grad_out_ptr,
-    IsSeenSumPtr is_seen_sum_ptr,
+    IsVisibleAlongGQPtr is_visible_along_g_q_ptr,
     InverseTotalPtr inverse_total_ptr,
     GradWeightOffsetPtr grad_weight_offset_ptr,
     ShiftLog2Ptr shift_log2_ptr,
@@ -3675,17 +3674,16 @@ inline void bool_grad_q(
 
   float grad_q_product_so_far[ITEMS] = {};
   const long base_offset = index_quotient(first_row, G) + K + 1;
-  const long window_clamped_minimum = use_window ? min(window, long(576460752303423488)) : 0;
-  const long window_clamped = use_window ? max(window_clamped_minimum, long(-576460752303423488)) :
-      0;
+  const long window_clamped = use_window ?
+      max(min(window, long(long(1l << 59))), long(long(-(1l << 59)))) : 0;
   const long depth_start = max(long(0), use_window ? base_offset - window_clamped - Q : 0);
   const long depth_end_base = index_quotient(last_row, G) + K + 1;
   const long depth_end = min(K, causal ? depth_end_base - Q : K);
   const long full_start = max(long(0), use_window ? depth_end_base - window_clamped - Q : 0);
-  const bool value_test = !has_mask && causal && use_window ? window_clamped - 1 >= 0 : false;
+  const bool can_be_full_test = !has_mask && causal && use_window ? window_clamped - 1 >= 0 : false;
+  const bool can_be_full = !has_mask && causal && use_window ? can_be_full_test : true;
   const long full_end = min(K, causal ? base_offset - Q : K);
-  const bool value_test_2 = !has_mask && causal && use_window ? value_test : true;
-  const long full_end_masked = value_test_2 ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const bool v_e_stride_is_not_one = v_e_stride != 1;
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
@@ -3697,7 +3695,7 @@ inline void bool_grad_q(
   const long row_offset = has_rows ? q + K + 1 : 0;
   const long is_near_difference = has_rows && use_window ? row_offset - window_clamped - Q : 0;
   const long row_end = has_rows ? (causal ? min(K, row_offset - Q) : K) : 0;
-  const long is_seen_sum_base = has_mask ? matrix * K : 0;
+  const long is_visible_along_g_q_base = has_mask ? matrix * K : 0;
   const long is_in_reach_difference = has_rows && !has_mask && use_window ? K + 1 -
       window_clamped - Q : 0;
   const bool E_above_zero = has_rows ? E > 0 : false;
@@ -3766,20 +3764,20 @@ inline void bool_grad_q(
         load_line<2, 8>(mask_line, mask_ptr, mask_row, mask_k_stride, first_depth + team.lane, K,
             row_inside);
       }
-      float is_seen_sum_line[8];
+      float is_visible_along_g_q_line[8];
       if (has_rows && has_mask) {
-        load_line<2, 8>(is_seen_sum_line, is_seen_sum_ptr, is_seen_sum_base, 1, first_depth +
-            team.lane, K, true);
+        load_line<2, 8>(is_visible_along_g_q_line, is_visible_along_g_q_ptr,
+            is_visible_along_g_q_base, 1, first_depth + team.lane, K, true);
       }
-      const bool value_test_3 = !has_mask ? (causal && use_window ? value_test || is_full : true) :
-          false;
+      const bool value_test = !has_mask ?
+          (causal && use_window ? can_be_full_test || is_full : true) : false;
       float grad_q_product_left_items[8];
       if (has_rows) {
         #pragma unroll
         for (int i = 0; i < 8; ++i) {
           const int at = item_at(team, i);
           const bool is_allowed = has_mask ? mask_line[i] : true;
-          const float is_seen_sum = has_mask ? is_seen_sum_line[i] : 0.0f;
+          const float is_visible_along_g_q = has_mask ? is_visible_along_g_q_line[i] : 0.0f;
           const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
               is_full : false;
           const bool is_near = use_window ? is_near_test : true;
@@ -3787,7 +3785,7 @@ inline void bool_grad_q(
               !(at < ahead(first_depth, is_in_reach_difference)) : false;
           const bool is_in_reach = !has_mask ? (use_window ? is_in_reach_test || is_full : true) :
               false;
-          const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
+          const bool is_seen = has_mask ? is_visible_along_g_q > 0.0f : is_in_reach;
           const float grad_weight_fma =
               precise::fma(grad_weight_product[i], inverse_total, grad_weight_offset);
           const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
@@ -3808,17 +3806,17 @@ inline void bool_grad_q(
         const long col = first_col + cell.across;
         const bool col_inside = col < D;
         const bool depth_t_inside = depth_t < K || is_full;
-        const long depth_t_offset = has_mask ? is_seen_sum_base + depth_t : 0;
-        const float is_seen_sum = has_mask ?
-            (depth_t_inside ? float(is_seen_sum_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+        const long depth_t_offset = has_mask ? is_visible_along_g_q_base + depth_t : 0;
+        const float is_visible_along_g_q = has_mask ?
+            (depth_t_inside ? float(is_visible_along_g_q_ptr[depth_t_offset]) : 0.0f) : 0.0f;
         const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_k_stride;
         const bool value_test_t = !has_mask && use_window ? window_clamped + Q + depth_t - K -
             1 >= 0 || is_full : false;
-        const bool value_mask = !has_mask ? (use_window ? value_test_t : true) && value_test_3 :
+        const bool value_mask = !has_mask ? (use_window ? value_test_t : true) && value_test :
             false;
-        const bool value_test_4 = has_mask ? is_seen_sum > 0.0f : value_mask;
+        const bool value_test_2 = has_mask ? is_visible_along_g_q > 0.0f : value_mask;
         stage_run(k_tile, cell, k_ptr + (k_depth_t + col * k_d_stride), k_d_stride, D - col,
-            col_inside && depth_t_inside && value_test_4);
+            col_inside && depth_t_inside && value_test_2);
       }
       multiply_add(grad_q_product_so_far, grad_q_product_left_items, k_tile, has_rows);
     }
@@ -3835,188 +3833,16 @@ inline void bool_grad_q(
   }
 }
 
-// Whole rows, held in registers.
-template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
-    typename Floats>
-inline void bool_tangent_out_sum(
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_out_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long Q = ints[3];
-  const long G = ints[4];
-  const long H = ints[5];
-  const long window = ints[6];
-  const bool causal = ints[7];
-  const bool use_window = ints[8];
-  const long mask_b_stride = ints[9];
-  const long mask_h_stride = ints[10];
-  const long mask_g_stride = ints[11];
-  const long mask_q_stride = ints[12];
-  const long mask_k_stride = ints[13];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-  const Span span = find_span(team, 0, K);
-
-  float lane_tangent_out_sum = 0.0f;
-  const long q = index_remainder(row, Q);
-  const long b_quotient = index_quotient(row, Q);
-  const long b_quotient_2 = index_quotient(b_quotient, G);
-  const long b = index_quotient(b_quotient_2, H);
-  const long h = index_remainder(b_quotient_2, H);
-  const long g = index_remainder(b_quotient, G);
-  const long mask_row = b * mask_b_stride + h * mask_h_stride + g * mask_g_stride + q *
-      mask_q_stride;
-  bool mask_items[ITEMS];
-  load_items(mask_items, mask_ptr, mask_row, mask_k_stride, span, row_inside);
-  const long lead = K - Q;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < K;
-    const bool is_allowed = mask_items[i];
-    const long position = q + lead;
-    const bool is_past = causal ? col <= position : true;
-    const bool is_near = use_window ? position - col < window : true;
-    const bool is_visible = is_allowed && is_past && is_near;
-    lane_tangent_out_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
-  }
-
-  const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_out_sum_ptr[row] = tangent_out_sum;
-}
-
 // Rows of any width, a tile at a time.
 // With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
-inline void bool_jvp_wide(
+inline void bool_jvp_is_visible_along_g_q_2(
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
-    device float* tangent_out_sum_ptr,
-    device float* tangent_out_sum_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long Q = ints[5];
-  const long G = ints[6];
-  const long H = ints[7];
-  const long window = ints[8];
-  const bool splits = ints[9];
-  const bool has_mask = ints[10];
-  const bool causal = ints[11];
-  const bool use_window = ints[12];
-  const long mask_b_stride = ints[13];
-  const long mask_h_stride = ints[14];
-  const long mask_g_stride = ints[15];
-  const long mask_q_stride = ints[16];
-  const long mask_k_stride = ints[17];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_tangent_out_sum = 0.0f;
-  const long start = splits ? piece * width : 0;
-  const long end = splits ? min((piece + 1) * width, K) : K;
-  const long b_quotient = has_mask ? index_quotient(row, Q) : 0;
-  const long b_quotient_2 = has_mask ? index_quotient(b_quotient, G) : 0;
-  const long b = has_mask ? index_quotient(b_quotient_2, H) : 0;
-  const long h = has_mask ? index_remainder(b_quotient_2, H) : 0;
-  const long g = has_mask ? index_remainder(b_quotient, G) : 0;
-  const long q = index_remainder(row, Q);
-  const long lead = K - Q;
-  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, end);
-    const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
-        q * mask_q_stride : 0;
-    bool mask_items[ITEMS];
-    if (has_mask) load_items(mask_items, mask_ptr, mask_row, mask_k_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < end;
-      const bool is_allowed = has_mask ? mask_items[i] : true;
-      const long position = q + lead;
-      const bool is_past = causal ? col <= position : true;
-      const bool is_near = use_window ? position - col < window : true;
-      const bool is_visible = is_allowed && is_past && is_near;
-      lane_tangent_out_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
-    }
-  }
-
-  const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-  const bool is_writer = row_inside && team.lane == 0;
-  if (splits) {
-    if (is_writer) tangent_out_sum_pieces_ptr[row * pieces + piece] = tangent_out_sum;
-  } else {
-    if (is_writer) tangent_out_sum_ptr[row] = tangent_out_sum;
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename TangentOutSumPiecesPtr,
-    typename Ints, typename Floats>
-inline void bool_tangent_out_sum_join(
-    TangentOutSumPiecesPtr tangent_out_sum_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_out_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_out_sum = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float tangent_out_sum_pieces_items[ITEMS];
-    load_items(tangent_out_sum_pieces_items, tangent_out_sum_pieces_ptr, row * cols, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float tangent_out_sum_pieces = tangent_out_sum_pieces_items[i];
-      lane_tangent_out_sum += col_inside ? tangent_out_sum_pieces : 0.0f;
-    }
-  }
-
-  const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_out_sum_ptr[row] = tangent_out_sum;
-}
-
-// Rows of any width, a tile at a time.
-// With `splits`, each team reduces one piece of a row.
-template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
-    typename Floats>
-inline void bool_tangent_out_sum_2(
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_out_sum_2_ptr,
-    device float* tangent_out_sum_pieces_2_ptr,
+    device float* is_visible_along_g_q_2_ptr,
+    device float* is_visible_along_g_q_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -4045,7 +3871,7 @@ inline void bool_tangent_out_sum_2(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  float lane_tangent_out_sum = 0.0f;
+  float lane_is_visible_along_g_q = 0.0f;
   const long start = splits ? piece * width : 0;
   const long end = splits ? min((piece + 1) * width, cols) : cols;
   const bool mask_is_packed_test = has_mask ? mask_g_stride == Q || G == 1 : false;
@@ -4083,27 +3909,27 @@ inline void bool_tangent_out_sum_2(
       const bool is_past = causal ? k <= position : true;
       const bool is_near = use_window ? position - k < window : true;
       const bool is_visible = is_allowed && is_past && is_near;
-      lane_tangent_out_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
+      lane_is_visible_along_g_q += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
     }
   }
 
-  const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
+  const float is_visible_along_g_q = team_reduce<Sum>(lane_is_visible_along_g_q, team, shared);
   const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (is_writer) tangent_out_sum_pieces_2_ptr[row * pieces + piece] = tangent_out_sum;
+    if (is_writer) is_visible_along_g_q_pieces_ptr[row * pieces + piece] = is_visible_along_g_q;
   } else {
-    if (is_writer) tangent_out_sum_2_ptr[row] = tangent_out_sum;
+    if (is_writer) is_visible_along_g_q_2_ptr[row] = is_visible_along_g_q;
   }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename TangentOutSumPieces2Ptr,
+template <int ITEMS, typename T, typename M, typename S, typename IsVisibleAlongGQPiecesPtr,
     typename Ints, typename Floats>
-inline void bool_tangent_out_sum_2_join(
-    TangentOutSumPieces2Ptr tangent_out_sum_pieces_2_ptr,
+inline void bool_jvp_is_visible_along_g_q_2_join(
+    IsVisibleAlongGQPiecesPtr is_visible_along_g_q_pieces_ptr,
     Ints ints,
     Floats floats,
-    device float* tangent_out_sum_2_ptr,
+    device float* is_visible_along_g_q_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -4115,30 +3941,30 @@ inline void bool_tangent_out_sum_2_join(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_tangent_out_sum = 0.0f;
+  float lane_is_visible_along_g_q = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float tangent_out_sum_pieces_2_items[ITEMS];
-    load_items(tangent_out_sum_pieces_2_items, tangent_out_sum_pieces_2_ptr, row * cols, 1, span,
-        row_inside);
+    float is_visible_along_g_q_pieces_items[ITEMS];
+    load_items(is_visible_along_g_q_pieces_items, is_visible_along_g_q_pieces_ptr, row * cols, 1,
+        span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float tangent_out_sum_pieces_2 = tangent_out_sum_pieces_2_items[i];
-      lane_tangent_out_sum += col_inside ? tangent_out_sum_pieces_2 : 0.0f;
+      const float is_visible_along_g_q_pieces = is_visible_along_g_q_pieces_items[i];
+      lane_is_visible_along_g_q += col_inside ? is_visible_along_g_q_pieces : 0.0f;
     }
   }
 
-  const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_out_sum_2_ptr[row] = tangent_out_sum;
+  const float is_visible_along_g_q = team_reduce<Sum>(lane_is_visible_along_g_q, team, shared);
+  if (row_inside && team.lane == 0) is_visible_along_g_q_2_ptr[row] = is_visible_along_g_q;
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, long... FIXED, typename QPtr,
     typename KPtr, typename VPtr, typename MaskPtr, typename SinksPtr, typename TangentQPtr,
     typename TangentKPtr, typename TangentVPtr, typename TangentSinksPtr,
-    typename TangentOutSumPtr, typename TangentOutSum2Ptr, typename Ints, typename Floats>
+    typename IsVisibleAlongKPtr, typename IsVisibleAlongGQ2Ptr, typename Ints, typename Floats>
 inline void bool_tangent_out(
     QPtr q_ptr,
     KPtr k_ptr,
@@ -4149,8 +3975,8 @@ inline void bool_tangent_out(
     TangentKPtr tangent_k_ptr,
     TangentVPtr tangent_v_ptr,
     TangentSinksPtr tangent_sinks_ptr,
-    TangentOutSumPtr tangent_out_sum_ptr,
-    TangentOutSum2Ptr tangent_out_sum_2_ptr,
+    IsVisibleAlongKPtr is_visible_along_k_ptr,
+    IsVisibleAlongGQ2Ptr is_visible_along_g_q_2_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_out_ptr,
@@ -4235,17 +4061,16 @@ inline void bool_tangent_out(
   float mass_so_far = 0.0f;
   float peak_log2_so_far = -INFINITY;
   float tangent_out_sum_so_far = 0.0f;
-  const long window_clamped_minimum = use_window ? min(window, long(576460752303423488)) : 0;
-  const long window_clamped = use_window ? max(window_clamped_minimum, long(-576460752303423488)) :
-      0;
+  const long window_clamped = use_window ?
+      max(min(window, long(long(1l << 59))), long(long(-(1l << 59)))) : 0;
   const long full_start_difference = use_window ? index_quotient(last_row, G) + K + 1 -
       window_clamped - Q : 0;
   const long full_start = max(long(0), use_window ? full_start_difference : 0);
-  const bool value_test = !has_mask && use_window && causal ? window_clamped - 1 >= 0 : false;
+  const bool can_be_full_test = !has_mask && use_window && causal ? window_clamped - 1 >= 0 : false;
+  const bool can_be_full = has_tangent_q_by_k && !has_mask && causal && use_window ?
+      can_be_full_test : true;
   const long full_end = min(K, causal ? index_quotient(first_row, G) + K + 1 - Q : K);
-  const bool value_test_2 = has_tangent_q_by_k && !has_mask && causal && use_window ? value_test :
-      true;
-  const long full_end_masked = value_test_2 ? full_end : 0;
+  const long full_end_masked = can_be_full ? full_end : 0;
   const bool k_d_stride_is_not_one = k_d_stride != 1;
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
@@ -4400,14 +4225,15 @@ inline void bool_tangent_out(
           const bool col_inside = col < E;
           const bool depth_t_inside = depth_t < K || is_full;
           const long depth_t_offset = has_mask ? base_offset + depth_t : 0;
-          const float tangent_out_sum = has_mask ?
-              (depth_t_inside ? float(tangent_out_sum_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+          const float is_visible_along_g_q = has_mask ?
+              (depth_t_inside ? float(is_visible_along_g_q_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
           const long value_difference = E - col;
           const bool value_mask = col_inside && depth_t_inside;
-          const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
+          const bool is_visible_along_g_q_above_zero = has_mask ? is_visible_along_g_q > 0.0f :
+              false;
           const bool is_in_reach = !has_mask ?
               (use_window ? lead - depth_t < window || is_full : true) : false;
-          const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
+          const bool is_seen = has_mask ? is_visible_along_g_q_above_zero : is_in_reach;
           const bool value_mask_t = value_mask && is_seen;
           const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
           stage_run(v_tile, cell, v_ptr + (v_depth_t + col * v_e_stride), v_e_stride,
@@ -4436,9 +4262,9 @@ inline void bool_tangent_out(
         const float tile_tangent_mass_sum = row_reduce<Sum>(lane_tangent_mass_sum);
         tangent_mass_sum_so_far = tangent_mass_sum_so_far * decay + tile_tangent_mass_sum;
       }
-      float tangent_out_sum_2_line[8];
+      float is_visible_along_g_q_2_line[8];
       if (has_mask) {
-        load_line<2, 8>(tangent_out_sum_2_line, tangent_out_sum_2_ptr, base_offset, 1,
+        load_line<2, 8>(is_visible_along_g_q_2_line, is_visible_along_g_q_2_ptr, base_offset, 1,
             first_depth + team.lane, K, true);
       }
       if (has_tangent_v) {
@@ -4451,13 +4277,14 @@ inline void bool_tangent_out(
           #pragma unroll
           for (int i = 0; i < 8; ++i) {
             const int at = item_at(team, i);
-            const float tangent_out_sum = has_mask ? tangent_out_sum_2_line[i] : 0.0f;
-            const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
+            const float is_visible_along_g_q = has_mask ? is_visible_along_g_q_2_line[i] : 0.0f;
+            const bool is_visible_along_g_q_above_zero = has_mask ? is_visible_along_g_q > 0.0f :
+                false;
             const bool is_in_reach_test = !has_mask && use_window ?
                 !(at < ahead(first_depth, is_in_reach_difference)) : false;
             const bool is_in_reach = !has_mask ?
                 (use_window ? is_in_reach_test || is_full : true) : false;
-            const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
+            const bool is_seen = has_mask ? is_visible_along_g_q_above_zero : is_in_reach;
             const bool total_test = at < ahead(first_depth, K) || is_full;
             tangent_out_product_left_items[i] = is_seen && total_test ? weight_items[i] : 0.0f;
           }
@@ -4471,14 +4298,15 @@ inline void bool_tangent_out(
           const bool col_inside = col < E;
           const bool depth_t_inside = depth_t < K || is_full;
           const long depth_t_offset = has_mask ? base_offset + depth_t : 0;
-          const float tangent_out_sum = has_mask ?
-              (depth_t_inside ? float(tangent_out_sum_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+          const float is_visible_along_g_q = has_mask ?
+              (depth_t_inside ? float(is_visible_along_g_q_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
           const long value_difference = E - col;
           const bool value_mask = col_inside && depth_t_inside;
-          const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
+          const bool is_visible_along_g_q_above_zero = has_mask ? is_visible_along_g_q > 0.0f :
+              false;
           const bool is_in_reach = !has_mask ?
               (use_window ? lead - depth_t < window || is_full : true) : false;
-          const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
+          const bool is_seen = has_mask ? is_visible_along_g_q_above_zero : is_in_reach;
           const bool value_mask_t = value_mask && is_seen;
           const long tangent_v_base = b * tangent_v_b_stride + h * tangent_v_h_stride;
           const long tangent_v_depth_t = tangent_v_base + depth_t * tangent_v_k_stride;
@@ -4490,8 +4318,8 @@ inline void bool_tangent_out(
             has_rows);
       }
       if (has_tangent_q_by_k) {
-        const bool value_test_3 = !has_mask ?
-            (causal && use_window ? value_test || is_full : true) : false;
+        const bool value_test = !has_mask ?
+            (causal && use_window ? can_be_full_test || is_full : true) : false;
         #pragma unroll
         for (int i = 0; i < ITEMS; ++i) {
           tangent_out_product_so_far_2[i] = tangent_out_product_so_far_2[i] * decay;
@@ -4525,23 +4353,24 @@ inline void bool_tangent_out(
           const bool col_inside = col < E;
           const bool depth_t_inside = depth_t < K || is_full;
           const long depth_t_offset = has_mask ? base_offset + depth_t : 0;
-          const float tangent_out_sum = has_mask ?
-              (depth_t_inside ? float(tangent_out_sum_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+          const float is_visible_along_g_q = has_mask ?
+              (depth_t_inside ? float(is_visible_along_g_q_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
           const long value_difference = E - col;
           const bool value_mask = col_inside && depth_t_inside;
-          const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
+          const bool is_visible_along_g_q_above_zero = has_mask ? is_visible_along_g_q > 0.0f :
+              false;
           const long value_base = !has_mask && use_window ? window_clamped + Q : 0;
           const bool is_in_reach = !has_mask ?
               (use_window ? lead - depth_t < window || is_full : true) : false;
-          const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
+          const bool is_seen = has_mask ? is_visible_along_g_q_above_zero : is_in_reach;
           const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
           const bool value_test_t = !has_mask && use_window ? value_base + depth_t - K - 1 >= 0 ||
               is_full : false;
-          const bool value_mask_t = !has_mask ? (use_window ? value_test_t : true) &&
-              value_test_3 : false;
-          const bool value_test_4 = has_mask ? tangent_out_sum_above_zero : value_mask_t;
+          const bool value_mask_t = !has_mask ? (use_window ? value_test_t : true) && value_test :
+              false;
+          const bool value_test_2 = has_mask ? is_visible_along_g_q_above_zero : value_mask_t;
           stage_run(v_tile_2, cell, v_ptr + (v_depth_t + col * v_e_stride), v_e_stride,
-              value_difference, value_mask && value_test_4 && is_seen);
+              value_difference, value_mask && value_test_2 && is_seen);
         }
         multiply_add(tangent_out_product_so_far_2, tangent_out_product_left_items_2, v_tile_2,
             has_rows);
@@ -4554,10 +4383,10 @@ inline void bool_tangent_out(
         #pragma unroll
         for (int i = 0; i < 8; ++i) {
           const int at = item_at(team, i);
-          const float tangent_out_sum = tangent_out_sum_2_line[i];
-          const bool tangent_out_sum_above_zero = tangent_out_sum > 0.0f;
+          const float is_visible_along_g_q = is_visible_along_g_q_2_line[i];
+          const bool is_visible_along_g_q_above_zero = is_visible_along_g_q > 0.0f;
           const bool total_test = at < ahead(first_depth, K) || is_full;
-          const float one_masked = tangent_out_sum_above_zero && total_test ? 1.0f : 0.0f;
+          const float one_masked = is_visible_along_g_q_above_zero && total_test ? 1.0f : 0.0f;
           lane_tangent_out_sum = Sum::join(lane_tangent_out_sum, one_masked);
         }
         const float tile_tangent_out_sum = row_reduce<Sum>(lane_tangent_out_sum);
@@ -4573,33 +4402,34 @@ inline void bool_tangent_out(
   const float shift = top == -INFINITY ? 0.0f : top;
   const float shift_log2 = shift == peak ? peak_log2_so_far : shift * 1.442695f;
   const float correction = precise::exp2(peak_log2_so_far - shift_log2);
-  const long tangent_out_sum_row = (matrix * G + g) * Q + q;
-  const float tangent_out_sum = has_mask ?
-      (row_inside ? float(tangent_out_sum_ptr[tangent_out_sum_row]) : 0.0f) : 0.0f;
+  const long is_visible_along_k_row = (matrix * G + g) * Q + q;
+  const float is_visible_along_k = has_mask ?
+      (row_inside ? float(is_visible_along_k_ptr[is_visible_along_k_row]) : 0.0f) : 0.0f;
   const long value_base = !has_mask && use_window ? window_clamped + Q : 0;
   const bool tangent_out_test = !has_mask ? (use_window ? value_base - q - 2 >= 0 : true) : false;
   const bool tangent_out_mask = !has_mask ? (causal ? row_offset - Q >= 0 : true) &&
       tangent_out_test : false;
-  const bool tangent_out_mask_2 = !has_mask ? tangent_out_mask &&
-      (use_window && causal ? value_test : true) : false;
-  const bool tangent_out_test_2 = has_mask ? tangent_out_sum > 0.0f : tangent_out_mask_2;
-  const bool tangent_out_mask_3 = has_tangent_q_by_k && tangent_out_test_2;
-  const bool tangent_out_test_3 = has_sinks ? tangent_out_mask_3 || has_tangent_sinks : false;
+  const bool tangent_out_test_2 = !has_mask ? (use_window && causal ? can_be_full_test : true) :
+      false;
+  const bool tangent_out_mask_2 = !has_mask ? tangent_out_mask && tangent_out_test_2 : false;
+  const bool tangent_out_test_3 = has_mask ? is_visible_along_k > 0.0f : tangent_out_mask_2;
+  const bool tangent_out_mask_3 = has_tangent_q_by_k && tangent_out_test_3;
+  const bool tangent_out_test_4 = has_sinks ? tangent_out_mask_3 || has_tangent_sinks : false;
   const bool tangent_out_mask_4 = has_sinks ? (has_tangent_q_by_k || has_tangent_sinks) &&
-      tangent_out_test_3 : false;
-  const bool tangent_out_test_4 = has_sinks ? tangent_out_mask_4 : tangent_out_mask_3;
+      tangent_out_test_4 : false;
+  const bool tangent_out_test_5 = has_sinks ? tangent_out_mask_4 : tangent_out_mask_3;
   const float mass = mass_so_far * correction;
   const float total_exp = has_sinks ? precise::exp(sinks - shift) : 0.0f;
   const float total = has_sinks ? mass + total_exp : mass;
   const bool total_is_not_zero = total != 0.0f;
-  const bool tangent_out_test_5 = !has_mask ? (use_window ? value_base - 2 >= 0 : true) : false;
-  const bool tangent_out_test_6 = has_mask ? tangent_out_sum_so_far > 0.0f : tangent_out_test_5;
-  const bool tangent_out_test_7 = tangent_out_mask_3 || (has_tangent_v && tangent_out_test_6);
-  const bool tangent_out_mask_5 = has_tangent_mass_sum && tangent_out_test_4 && total_is_not_zero;
-  const bool tangent_out_mask_6 = (has_tangent_q_by_k || has_tangent_v) && tangent_out_test_7;
-  const bool tangent_out_test_8 = tangent_out_mask_6 || tangent_out_mask_5;
+  const bool tangent_out_test_6 = !has_mask ? (use_window ? value_base - 2 >= 0 : true) : false;
+  const bool tangent_out_test_7 = has_mask ? tangent_out_sum_so_far > 0.0f : tangent_out_test_6;
+  const bool tangent_out_test_8 = tangent_out_mask_3 || (has_tangent_v && tangent_out_test_7);
+  const bool tangent_out_mask_5 = has_tangent_mass_sum && tangent_out_test_5 && total_is_not_zero;
+  const bool tangent_out_mask_6 = (has_tangent_q_by_k || has_tangent_v) && tangent_out_test_8;
+  const bool tangent_out_test_9 = tangent_out_mask_6 || tangent_out_mask_5;
   const bool K_above_zero = has_tangent_q_by_k ? K > 0 : false;
-  const bool tangent_out_mask_7 = has_tangent_mass_sum ? tangent_out_test_4 && total_is_not_zero :
+  const bool tangent_out_mask_7 = has_tangent_mass_sum ? tangent_out_test_5 && total_is_not_zero :
       false;
   const float tangent_mass_sum = has_tangent_q_by_k ? tangent_mass_sum_so_far * correction : 0.0f;
   const float tangent_mass = has_tangent_q_by_k ?
@@ -4630,18 +4460,19 @@ inline void bool_tangent_out(
         (K_above_zero ? tangent_out_product * scale : 0.0f) : 0.0f;
     const float tangent_out_masked = has_tangent_q_by_k ? tangent_out_choice : 0.0f;
     const float tangent_out_product_2_masked = has_tangent_v ? tangent_out_product_2 : 0.0f;
-    const float tangent_out_sum_2 = tangent_out_masked + tangent_out_product_2_masked;
+    const float tangent_out_sum = tangent_out_masked + tangent_out_product_2_masked;
     const float out_product = has_tangent_mass_sum ? out_product_so_far[i] * correction : 0.0f;
     const float out = has_tangent_mass_sum ? out_product / out_choice : 0.0f;
     const float tangent_out_choice_2 = has_tangent_mass_sum ?
         (tangent_out_mask_7 ? tangent_total * out : 0.0f) : 0.0f;
-    const float tangent_out_difference = has_tangent_mass_sum ? tangent_out_sum_2 -
+    const float tangent_out_difference = has_tangent_mass_sum ? tangent_out_sum -
         tangent_out_choice_2 : 0.0f;
     const float tangent_out_choice_3 = has_tangent_mass_sum ? tangent_out_difference :
-        tangent_out_sum_2;
+        tangent_out_sum;
     const float tangent_out = tangent_out_choice_3 / out_choice;
-    const float tangent_out_2 = tangent_out_test_8 ? tangent_out : 0.0f;
-    if (row_inside && col_inside) tangent_out_ptr[tangent_out_sum_row * E + col] = T(tangent_out_2);
+    const float tangent_out_2 = tangent_out_test_9 ? tangent_out : 0.0f;
+    if (row_inside && col_inside) tangent_out_ptr[is_visible_along_k_row * E + col] =
+        T(tangent_out_2);
   }
 }
 
@@ -4862,31 +4693,32 @@ template <int ITEMS, typename T, typename M, typename S>
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_forward_is_seen_sum_entry(
+[[kernel]] void bool_forward_is_visible_along_g_q_entry(
     device const M* mask_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device float* is_seen_sum_ptr [[buffer(3)]],
-    device float* is_seen_sum_pieces_ptr [[buffer(4)]],
+    device float* is_visible_along_g_q_ptr [[buffer(3)]],
+    device float* is_visible_along_g_q_pieces_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_forward_is_seen_sum<ITEMS, T, M,
-      S>(mask_ptr, ints, floats, is_seen_sum_ptr, is_seen_sum_pieces_ptr, shared, group,
-      thread_index);
+  bool_forward_is_visible_along_g_q<ITEMS, T, M,
+      S>(mask_ptr, ints, floats, is_visible_along_g_q_ptr, is_visible_along_g_q_pieces_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_forward_is_seen_sum_join_entry(
-    device const float* is_seen_sum_pieces_ptr [[buffer(0)]],
+[[kernel]] void bool_forward_is_visible_along_g_q_join_entry(
+    device const float* is_visible_along_g_q_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device float* is_seen_sum_ptr [[buffer(3)]],
+    device float* is_visible_along_g_q_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_forward_is_seen_sum_join<ITEMS, T, M,
-      S>(is_seen_sum_pieces_ptr, ints, floats, is_seen_sum_ptr, shared, group, thread_index);
+  bool_forward_is_visible_along_g_q_join<ITEMS, T, M,
+      S>(is_visible_along_g_q_pieces_ptr, ints, floats, is_visible_along_g_q_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -4896,7 +4728,7 @@ template <int ITEMS, typename T, typename M, typename S>
     device const T* v_ptr [[buffer(2)]],
     device const M* mask_ptr [[buffer(3)]],
     device const S* sinks_ptr [[buffer(4)]],
-    device const float* is_seen_sum_ptr [[buffer(5)]],
+    device const float* is_visible_along_g_q_ptr [[buffer(5)]],
     constant long* ints [[buffer(6)]],
     constant float* floats [[buffer(7)]],
     device T* out_ptr [[buffer(8)]],
@@ -4908,9 +4740,9 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2304];
-  bool_forward_out<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, is_seen_sum_ptr, ints,
-      floats, out_ptr, mass_ptr, peak_log2_ptr, peak_log2_pieces_ptr, out_product_pieces_ptr,
-      mass_pieces_ptr, shared, group, thread_index);
+  bool_forward_out<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr,
+      is_visible_along_g_q_ptr, ints, floats, out_ptr, mass_ptr, peak_log2_ptr,
+      peak_log2_pieces_ptr, out_product_pieces_ptr, mass_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -4994,44 +4826,44 @@ template <int ITEMS, typename T, typename M, typename S>
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_grad_k_sum_entry(
+[[kernel]] void bool_vjp_is_visible_along_k_entry(
     device const M* mask_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device float* grad_k_sum_ptr [[buffer(3)]],
+    device float* is_visible_along_k_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_grad_k_sum<ITEMS, T, M, S>(mask_ptr, ints, floats, grad_k_sum_ptr, shared, group,
-      thread_index);
+  bool_vjp_is_visible_along_k<ITEMS, T, M,
+      S>(mask_ptr, ints, floats, is_visible_along_k_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_grad_k_sum_wide_entry(
+[[kernel]] void bool_vjp_is_visible_along_k_wide_entry(
     device const M* mask_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device float* grad_k_sum_ptr [[buffer(3)]],
-    device float* grad_k_sum_pieces_ptr [[buffer(4)]],
+    device float* is_visible_along_k_ptr [[buffer(3)]],
+    device float* is_visible_along_k_pieces_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_grad_k_sum_wide<ITEMS, T, M,
-      S>(mask_ptr, ints, floats, grad_k_sum_ptr, grad_k_sum_pieces_ptr, shared, group,
-      thread_index);
+  bool_vjp_is_visible_along_k_wide<ITEMS, T, M,
+      S>(mask_ptr, ints, floats, is_visible_along_k_ptr, is_visible_along_k_pieces_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
 [[kernel]] void bool_vjp_join_entry(
-    device const float* grad_k_sum_pieces_ptr [[buffer(0)]],
+    device const float* is_visible_along_k_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device float* grad_k_sum_ptr [[buffer(3)]],
+    device float* is_visible_along_k_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_vjp_join<ITEMS, T, M, S>(grad_k_sum_pieces_ptr, ints, floats, grad_k_sum_ptr, shared, group,
-      thread_index);
+  bool_vjp_join<ITEMS, T, M, S>(is_visible_along_k_pieces_ptr, ints, floats,
+      is_visible_along_k_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -5041,11 +4873,11 @@ template <int ITEMS, typename T, typename M, typename S>
     device const T* v_ptr [[buffer(2)]],
     device const M* mask_ptr [[buffer(3)]],
     device const T* grad_out_ptr [[buffer(4)]],
-    device const float* is_seen_sum_ptr [[buffer(5)]],
+    device const float* is_visible_along_g_q_ptr [[buffer(5)]],
     device const float* inverse_total_ptr [[buffer(6)]],
     device const float* grad_weight_offset_ptr [[buffer(7)]],
     device const float* shift_log2_ptr [[buffer(8)]],
-    device const float* grad_k_sum_ptr [[buffer(9)]],
+    device const float* is_visible_along_k_ptr [[buffer(9)]],
     constant long* ints [[buffer(10)]],
     constant float* floats [[buffer(11)]],
     device T* grad_k_ptr [[buffer(12)]],
@@ -5054,9 +4886,9 @@ template <int ITEMS, typename T, typename M, typename S>
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2304];
   bool_grad_k_grad_v<ITEMS, T, M,
-      S>(q_ptr, k_ptr, v_ptr, mask_ptr, grad_out_ptr, is_seen_sum_ptr, inverse_total_ptr,
-      grad_weight_offset_ptr, shift_log2_ptr, grad_k_sum_ptr, ints, floats, grad_k_ptr, grad_v_ptr,
-      shared, group, thread_index);
+      S>(q_ptr, k_ptr, v_ptr, mask_ptr, grad_out_ptr, is_visible_along_g_q_ptr, inverse_total_ptr,
+      grad_weight_offset_ptr, shift_log2_ptr, is_visible_along_k_ptr, ints, floats, grad_k_ptr,
+      grad_v_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -5066,7 +4898,7 @@ template <int ITEMS, typename T, typename M, typename S>
     device const T* v_ptr [[buffer(2)]],
     device const M* mask_ptr [[buffer(3)]],
     device const T* grad_out_ptr [[buffer(4)]],
-    device const float* is_seen_sum_ptr [[buffer(5)]],
+    device const float* is_visible_along_g_q_ptr [[buffer(5)]],
     device const float* inverse_total_ptr [[buffer(6)]],
     device const float* grad_weight_offset_ptr [[buffer(7)]],
     device const float* shift_log2_ptr [[buffer(8)]],
@@ -5076,78 +4908,37 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2304];
-  bool_grad_q<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, grad_out_ptr, is_seen_sum_ptr,
-      inverse_total_ptr, grad_weight_offset_ptr, shift_log2_ptr, ints, floats, grad_q_ptr, shared,
-      group, thread_index);
+  bool_grad_q<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, grad_out_ptr,
+      is_visible_along_g_q_ptr, inverse_total_ptr, grad_weight_offset_ptr, shift_log2_ptr, ints,
+      floats, grad_q_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_tangent_out_sum_entry(
+[[kernel]] void bool_jvp_is_visible_along_g_q_2_entry(
     device const M* mask_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device float* tangent_out_sum_ptr [[buffer(3)]],
+    device float* is_visible_along_g_q_2_ptr [[buffer(3)]],
+    device float* is_visible_along_g_q_pieces_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_tangent_out_sum<ITEMS, T, M,
-      S>(mask_ptr, ints, floats, tangent_out_sum_ptr, shared, group, thread_index);
+  bool_jvp_is_visible_along_g_q_2<ITEMS, T, M,
+      S>(mask_ptr, ints, floats, is_visible_along_g_q_2_ptr, is_visible_along_g_q_pieces_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_jvp_wide_entry(
-    device const M* mask_ptr [[buffer(0)]],
+[[kernel]] void bool_jvp_is_visible_along_g_q_2_join_entry(
+    device const float* is_visible_along_g_q_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device float* tangent_out_sum_ptr [[buffer(3)]],
-    device float* tangent_out_sum_pieces_ptr [[buffer(4)]],
+    device float* is_visible_along_g_q_2_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_jvp_wide<ITEMS, T, M, S>(mask_ptr, ints, floats, tangent_out_sum_ptr,
-      tangent_out_sum_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_tangent_out_sum_join_entry(
-    device const float* tangent_out_sum_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* tangent_out_sum_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_tangent_out_sum_join<ITEMS, T, M,
-      S>(tangent_out_sum_pieces_ptr, ints, floats, tangent_out_sum_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_tangent_out_sum_2_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* tangent_out_sum_2_ptr [[buffer(3)]],
-    device float* tangent_out_sum_pieces_2_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_tangent_out_sum_2<ITEMS, T, M,
-      S>(mask_ptr, ints, floats, tangent_out_sum_2_ptr, tangent_out_sum_pieces_2_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_tangent_out_sum_2_join_entry(
-    device const float* tangent_out_sum_pieces_2_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* tangent_out_sum_2_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_tangent_out_sum_2_join<ITEMS, T, M,
-      S>(tangent_out_sum_pieces_2_ptr, ints, floats, tangent_out_sum_2_ptr, shared, group,
+  bool_jvp_is_visible_along_g_q_2_join<ITEMS, T, M,
+      S>(is_visible_along_g_q_pieces_ptr, ints, floats, is_visible_along_g_q_2_ptr, shared, group,
       thread_index);
 }
 
@@ -5162,8 +4953,8 @@ template <int ITEMS, typename T, typename M, typename S>
     device const T* tangent_k_ptr [[buffer(6)]],
     device const T* tangent_v_ptr [[buffer(7)]],
     device const S* tangent_sinks_ptr [[buffer(8)]],
-    device const float* tangent_out_sum_ptr [[buffer(9)]],
-    device const float* tangent_out_sum_2_ptr [[buffer(10)]],
+    device const float* is_visible_along_k_ptr [[buffer(9)]],
+    device const float* is_visible_along_g_q_2_ptr [[buffer(10)]],
     constant long* ints [[buffer(11)]],
     constant float* floats [[buffer(12)]],
     device T* tangent_out_ptr [[buffer(13)]],
@@ -5171,8 +4962,8 @@ template <int ITEMS, typename T, typename M, typename S>
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2304];
   bool_tangent_out<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, tangent_q_ptr,
-      tangent_k_ptr, tangent_v_ptr, tangent_sinks_ptr, tangent_out_sum_ptr, tangent_out_sum_2_ptr,
-      ints, floats, tangent_out_ptr, shared, group, thread_index);
+      tangent_k_ptr, tangent_v_ptr, tangent_sinks_ptr, is_visible_along_k_ptr,
+      is_visible_along_g_q_2_ptr, ints, floats, tangent_out_ptr, shared, group, thread_index);
 }
 
 #define INSTANTIATE_ENTRY(name, entry, ...) \
@@ -5229,8 +5020,8 @@ INSTANTIATE("_float32_float32_float32", float, float, float)
 #undef INSTANTIATE
 
 #define INSTANTIATE_BOOL(dtypes, ...) \
-  INSTANTIATE_ENTRY("bool_forward_is_seen_sum_8" dtypes, bool_forward_is_seen_sum_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_forward_is_seen_sum_join_8" dtypes, bool_forward_is_seen_sum_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_forward_is_visible_along_g_q_8" dtypes, bool_forward_is_visible_along_g_q_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_forward_is_visible_along_g_q_join_8" dtypes, bool_forward_is_visible_along_g_q_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_forward_out_16" dtypes, bool_forward_out_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_forward_out_32" dtypes, bool_forward_out_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_forward_out_join_8" dtypes, bool_forward_out_join_entry, 8, __VA_ARGS__) \
@@ -5239,20 +5030,16 @@ INSTANTIATE("_float32_float32_float32", float, float, float)
   INSTANTIATE_ENTRY("bool_vjp_statistics_8" dtypes, bool_vjp_statistics_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_grad_sinks_sum_partial_wide_8" dtypes, bool_grad_sinks_sum_partial_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_finish_8" dtypes, vjp_finish_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_k_sum_16" dtypes, bool_grad_k_sum_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_k_sum_32" dtypes, bool_grad_k_sum_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_k_sum_wide_8" dtypes, bool_grad_k_sum_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_is_visible_along_k_16" dtypes, bool_vjp_is_visible_along_k_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_is_visible_along_k_32" dtypes, bool_vjp_is_visible_along_k_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_is_visible_along_k_wide_8" dtypes, bool_vjp_is_visible_along_k_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_vjp_join_8" dtypes, bool_vjp_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_grad_k_grad_v_16" dtypes, bool_grad_k_grad_v_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_grad_k_grad_v_32" dtypes, bool_grad_k_grad_v_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_grad_q_16" dtypes, bool_grad_q_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_grad_q_32" dtypes, bool_grad_q_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_tangent_out_sum_16" dtypes, bool_tangent_out_sum_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_tangent_out_sum_32" dtypes, bool_tangent_out_sum_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_jvp_wide_8" dtypes, bool_jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_tangent_out_sum_join_8" dtypes, bool_tangent_out_sum_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_tangent_out_sum_2_8" dtypes, bool_tangent_out_sum_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_tangent_out_sum_2_join_8" dtypes, bool_tangent_out_sum_2_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_jvp_is_visible_along_g_q_2_8" dtypes, bool_jvp_is_visible_along_g_q_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_jvp_is_visible_along_g_q_2_join_8" dtypes, bool_jvp_is_visible_along_g_q_2_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_tangent_out_16" dtypes, bool_tangent_out_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_tangent_out_32" dtypes, bool_tangent_out_entry, 32, __VA_ARGS__)
 

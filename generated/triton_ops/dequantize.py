@@ -93,15 +93,15 @@ def _dequantize_forward(
     first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
     word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
     word_cast = word.to(tl.int64)
-    in_range = (word_cast >= 0) & (word_cast < W)
-    q_mask = in_range & row_inside & col_inside
+    word_cast_below_W = word_cast < W
+    q_mask = word_cast_below_W & row_inside & col_inside
     q_taken = tl.load(q_ptr + q_row + word_cast * q_strides[1], q_mask)
     scales_row = _offset(row, batch_axes, scales_strides[0])
     base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     owner = _shift_right(column, base_offset.to(tl.uint32))
     owner_cast = owner.to(tl.int64)
-    scales_in_range = (owner_cast >= 0) & (owner_cast < G)
-    scales_mask = scales_in_range & row_inside & col_inside
+    owner_cast_below_G = owner_cast < G
+    scales_mask = owner_cast_below_G & row_inside & col_inside
     scales_offset = scales_row + owner_cast * scales_strides[1]
     scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
     biases_row = _offset(row, batch_axes, biases_strides[0])
@@ -109,18 +109,18 @@ def _dequantize_forward(
     biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
     if not BITS_DIVIDES:
         q_cast = (word + 1).to(tl.int64)
-        q_in_range = (q_cast >= 0) & (q_cast < W)
-        q_mask_2 = q_in_range & row_inside & col_inside
+        q_cast_below_W = q_cast < W
+        q_mask_2 = q_cast_below_W & row_inside & col_inside
         q_for_high = tl.load(q_ptr + q_row + q_cast * q_strides[1], q_mask_2)
 
     offset = first_bit & 31
-    low = _shift_right(tl.where(in_range, q_taken, 0), offset)
+    low = _shift_right(tl.where(word_cast_below_W, q_taken, 0), offset)
     if not BITS_DIVIDES:
-        high = _shift_left(tl.where(q_in_range, q_for_high, 0), 32 - offset)
+        high = _shift_left(tl.where(q_cast_below_W, q_for_high, 0), 32 - offset)
     code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
     code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-    w_term = code.to(tl.float32) * tl.where(scales_in_range, scales_taken, 0.0)
-    w = w_term + tl.where(scales_in_range, biases_taken, 0.0)
+    w_term = code.to(tl.float32) * tl.where(owner_cast_below_G, scales_taken, 0.0)
+    w = w_term + tl.where(owner_cast_below_G, biases_taken, 0.0)
     _store(w_ptr, row * L + col, w, row_inside & col_inside, span)
 
 
@@ -179,21 +179,21 @@ def _dequantize_vjp(
             first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
             word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
             word_cast = word.to(tl.int64)
-            q_in_range = (word_cast >= 0) & (word_cast < W)
-            q_mask = q_in_range & row_inside & col_inside
+            word_cast_below_W = word_cast < W
+            q_mask = word_cast_below_W & row_inside & col_inside
             q_taken = tl.load(q_ptr + q_row + word_cast * q_strides[1], q_mask)
         if grad_scales_ptr is not None and not BITS_DIVIDES:
             q_cast = (word + 1).to(tl.int64)
-            in_range_2 = (q_cast >= 0) & (q_cast < W)
-            q_mask_2 = in_range_2 & row_inside & col_inside
+            q_cast_below_W = q_cast < W
+            q_mask_2 = q_cast_below_W & row_inside & col_inside
             q_for_high = tl.load(q_ptr + q_row + q_cast * q_strides[1], q_mask_2)
         if grad_biases_ptr is not None:
             lane_grad_biases += tl.where(col_inside, tl.where(in_range, grad_w_taken, 0.0), 0.0)
         if grad_scales_ptr is not None:
             offset = first_bit & 31
-            low = _shift_right(tl.where(q_in_range, q_taken, 0), offset)
+            low = _shift_right(tl.where(word_cast_below_W, q_taken, 0), offset)
             if not BITS_DIVIDES:
-                high = _shift_left(tl.where(in_range_2, q_for_high, 0), 32 - offset)
+                high = _shift_left(tl.where(q_cast_below_W, q_for_high, 0), 32 - offset)
             code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
             code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
             grad_scales_choice = tl.where(in_range, grad_w_taken * code.to(tl.float32), 0.0)
@@ -321,8 +321,8 @@ def _dequantize_jvp(
     base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     owner = _shift_right(column, base_offset.to(tl.uint32))
     owner_cast = owner.to(tl.int64)
-    in_range = (owner_cast >= 0) & (owner_cast < G)
-    tangent_scales_mask = in_range & row_inside & col_inside
+    owner_cast_below_G = owner_cast < G
+    tangent_scales_mask = owner_cast_below_G & row_inside & col_inside
     if tangent_biases_ptr is not None:
         tangent_biases_offset = tangent_biases_row + owner_cast * tangent_biases_strides[1]
     tangent_biases_taken = 0.0
@@ -335,13 +335,13 @@ def _dequantize_jvp(
         first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
         word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
         word_cast = word.to(tl.int64)
-        q_in_range = (word_cast >= 0) & (word_cast < W)
-        q_mask = q_in_range & row_inside & col_inside
+        word_cast_below_W = word_cast < W
+        q_mask = word_cast_below_W & row_inside & col_inside
         q_taken = tl.load(q_ptr + q_row + word_cast * q_strides[1], q_mask)
     if tangent_scales_ptr is not None and not BITS_DIVIDES:
         q_cast = (word + 1).to(tl.int64)
-        in_range_2 = (q_cast >= 0) & (q_cast < W)
-        q_mask_2 = in_range_2 & row_inside & col_inside
+        q_cast_below_W = q_cast < W
+        q_mask_2 = q_cast_below_W & row_inside & col_inside
         q_for_high = tl.load(q_ptr + q_row + q_cast * q_strides[1], q_mask_2)
     if tangent_scales_ptr is not None:
         tangent_scales_row = _offset(row, batch_axes, tangent_scales_strides[0])
@@ -353,16 +353,16 @@ def _dequantize_jvp(
 
     if tangent_scales_ptr is not None:
         offset = first_bit & 31
-        low = _shift_right(tl.where(q_in_range, q_taken, 0), offset)
+        low = _shift_right(tl.where(word_cast_below_W, q_taken, 0), offset)
     if tangent_scales_ptr is not None and not BITS_DIVIDES:
-        high = _shift_left(tl.where(in_range_2, q_for_high, 0), 32 - offset)
+        high = _shift_left(tl.where(q_cast_below_W, q_for_high, 0), 32 - offset)
     if tangent_scales_ptr is not None:
         code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
     tangent_w = tangent_biases_taken
     if tangent_scales_ptr is not None:
         tangent_w += code.to(tl.float32) * tangent_scales_taken
-    tangent_w_2 = tl.where(in_range, tangent_w, 0.0)
+    tangent_w_2 = tl.where(owner_cast_below_G, tangent_w, 0.0)
     _store(tangent_w_ptr, row * L + col, tangent_w_2, row_inside & col_inside, span)
 
 

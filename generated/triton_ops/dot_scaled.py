@@ -172,10 +172,11 @@ def _dot_scaled_forward(
     depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     depth_end = tl.minimum(tl.minimum(tl.cast(depth_end_choice, tl.int64), Ka), Kb)
+    can_be_full_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full_mask_2 = tl.where(can_be_full_mask, Nb - last_col - 1 >= 0, False)
+    can_be_full = can_be_full_mask_2 & (Ma - last_row - 1 >= 0)
     full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
-    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
-    value_mask_2 = tl.where(value_mask, Nb - last_col - 1 >= 0, False)
-    full_end_masked = tl.where(value_mask_2 & (Ma - last_row - 1 >= 0), full_end, 0)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     row_below_Ma = row < Ma
     a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -316,10 +317,10 @@ def _dot_scaled_grad_left(
     depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(N, (piece + 1) * width) if SPLITS else N
     depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Nb)
+    can_be_full_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full = tl.where(can_be_full_mask, Kb - last_row - 1 >= 0, False)
     depth_end_2 = tl.minimum(tl.cast(N, tl.int64), Nb)
-    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
-    value_mask_2 = tl.where(value_mask, Kb - last_row - 1 >= 0, False)
-    depth_end_2_masked = tl.where(value_mask_2, depth_end_2, 0)
+    depth_end_2_masked = tl.where(can_be_full, depth_end_2, 0)
     row_below_Kb = row < Kb
     b_base = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
@@ -422,10 +423,10 @@ def _dot_scaled_grad_right(
     depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(M, (piece + 1) * width) if SPLITS else M
     depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Ma)
+    can_be_full_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full = tl.where(can_be_full_mask, Ka - last_row - 1 >= 0, False)
     depth_end_2 = tl.minimum(tl.cast(M, tl.int64), Ma)
-    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
-    value_mask_2 = tl.where(value_mask, Ka - last_row - 1 >= 0, False)
-    depth_end_2_masked = tl.where(value_mask_2, depth_end_2, 0)
+    depth_end_2_masked = tl.where(can_be_full, depth_end_2, 0)
     row_below_Ka = row < Ka
     a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -677,13 +678,16 @@ def _dot_scaled_int_int_forward(
     y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
-    full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
-    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
-    value_test = tl.full((), True, tl.int1)
+    can_be_full_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full_test = tl.full((), True, tl.int1)
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_test = N - last_col - 1 >= 0
-    value_mask_2 = tl.where(value_mask, Nb - last_col - 1 >= 0, False) & value_test
-    full_end_masked = tl.where(value_mask_2 & (Ma - last_row - 1 >= 0), full_end, 0)
+        can_be_full_test = N - last_col - 1 >= 0
+    can_be_full_mask_2 = (
+        tl.where(can_be_full_mask, Nb - last_col - 1 >= 0, False) & can_be_full_test
+    )
+    can_be_full = can_be_full_mask_2 & (Ma - last_row - 1 >= 0)
+    full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         half_bits = row & 1
     row_below_Ma = row < Ma
@@ -943,11 +947,12 @@ def _dot_scaled_int_float_forward(
     depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Kb)
+    can_be_full_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full_mask_2 = tl.where(can_be_full_mask, Nb - last_col - 1 >= 0, False)
+    can_be_full = can_be_full_mask_2 & (Ma - last_row - 1 >= 0)
     depth_end_2 = tl.minimum(tl.cast(K, tl.int64), Kb)
     full_end = tl.minimum(depth_end_2, Ka)
-    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
-    value_mask_2 = tl.where(value_mask, Nb - last_col - 1 >= 0, False)
-    full_end_masked = tl.where(value_mask_2 & (Ma - last_row - 1 >= 0), full_end, 0)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         half_bits = row & 1
     row_below_Ma = row < Ma
@@ -1140,9 +1145,10 @@ def _dot_scaled_int_float_grad_right(
     grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(M, (piece + 1) * width) if SPLITS else M
+    can_be_full_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full = tl.where(can_be_full_mask, Ka - last_row - 1 >= 0, False)
     full_end = tl.minimum(tl.cast(M, tl.int64), Ma)
-    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
-    full_end_masked = tl.where(tl.where(value_mask, Ka - last_row - 1 >= 0, False), full_end, 0)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     if A_FORMAT_IS_E2M1 and A_K_PACK:
         half_bits = row & 1
         along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
@@ -1305,13 +1311,16 @@ def _dot_scaled_float_int_forward(
     depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Ka)
-    full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
-    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
-    value_test = tl.full((), True, tl.int1)
+    can_be_full_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full_test = tl.full((), True, tl.int1)
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        value_test = N - last_col - 1 >= 0
-    value_mask_2 = tl.where(value_mask, Nb - last_col - 1 >= 0, False) & value_test
-    full_end_masked = tl.where(value_mask_2 & (Ma - last_row - 1 >= 0), full_end, 0)
+        can_be_full_test = N - last_col - 1 >= 0
+    can_be_full_mask_2 = (
+        tl.where(can_be_full_mask, Nb - last_col - 1 >= 0, False) & can_be_full_test
+    )
+    can_be_full = can_be_full_mask_2 & (Ma - last_row - 1 >= 0)
+    full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     row_below_Ma = row < Ma
     a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -1512,9 +1521,10 @@ def _dot_scaled_float_int_grad_left(
     grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(N, (piece + 1) * width) if SPLITS else N
+    can_be_full_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full = tl.where(can_be_full_mask, Kb - last_row - 1 >= 0, False)
     full_end = tl.minimum(tl.cast(N, tl.int64), Nb)
-    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
-    full_end_masked = tl.where(tl.where(value_mask, Kb - last_row - 1 >= 0, False), full_end, 0)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     if B_FORMAT_IS_E2M1 and B_K_PACK:
         half_bits = row & 1
         along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
@@ -1692,9 +1702,10 @@ def _dot_scaled_forward_vectors(
     depth_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb)
     m = matrix % M
     m_below_Ma = m < Ma
+    can_be_full_mask = tl.where(tile_inside, m_below_Ma, False) & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full = can_be_full_mask & (Nb - last_row - 1 >= 0)
     full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
-    value_mask = tl.where(tile_inside, m_below_Ma, False) & tl.cast(ALL_IN_RANGE, tl.int1)
-    full_end_masked = tl.where(value_mask & (Nb - last_row - 1 >= 0), full_end, 0)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     batch = matrix // M
     a_base = _offset(batch, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -1941,10 +1952,11 @@ def _dot_scaled_jvp(
     depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     depth_end = tl.minimum(tl.minimum(tl.cast(depth_end_choice, tl.int64), Ka), Kb)
+    can_be_full_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full_mask_2 = tl.where(can_be_full_mask, Nb - last_col - 1 >= 0, False)
+    can_be_full = can_be_full_mask_2 & (Ma - last_row - 1 >= 0)
     depth_end_2 = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb)
-    value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
-    value_mask_2 = tl.where(value_mask, Nb - last_col - 1 >= 0, False)
-    depth_end_2_masked = tl.where(value_mask_2 & (Ma - last_row - 1 >= 0), depth_end_2, 0)
+    depth_end_2_masked = tl.where(can_be_full, depth_end_2, 0)
     row_end = tl.minimum(tl.cast(Kb, tl.int64), K)
     row_below_Ma = row < Ma
     a_base = _offset(matrix, batch_axes, a_strides[0])
@@ -2198,19 +2210,20 @@ def _dot_scaled_int_int_forward_vectors(
     m = matrix % M
     m_below_Ma = m < Ma
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_shifted = _shift_right(m, tl.full((), 1, tl.int64))
-        value_shifted_at_least_zero = value_shifted >= 0
-        value_shifted_below_Ma = value_shifted < Ma
+        can_be_full_shifted = _shift_right(m, tl.full((), 1, tl.int64))
+        can_be_full_test = can_be_full_shifted >= 0
+        can_be_full_shifted_below_Ma = can_be_full_shifted < Ma
+    can_be_full_test_2 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        can_be_full_test_2 = can_be_full_test
+    can_be_full_test_3 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        can_be_full_test_3 = can_be_full_shifted_below_Ma
+    can_be_full_mask = tl.where(tile_inside, m_below_Ma, False) & can_be_full_test_2
+    can_be_full_mask_2 = can_be_full_mask & can_be_full_test_3 & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full = can_be_full_mask_2 & (Nb - last_row - 1 >= 0)
     full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
-    value_test = tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_test = value_shifted_at_least_zero
-    value_test_2 = tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_test_2 = value_shifted_below_Ma
-    value_mask = tl.where(tile_inside, m_below_Ma, False) & value_test & value_test_2
-    value_mask_2 = value_mask & tl.cast(ALL_IN_RANGE, tl.int1) & (Nb - last_row - 1 >= 0)
-    full_end_masked = tl.where(value_mask_2, full_end, 0)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         half_bits = m & 1
     batch = matrix // M
@@ -2246,12 +2259,12 @@ def _dot_scaled_int_int_forward_vectors(
             a_depth = depth * a_strides[2]
             a_test = (depth < Ka) | is_full
             if A_FORMAT_IS_E2M1 and not A_K_PACK:
-                across_test = value_shifted_at_least_zero | is_full
-                across_test_2 = value_shifted_below_Ma | is_full
+                across_test = can_be_full_test | is_full
+                across_test_2 = can_be_full_shifted_below_Ma | is_full
             depth_inside = (depth < K) | is_full
             if A_FORMAT_IS_E2M1 and not A_K_PACK:
+                a_depth_2 = a_base + can_be_full_shifted * a_strides[1] + a_depth
                 a_mask = a_test & across_test & across_test_2 & depth_inside
-                a_depth_2 = a_base + value_shifted * a_strides[1] + a_depth
                 a_taken = tl.load(a_ptr + a_depth_2, a_mask)
             if not A_FORMAT_IS_E2M1:
                 a_mask = a_test & along_test_3 & depth_inside
@@ -2466,19 +2479,20 @@ def _dot_scaled_int_float_forward_vectors(
     m = matrix % M
     m_below_Ma = m < Ma
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_shifted = _shift_right(m, tl.full((), 1, tl.int64))
-        value_shifted_at_least_zero = value_shifted >= 0
-        value_shifted_below_Ma = value_shifted < Ma
+        can_be_full_shifted = _shift_right(m, tl.full((), 1, tl.int64))
+        can_be_full_test = can_be_full_shifted >= 0
+        can_be_full_shifted_below_Ma = can_be_full_shifted < Ma
+    can_be_full_test_2 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        can_be_full_test_2 = can_be_full_test
+    can_be_full_test_3 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        can_be_full_test_3 = can_be_full_shifted_below_Ma
+    can_be_full_mask = tl.where(tile_inside, m_below_Ma, False) & can_be_full_test_2
+    can_be_full_mask_2 = can_be_full_mask & can_be_full_test_3 & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full = can_be_full_mask_2 & (Nb - last_row - 1 >= 0)
     full_end = tl.minimum(depth_end, Ka)
-    value_test = tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_test = value_shifted_at_least_zero
-    value_test_2 = tl.full((), True, tl.int1)
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        value_test_2 = value_shifted_below_Ma
-    value_mask = tl.where(tile_inside, m_below_Ma, False) & value_test & value_test_2
-    value_mask_2 = value_mask & tl.cast(ALL_IN_RANGE, tl.int1) & (Nb - last_row - 1 >= 0)
-    full_end_masked = tl.where(value_mask_2, full_end, 0)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         half_bits = m & 1
     batch = matrix // M
@@ -2514,10 +2528,10 @@ def _dot_scaled_int_float_forward_vectors(
             a_depth = depth * a_strides[2]
             a_test = (depth < Ka) | is_full
             if A_FORMAT_IS_E2M1 and not A_K_PACK:
-                across_test = value_shifted_at_least_zero | is_full
-                across_test_2 = value_shifted_below_Ma | is_full
+                across_test = can_be_full_test | is_full
+                across_test_2 = can_be_full_shifted_below_Ma | is_full
+                a_depth_2 = a_base + can_be_full_shifted * a_strides[1] + a_depth
                 a_mask = a_test & across_test & across_test_2 & depth_inside
-                a_depth_2 = a_base + value_shifted * a_strides[1] + a_depth
                 a_taken = tl.load(a_ptr + a_depth_2, a_mask)
             if not A_FORMAT_IS_E2M1:
                 a_mask = a_test & along_test_3 & depth_inside
@@ -2666,15 +2680,15 @@ def _dot_scaled_int_float_jvp(
         depth_start = piece * width if SPLITS else 0
         depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
         depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Kb)
+        can_be_full_test = tl.full((), True, tl.int1)
+        can_be_full_test = Nb - last_col - 1 >= 0
+        can_be_full_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+        can_be_full_test_2 = tl.full((), True, tl.int1)
+        can_be_full_test_2 = Ma - last_row - 1 >= 0
+        can_be_full = tl.where(can_be_full_mask, can_be_full_test, False) & can_be_full_test_2
         full_end_minimum = tl.minimum(tl.cast(K, tl.int64), Kb if tangent_b_ptr is not None else K)
         full_end = tl.minimum(full_end_minimum, Ka if tangent_b_ptr is not None else K)
-        value_test = tl.full((), True, tl.int1)
-        value_test = Nb - last_col - 1 >= 0
-        value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
-        value_test_2 = tl.full((), True, tl.int1)
-        value_test_2 = Ma - last_row - 1 >= 0
-        value_mask_2 = tl.where(value_mask, value_test, False) & value_test_2
-        full_end_masked = tl.where(value_mask_2, full_end, 0)
+        full_end_masked = tl.where(can_be_full, full_end, 0)
         row_end = tl.minimum(tl.cast(Kb, tl.int64), K)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
             half_bits = row & 1
@@ -2931,9 +2945,10 @@ def _dot_scaled_float_int_forward_vectors(
     depth_end = tl.minimum(tl.cast(K, tl.int64), Ka)
     m = matrix % M
     m_below_Ma = m < Ma
+    can_be_full_mask = tl.where(tile_inside, m_below_Ma, False) & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full = can_be_full_mask & (Nb - last_row - 1 >= 0)
     full_end = tl.minimum(depth_end, Kb)
-    value_mask = tl.where(tile_inside, m_below_Ma, False) & tl.cast(ALL_IN_RANGE, tl.int1)
-    full_end_masked = tl.where(value_mask & (Nb - last_row - 1 >= 0), full_end, 0)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
         half_bits = row & 1
     row_below_Nb = row < Nb
@@ -3126,18 +3141,21 @@ def _dot_scaled_float_int_jvp(
         depth_start = piece * width if SPLITS else 0
         depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
         depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Ka)
+        can_be_full_test = tl.full((), True, tl.int1)
+        can_be_full_test = Nb - last_col - 1 >= 0
+        can_be_full_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
+        can_be_full_test_2 = tl.full((), True, tl.int1)
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            can_be_full_test_2 = N - last_col - 1 >= 0
+        can_be_full_test_3 = tl.full((), True, tl.int1)
+        can_be_full_test_3 = Ma - last_row - 1 >= 0
+        can_be_full_mask_2 = (
+            tl.where(can_be_full_mask, can_be_full_test, False) & can_be_full_test_2
+        )
+        can_be_full = can_be_full_mask_2 & can_be_full_test_3
         full_end_minimum = tl.minimum(tl.cast(K, tl.int64), Ka if tangent_a_ptr is not None else K)
         full_end = tl.minimum(full_end_minimum, Kb if tangent_a_ptr is not None else K)
-        value_test = tl.full((), True, tl.int1)
-        value_test = Nb - last_col - 1 >= 0
-        value_mask = tile_inside & tl.cast(ALL_IN_RANGE, tl.int1)
-        value_test_2 = tl.full((), True, tl.int1)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            value_test_2 = N - last_col - 1 >= 0
-        value_test_3 = tl.full((), True, tl.int1)
-        value_test_3 = Ma - last_row - 1 >= 0
-        value_mask_2 = tl.where(value_mask, value_test, False) & value_test_2 & value_test_3
-        full_end_masked = tl.where(value_mask_2, full_end, 0)
+        full_end_masked = tl.where(can_be_full, full_end, 0)
         row_end = tl.minimum(tl.cast(Ka, tl.int64), K)
         tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
         if sa_ptr is not None:

@@ -142,13 +142,16 @@ def _quantized_matmul_forward(
     depth_end_choice_3 = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     depth_end_minimum = tl.minimum(tl.cast(depth_end_choice_3, tl.int64), depth_end_choice)
     depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
+    can_be_full_test = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_mask = tl.where(
+        tile_inside & tl.cast(ALL_IN_RANGE, tl.int1), can_be_full_test, False
+    )
+    can_be_full_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
+    can_be_full_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
+    can_be_full = can_be_full_mask & can_be_full_test_2 & can_be_full_test_3
     depth_end_minimum_2 = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
     depth_end_2 = tl.minimum(depth_end_minimum_2, depth_end_choice_2)
-    value_test = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    value_mask = tl.where(tile_inside & tl.cast(ALL_IN_RANGE, tl.int1), value_test, False)
-    value_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
-    value_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
-    depth_end_2_masked = tl.where(value_mask & value_test_2 & value_test_3, depth_end_2, 0)
+    depth_end_2_masked = tl.where(can_be_full, depth_end_2, 0)
     x_base = _offset(matrix, batch_axes, x_strides[0])
     if TRANSPOSE:
         col_below_R = col < R
@@ -162,16 +165,14 @@ def _quantized_matmul_forward(
         run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
         run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
         run_word_cast = run_word.to(tl.int64)
-        run_word_cast_at_least_zero = run_word_cast >= 0
         run_word_cast_below_W = run_word_cast < W
         run_inside = run_col < N
         column = col.to(tl.uint32)
         first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
         offset = first_bit & 31
     if not TRANSPOSE and not BITS_DIVIDES:
-        high_cast = (run_word + 1).to(tl.int64)
-        high_cast_at_least_zero = high_cast >= 0
-        high_cast_below_W = high_cast < W
+        q_cast = (run_word + 1).to(tl.int64)
+        q_cast_below_W = q_cast < W
         high_difference = 32 - offset
     if not TRANSPOSE:
         run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
@@ -180,7 +181,6 @@ def _quantized_matmul_forward(
     if not TRANSPOSE:
         run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
         run_owner_cast = run_owner.to(tl.int64)
-        run_owner_cast_at_least_zero = run_owner_cast >= 0
         run_owner_cast_below_G = run_owner_cast < G
         run_inside_for_scales = run_col_for_column < N
     parts = _split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH)
@@ -201,85 +201,77 @@ def _quantized_matmul_forward(
                 run_word_cast = run_word.to(tl.int64)
                 q_offset = col * q_strides[1]
                 weight_test = col_below_R | is_full
-                low_test = (run_word_cast >= 0) | is_full
-                low_test_t = (run_word_cast < W) | is_full
+                q_test = (run_word_cast < W) | is_full
                 col_mask = col_inside | is_full
                 run_inside = (run_depth_t < K) | is_full
-                q_mask = weight_test & low_test & low_test_t & col_mask & run_inside
                 q_offset_t = q_base + run_word_cast * q_strides[2] + q_offset
+                q_mask = weight_test & q_test & col_mask & run_inside
                 q_taken = tl.load(q_ptr + q_offset_t, q_mask)
             if TRANSPOSE and not BITS_DIVIDES:
-                high_cast = (run_word + 1).to(tl.int64)
-                high_test = (high_cast >= 0) | is_full
-                high_test_t = (high_cast < W) | is_full
-                q_mask_t = weight_test & high_test & high_test_t & col_mask & run_inside
-                q_offset_2 = q_base + high_cast * q_strides[2] + q_offset
-                q_taken_t = tl.load(q_ptr + q_offset_2, q_mask_t)
+                q_cast = (run_word + 1).to(tl.int64)
+                q_test_t = (q_cast < W) | is_full
+                q_mask_t = weight_test & q_test_t & col_mask & run_inside
+                q_taken_t = tl.load(q_ptr + q_base + q_cast * q_strides[2] + q_offset, q_mask_t)
             if TRANSPOSE:
                 run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
                 owner_column = run_depth_t_t.to(tl.uint32)
                 run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
                 run_owner_cast = run_owner.to(tl.int64)
-                scales_mask = ((run_owner_cast >= 0) | is_full) & ((run_owner_cast < G) | is_full)
+                scales_test = (run_owner_cast < G) | is_full
                 run_inside_t = (run_depth_t_t < K) | is_full
-                scales_mask_t = scales_mask & weight_test & col_mask & run_inside_t
+                scales_mask = scales_test & weight_test & col_mask & run_inside_t
                 scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
                 scales_offset = scales_depth_t + col * scales_strides[1]
-                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
                 biases_depth_t = biases_base + run_owner_cast * biases_strides[2]
                 biases_offset = biases_depth_t + col * biases_strides[1]
-                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
             else:
                 q_depth_t = q_base + depth_t * q_strides[1]
                 weight_test = (depth_t < R) | is_full
-                low_test = run_word_cast_at_least_zero | is_full
-                low_test_2 = run_word_cast_below_W | is_full
-                q_test = run_inside | is_full
+                q_test = run_word_cast_below_W | is_full
+                q_test_2 = run_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
             if not TRANSPOSE:
-                q_mask = weight_test & low_test & low_test_2 & q_test & depth_t_inside
+                q_mask = weight_test & q_test & q_test_2 & depth_t_inside
                 q_taken = tl.load(q_ptr + q_depth_t + run_word_cast * q_strides[2], q_mask)
             if not TRANSPOSE and not BITS_DIVIDES:
-                high_test = high_cast_at_least_zero | is_full
-                high_test_2 = high_cast_below_W | is_full
-                q_mask_t = weight_test & high_test & high_test_2 & q_test & depth_t_inside
-                q_taken_t = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], q_mask_t)
+                q_test_3 = q_cast_below_W | is_full
+                q_mask_t = weight_test & q_test_3 & q_test_2 & depth_t_inside
+                q_taken_t = tl.load(q_ptr + q_depth_t + q_cast * q_strides[2], q_mask_t)
             if not TRANSPOSE:
-                scales_test = run_owner_cast_at_least_zero | is_full
-                scales_mask = scales_test & (run_owner_cast_below_G | is_full)
-                scales_mask_t = scales_mask & weight_test & (run_inside_for_scales | is_full)
-                scales_mask_2 = scales_mask_t & depth_t_inside
+                scales_test = run_owner_cast_below_G | is_full
+                scales_mask = scales_test & weight_test & (run_inside_for_scales | is_full)
+                scales_mask_t = scales_mask & depth_t_inside
                 scales_depth_t = scales_base + depth_t * scales_strides[1]
                 scales_offset = scales_depth_t + run_owner_cast * scales_strides[2]
-                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_2).to(tl.float32)
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
                 biases_depth_t = biases_base + depth_t * biases_strides[1]
                 biases_offset = biases_depth_t + run_owner_cast * biases_strides[2]
-                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_2).to(tl.float32)
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
             else:
                 column = depth_t.to(tl.uint32)
                 first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
                 offset = first_bit & 31
-                q_repeated = _repeated(tl.where(low_test & low_test_t, q_taken, 0), RUN, 0)
-                low = _shift_right(q_repeated, offset)
+                low = _shift_right(_repeated(tl.where(q_test, q_taken, 0), RUN, 0), offset)
             if TRANSPOSE and not BITS_DIVIDES:
-                high_repeated = _repeated(tl.where(high_test & high_test_t, q_taken_t, 0), RUN, 0)
-                high = _shift_left(high_repeated, 32 - offset)
+                q_repeated = _repeated(tl.where(q_test_t, q_taken_t, 0), RUN, 0)
+                high = _shift_left(q_repeated, 32 - offset)
             code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
             if TRANSPOSE:
                 code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-                scales_repeated = _repeated(tl.where(scales_mask, scales_taken, 0.0), RUN_2, 0)
-                biases_repeated = _repeated(tl.where(scales_mask, biases_taken, 0.0), RUN_2, 0)
+                scales_repeated = _repeated(tl.where(scales_test, scales_taken, 0.0), RUN_2, 0)
+                biases_repeated = _repeated(tl.where(scales_test, biases_taken, 0.0), RUN_2, 0)
                 matrix_t = code.to(tl.float32) * scales_repeated + biases_repeated
             else:
-                q_repeated = _repeated(tl.where(low_test & low_test_2, q_taken, 0), RUN, 1)
-                low = _shift_right(q_repeated, offset)
+                low = _shift_right(_repeated(tl.where(q_test, q_taken, 0), RUN, 1), offset)
             if not TRANSPOSE and not BITS_DIVIDES:
-                high_repeated = _repeated(tl.where(high_test & high_test_2, q_taken_t, 0), RUN, 1)
-                high = _shift_left(high_repeated, high_difference)
+                q_repeated = _repeated(tl.where(q_test_3, q_taken_t, 0), RUN, 1)
+                high = _shift_left(q_repeated, high_difference)
             if not TRANSPOSE:
                 code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-                scales_repeated = _repeated(tl.where(scales_mask, scales_taken, 0.0), RUN_2, 1)
-                biases_repeated = _repeated(tl.where(scales_mask, biases_taken, 0.0), RUN_2, 1)
+                scales_repeated = _repeated(tl.where(scales_test, scales_taken, 0.0), RUN_2, 1)
+                biases_repeated = _repeated(tl.where(scales_test, biases_taken, 0.0), RUN_2, 1)
                 matrix_t = code.to(tl.float32) * scales_repeated + biases_repeated
             if TRANSPOSE:
                 weight = tl.where(weight_test & ((depth_t < L) | is_full), matrix_t, 0.0)
@@ -352,13 +344,16 @@ def _quantized_matmul_grad_x(
     depth_end_choice_3 = tl.minimum(N, (piece + 1) * width) if SPLITS else N
     depth_end_minimum = tl.minimum(tl.cast(depth_end_choice_3, tl.int64), depth_end_choice)
     depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
+    can_be_full_test = L - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_mask = tl.where(
+        tile_inside & tl.cast(ALL_IN_RANGE, tl.int1), can_be_full_test, False
+    )
+    can_be_full_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else R - last_col - 1 >= 0
+    can_be_full_test_3 = K - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full = can_be_full_mask & can_be_full_test_2 & can_be_full_test_3
     depth_end_minimum_2 = tl.minimum(tl.cast(N, tl.int64), depth_end_choice)
     depth_end_2 = tl.minimum(depth_end_minimum_2, depth_end_choice_2)
-    value_test = L - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    value_mask = tl.where(tile_inside & tl.cast(ALL_IN_RANGE, tl.int1), value_test, False)
-    value_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else R - last_col - 1 >= 0
-    value_test_3 = K - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    depth_end_2_masked = tl.where(value_mask & value_test_2 & value_test_3, depth_end_2, 0)
+    depth_end_2_masked = tl.where(can_be_full, depth_end_2, 0)
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     if TRANSPOSE:
         col_below_L = col < L
@@ -367,7 +362,6 @@ def _quantized_matmul_grad_x(
         run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
         run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
         run_word_cast = run_word.to(tl.int64)
-        run_word_cast_at_least_zero = run_word_cast >= 0
         run_word_cast_below_W = run_word_cast < W
     q_base = _offset(matrix, batch_axes, q_strides[0])
     if TRANSPOSE:
@@ -376,9 +370,8 @@ def _quantized_matmul_grad_x(
         first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
         offset = first_bit & 31
     if TRANSPOSE and not BITS_DIVIDES:
-        high_cast = (run_word + 1).to(tl.int64)
-        high_cast_at_least_zero = high_cast >= 0
-        high_cast_below_W = high_cast < W
+        q_cast = (run_word + 1).to(tl.int64)
+        q_cast_below_W = q_cast < W
         high_difference = 32 - offset
     if TRANSPOSE:
         run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
@@ -387,7 +380,6 @@ def _quantized_matmul_grad_x(
     if TRANSPOSE:
         run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
         run_owner_cast = run_owner.to(tl.int64)
-        run_owner_cast_at_least_zero = run_owner_cast >= 0
         run_owner_cast_below_G = run_owner_cast < G
     scales_base = _offset(matrix, batch_axes, scales_strides[0])
     if TRANSPOSE:
@@ -410,29 +402,26 @@ def _quantized_matmul_grad_x(
             if TRANSPOSE:
                 q_depth_t = q_base + depth_t * q_strides[1]
                 weight_test = (depth_t < R) | is_full
-                low_test = run_word_cast_at_least_zero | is_full
-                low_test_2 = run_word_cast_below_W | is_full
-                q_test = run_inside | is_full
+                q_test = run_word_cast_below_W | is_full
+                q_test_2 = run_inside | is_full
             depth_t_inside = (depth_t < N) | is_full
             if TRANSPOSE:
-                q_mask = weight_test & low_test & low_test_2 & q_test & depth_t_inside
+                q_mask = weight_test & q_test & q_test_2 & depth_t_inside
                 q_taken = tl.load(q_ptr + q_depth_t + run_word_cast * q_strides[2], q_mask)
             if TRANSPOSE and not BITS_DIVIDES:
-                high_test = high_cast_at_least_zero | is_full
-                high_test_2 = high_cast_below_W | is_full
-                q_mask_t = weight_test & high_test & high_test_2 & q_test & depth_t_inside
-                q_taken_t = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], q_mask_t)
+                q_test_3 = q_cast_below_W | is_full
+                q_mask_t = weight_test & q_test_3 & q_test_2 & depth_t_inside
+                q_taken_t = tl.load(q_ptr + q_depth_t + q_cast * q_strides[2], q_mask_t)
             if TRANSPOSE:
-                scales_test = run_owner_cast_at_least_zero | is_full
-                scales_mask = scales_test & (run_owner_cast_below_G | is_full)
-                scales_mask_t = scales_mask & weight_test & (run_inside_for_scales | is_full)
-                scales_mask_2 = scales_mask_t & depth_t_inside
+                scales_test = run_owner_cast_below_G | is_full
+                scales_mask = scales_test & weight_test & (run_inside_for_scales | is_full)
+                scales_mask_t = scales_mask & depth_t_inside
                 scales_depth_t = scales_base + depth_t * scales_strides[1]
                 scales_offset = scales_depth_t + run_owner_cast * scales_strides[2]
-                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_2).to(tl.float32)
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
                 biases_depth_t = biases_base + depth_t * biases_strides[1]
                 biases_offset = biases_depth_t + run_owner_cast * biases_strides[2]
-                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_2).to(tl.float32)
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
             else:
                 run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
                 run_column = run_depth_t.to(tl.uint32)
@@ -441,59 +430,54 @@ def _quantized_matmul_grad_x(
                 run_word_cast = run_word.to(tl.int64)
                 q_offset = col * q_strides[1]
                 weight_test = col_below_R | is_full
-                low_test = (run_word_cast >= 0) | is_full
-                low_test_t = (run_word_cast < W) | is_full
+                q_test = (run_word_cast < W) | is_full
                 col_mask = col_inside | is_full
                 run_inside = (run_depth_t < N) | is_full
-                q_mask = weight_test & low_test & low_test_t & col_mask & run_inside
                 q_offset_t = q_base + run_word_cast * q_strides[2] + q_offset
+                q_mask = weight_test & q_test & col_mask & run_inside
                 q_taken = tl.load(q_ptr + q_offset_t, q_mask)
             if not TRANSPOSE and not BITS_DIVIDES:
-                high_cast = (run_word + 1).to(tl.int64)
-                high_test = (high_cast >= 0) | is_full
-                high_test_t = (high_cast < W) | is_full
-                q_mask_t = weight_test & high_test & high_test_t & col_mask & run_inside
-                q_offset_2 = q_base + high_cast * q_strides[2] + q_offset
-                q_taken_t = tl.load(q_ptr + q_offset_2, q_mask_t)
+                q_cast = (run_word + 1).to(tl.int64)
+                q_test_t = (q_cast < W) | is_full
+                q_mask_t = weight_test & q_test_t & col_mask & run_inside
+                q_taken_t = tl.load(q_ptr + q_base + q_cast * q_strides[2] + q_offset, q_mask_t)
             if not TRANSPOSE:
                 run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
                 owner_column = run_depth_t_t.to(tl.uint32)
                 run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
                 run_owner_cast = run_owner.to(tl.int64)
-                scales_mask = ((run_owner_cast >= 0) | is_full) & ((run_owner_cast < G) | is_full)
+                scales_test = (run_owner_cast < G) | is_full
                 run_inside_t = (run_depth_t_t < N) | is_full
-                scales_mask_t = scales_mask & weight_test & col_mask & run_inside_t
+                scales_mask = scales_test & weight_test & col_mask & run_inside_t
                 scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
                 scales_offset = scales_depth_t + col * scales_strides[1]
-                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
                 biases_depth_t = biases_base + run_owner_cast * biases_strides[2]
                 biases_offset = biases_depth_t + col * biases_strides[1]
-                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
             else:
-                q_repeated = _repeated(tl.where(low_test & low_test_2, q_taken, 0), RUN, 1)
-                low = _shift_right(q_repeated, offset)
+                low = _shift_right(_repeated(tl.where(q_test, q_taken, 0), RUN, 1), offset)
             if TRANSPOSE and not BITS_DIVIDES:
-                high_repeated = _repeated(tl.where(high_test & high_test_2, q_taken_t, 0), RUN, 1)
-                high = _shift_left(high_repeated, high_difference)
+                q_repeated = _repeated(tl.where(q_test_3, q_taken_t, 0), RUN, 1)
+                high = _shift_left(q_repeated, high_difference)
             code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
             if TRANSPOSE:
                 code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-                scales_repeated = _repeated(tl.where(scales_mask, scales_taken, 0.0), RUN_2, 1)
-                biases_repeated = _repeated(tl.where(scales_mask, biases_taken, 0.0), RUN_2, 1)
+                scales_repeated = _repeated(tl.where(scales_test, scales_taken, 0.0), RUN_2, 1)
+                biases_repeated = _repeated(tl.where(scales_test, biases_taken, 0.0), RUN_2, 1)
                 matrix_t = code.to(tl.float32) * scales_repeated + biases_repeated
             else:
                 column = depth_t.to(tl.uint32)
                 first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
                 offset = first_bit & 31
-                q_repeated = _repeated(tl.where(low_test & low_test_t, q_taken, 0), RUN, 0)
-                low = _shift_right(q_repeated, offset)
+                low = _shift_right(_repeated(tl.where(q_test, q_taken, 0), RUN, 0), offset)
             if not TRANSPOSE and not BITS_DIVIDES:
-                high_repeated = _repeated(tl.where(high_test & high_test_t, q_taken_t, 0), RUN, 0)
-                high = _shift_left(high_repeated, 32 - offset)
+                q_repeated = _repeated(tl.where(q_test_t, q_taken_t, 0), RUN, 0)
+                high = _shift_left(q_repeated, 32 - offset)
             if not TRANSPOSE:
                 code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-                scales_repeated = _repeated(tl.where(scales_mask, scales_taken, 0.0), RUN_2, 0)
-                biases_repeated = _repeated(tl.where(scales_mask, biases_taken, 0.0), RUN_2, 0)
+                scales_repeated = _repeated(tl.where(scales_test, scales_taken, 0.0), RUN_2, 0)
+                biases_repeated = _repeated(tl.where(scales_test, biases_taken, 0.0), RUN_2, 0)
                 matrix_t = code.to(tl.float32) * scales_repeated + biases_repeated
             if TRANSPOSE:
                 weight = tl.where(weight_test & (col_below_L | is_full), matrix_t, 0.0)
@@ -652,32 +636,33 @@ def _quantized_matmul_grad_scales_grad_biases(
             first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
             word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
             word_cast = word.to(tl.int64)
-            in_range = (word_cast >= 0) & (word_cast < W)
-            q_offset = q_row_2 + word_cast * q_strides[2]
-            q_taken = tl.load(q_ptr + q_offset, in_range & row_inside & col_inside)
+            word_cast_below_W = word_cast < W
+            q_mask = word_cast_below_W & row_inside & col_inside
+            q_taken = tl.load(q_ptr + q_row_2 + word_cast * q_strides[2], q_mask)
         if grad_scales_ptr is not None and not BITS_DIVIDES:
             q_cast = (word + 1).to(tl.int64)
-            q_in_range = (q_cast >= 0) & (q_cast < W)
-            q_mask = q_in_range & row_inside & col_inside
-            q_for_high = tl.load(q_ptr + q_row_2 + q_cast * q_strides[2], q_mask)
+            q_cast_below_W = q_cast < W
+            q_mask_2 = q_cast_below_W & row_inside & col_inside
+            q_for_high = tl.load(q_ptr + q_row_2 + q_cast * q_strides[2], q_mask_2)
         member_below_L = member < L
-        grad_matrix_in_range = r_below_R & member_at_least_zero & member_below_L
+        in_range = r_below_R & member_at_least_zero & member_below_L
         if TRANSPOSE:
-            grad_matrix_mask = grad_matrix_in_range & member_below_K & r_below_N
+            grad_matrix_in_range = in_range & member_below_K & r_below_N
         else:
-            grad_matrix_mask = grad_matrix_in_range & member_below_N & r_below_K
-        grad_matrix = tl.where(grad_matrix_mask, grad_weight_taken, 0.0)
+            grad_matrix_in_range = in_range & member_below_N & r_below_K
+        grad_matrix = tl.where(grad_matrix_in_range, grad_weight_taken, 0.0)
         if grad_biases_ptr is not None:
             grad_matrix_masked = tl.where(member_at_least_zero & member_below_L, grad_matrix, 0.0)
             lane_grad_biases += tl.where(col_inside, grad_matrix_masked, 0.0)
         if grad_scales_ptr is not None:
             offset_for_low = first_bit & 31
-            low = _shift_right(tl.where(in_range, q_taken, 0), offset_for_low)
+            low = _shift_right(tl.where(word_cast_below_W, q_taken, 0), offset_for_low)
             if not BITS_DIVIDES:
-                high = _shift_left(tl.where(q_in_range, q_for_high, 0), 32 - offset_for_low)
+                q_for_high_masked = tl.where(q_cast_below_W, q_for_high, 0)
+                high = _shift_left(q_for_high_masked, 32 - offset_for_low)
             code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
             code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-            grad_scales_mask = grad_matrix_mask & member_at_least_zero & member_below_L
+            grad_scales_mask = grad_matrix_in_range & member_at_least_zero & member_below_L
             grad_scales_choice = tl.where(grad_scales_mask, grad_matrix * code.to(tl.float32), 0.0)
             lane_grad_scales += tl.where(col_inside, grad_scales_choice, 0.0)
         first_col += COLS
@@ -773,12 +758,15 @@ def _quantized_matmul_forward_vectors(
     depth_end_choice_2 = K if TRANSPOSE else R
     depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
     depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
+    can_be_full_test = tl.full((), True, tl.int1) if TRANSPOSE else L - last_row - 1 >= 0
+    can_be_full_mask = tl.where(
+        tile_inside & tl.cast(ALL_IN_RANGE, tl.int1), can_be_full_test, False
+    )
+    can_be_full_test_2 = R - last_row - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full = can_be_full_mask & can_be_full_test_2
     full_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice_2)
     full_end = tl.minimum(full_end_minimum, depth_end_choice)
-    value_test = tl.full((), True, tl.int1) if TRANSPOSE else L - last_row - 1 >= 0
-    value_mask = tl.where(tile_inside & tl.cast(ALL_IN_RANGE, tl.int1), value_test, False)
-    value_test_2 = R - last_row - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    full_end_masked = tl.where(value_mask & value_test_2, full_end, 0)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     if TRANSPOSE:
         row_below_R = row < R
     batch = matrix // M
@@ -793,19 +781,16 @@ def _quantized_matmul_forward_vectors(
         first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
         word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
         word_cast = word.to(tl.int64)
-        word_cast_at_least_zero = word_cast >= 0
         word_cast_below_W = word_cast < W
         offset = first_bit & 31
     if not TRANSPOSE and not BITS_DIVIDES:
-        high_cast = (word + 1).to(tl.int64)
-        high_cast_at_least_zero = high_cast >= 0
-        high_cast_below_W = high_cast < W
+        q_cast = (word + 1).to(tl.int64)
+        q_cast_below_W = q_cast < W
         high_difference = 32 - offset
     base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if not TRANSPOSE:
         owner = _shift_right(column, base_offset.to(tl.uint32))
         owner_cast = owner.to(tl.int64)
-        owner_cast_at_least_zero = owner_cast >= 0
         owner_cast_below_G = owner_cast < G
     parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
     for part in tl.static_range(2):
@@ -820,58 +805,53 @@ def _quantized_matmul_forward_vectors(
                 run_column = run_depth.to(tl.uint32)
                 run_owner = _shift_right(run_column, base_offset.to(tl.uint32))
                 run_owner_cast = run_owner.to(tl.int64)
-                scales_mask = ((run_owner_cast >= 0) | is_full) & ((run_owner_cast < G) | is_full)
+                scales_test = (run_owner_cast < G) | is_full
                 y_test = row_below_R | is_full
             row_mask = row_inside | is_full
             if TRANSPOSE:
                 run_inside = (run_depth < K) | is_full
-                scales_mask_2 = scales_mask & y_test & row_mask & run_inside
+                scales_mask = scales_test & y_test & row_mask & run_inside
                 scales_row = scales_base + row * scales_strides[1]
                 scales_offset = scales_row + run_owner_cast * scales_strides[2]
-                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_2).to(tl.float32)
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
                 q_row = q_base + row * q_strides[1]
                 run_depth_for_column = first_depth + _thinned(DEPTH, RUN_2, 1)
                 first_bit_column = run_depth_for_column.to(tl.uint32)
                 run_first_bit = first_bit_column * tl.cast(bits, tl.int64).to(tl.uint32)
                 run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
                 run_word_cast = run_word.to(tl.int64)
-                low_test = (run_word_cast >= 0) | is_full
-                low_test_2 = (run_word_cast < W) | is_full
+                q_test = (run_word_cast < W) | is_full
                 run_inside_for_q = (run_depth_for_column < K) | is_full
-                q_mask = y_test & low_test & low_test_2 & row_mask & run_inside_for_q
+                q_mask = y_test & q_test & row_mask & run_inside_for_q
                 q_taken = tl.load(q_ptr + q_row + run_word_cast * q_strides[2], q_mask)
             if TRANSPOSE and not BITS_DIVIDES:
-                high_cast = (run_word + 1).to(tl.int64)
-                high_test = (high_cast >= 0) | is_full
-                high_test_2 = (high_cast < W) | is_full
-                q_mask_2 = y_test & high_test & high_test_2 & row_mask & run_inside_for_q
-                q_for_high = tl.load(q_ptr + q_row + high_cast * q_strides[2], q_mask_2)
+                q_cast = (run_word + 1).to(tl.int64)
+                q_test_2 = (q_cast < W) | is_full
+                q_mask_2 = y_test & q_test_2 & row_mask & run_inside_for_q
+                q_for_high = tl.load(q_ptr + q_row + q_cast * q_strides[2], q_mask_2)
             if TRANSPOSE:
                 biases_row = biases_base + row * biases_strides[1]
                 biases_offset = biases_row + run_owner_cast * biases_strides[2]
-                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_2).to(tl.float32)
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
             else:
                 q_depth = q_base + depth * q_strides[1]
                 q_test = (depth < R) | is_full
-                low_test = word_cast_at_least_zero | is_full
-                low_test_3 = word_cast_below_W | is_full
-                q_mask = q_test & low_test & low_test_3 & row_mask & depth_inside
+                q_test_3 = word_cast_below_W | is_full
+                q_mask = q_test & q_test_3 & row_mask & depth_inside
                 q_taken = tl.load(q_ptr + q_depth + word_cast * q_strides[2], q_mask)
             if not TRANSPOSE and not BITS_DIVIDES:
-                high_test = high_cast_at_least_zero | is_full
-                high_test_3 = high_cast_below_W | is_full
-                q_mask_3 = q_test & high_test & high_test_3 & row_mask & depth_inside
-                q_for_high = tl.load(q_ptr + q_depth + high_cast * q_strides[2], q_mask_3)
+                q_test_4 = q_cast_below_W | is_full
+                q_mask_3 = q_test & q_test_4 & row_mask & depth_inside
+                q_for_high = tl.load(q_ptr + q_depth + q_cast * q_strides[2], q_mask_3)
             if not TRANSPOSE:
-                scales_test = owner_cast_at_least_zero | is_full
-                scales_mask = scales_test & (owner_cast_below_G | is_full)
-                scales_mask_3 = scales_mask & q_test & row_mask & depth_inside
+                scales_test = owner_cast_below_G | is_full
+                scales_mask = scales_test & q_test & row_mask & depth_inside
                 scales_depth = scales_base + depth * scales_strides[1]
                 scales_offset = scales_depth + owner_cast * scales_strides[2]
-                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_3).to(tl.float32)
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
                 biases_depth = biases_base + depth * biases_strides[1]
                 biases_offset = biases_depth + owner_cast * biases_strides[2]
-                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_3).to(tl.float32)
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
             else:
                 y_mask = y_test & ((run_depth < L) | is_full)
             x_sum_test = _before(first_depth, K, DEPTH) | is_full
@@ -880,12 +860,10 @@ def _quantized_matmul_forward_vectors(
                 column = depth.to(tl.uint32)
                 first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
                 offset = first_bit & 31
-                q_repeated = _repeated(tl.where(low_test & low_test_2, q_taken, 0), RUN_2, 1)
+                q_repeated = _repeated(tl.where(q_test, q_taken, 0), RUN_2, 1)
                 low = _shift_right(q_repeated, offset)
             if TRANSPOSE and not BITS_DIVIDES:
-                high_repeated = _repeated(
-                    tl.where(high_test & high_test_2, q_for_high, 0), RUN_2, 1
-                )
+                high_repeated = _repeated(tl.where(q_test_2, q_for_high, 0), RUN_2, 1)
                 high = _shift_left(high_repeated, 32 - offset)
             code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
             if TRANSPOSE:
@@ -895,20 +873,19 @@ def _quantized_matmul_forward_vectors(
                 x_sum_choice = tl.where(x_sum_test, tl.where(x_sum_test_2, 1.0, 0.0) * x, 0.0)
                 x_sum_for_y = _run_sums(x_sum_choice, RUN, DEPTH)
             else:
-                low = _shift_right(tl.where(low_test & low_test_3, q_taken, 0), offset)
+                low = _shift_right(tl.where(q_test_3, q_taken, 0), offset)
             if not TRANSPOSE and not BITS_DIVIDES:
-                q_for_high_masked = tl.where(high_test & high_test_3, q_for_high, 0)
-                high = _shift_left(q_for_high_masked, high_difference)
+                high = _shift_left(tl.where(q_test_4, q_for_high, 0), high_difference)
             if not TRANSPOSE:
                 code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-                matrix_term = code.to(tl.float32) * tl.where(scales_mask, scales_taken, 0.0)
-                matrix_for_x_sum = matrix_term + tl.where(scales_mask, biases_taken, 0.0)
+                matrix_term = code.to(tl.float32) * tl.where(scales_test, scales_taken, 0.0)
+                matrix_for_x_sum = matrix_term + tl.where(scales_test, biases_taken, 0.0)
                 x_sum_mask = (_before(first_depth, R, DEPTH) | is_full) & (row_below_L | is_full)
                 x_sum_term = tl.where(x_sum_mask, matrix_for_x_sum, 0.0) * x
                 x_sum = _run_sums(tl.where(x_sum_test, x_sum_term, 0.0), RUN, DEPTH)
             else:
-                y_choice = tl.where(y_mask, tl.where(scales_mask, scales_taken, 0.0), 0.0)
-                y_choice_2 = tl.where(y_mask, tl.where(scales_mask, biases_taken, 0.0), 0.0)
+                y_choice = tl.where(y_mask, tl.where(scales_test, scales_taken, 0.0), 0.0)
+                y_choice_2 = tl.where(y_mask, tl.where(scales_test, biases_taken, 0.0), 0.0)
             y_sum = 0.0
             if TRANSPOSE:
                 y_sum = tl.where(run_inside, y_choice, 0.0) * x_sum
@@ -1031,8 +1008,7 @@ def _quantized_matmul_tangent_y_sum(
     column = col.to(tl.uint32)
     base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     owner = _shift_right(column, base_offset.to(tl.uint32))
-    owner_cast = owner.to(tl.int64)
-    one_masked = tl.where((owner_cast >= 0) & (owner_cast < G) & (col < L), 1.0, 0.0)
+    one_masked = tl.where((owner.to(tl.int64) < G) & (col < L), 1.0, 0.0)
     one_padded = tl.where(col_inside, one_masked, 0.0)
     tangent_y_sum = tl.sum(one_padded.to(tl.float32), 1, keep_dims=True)
     tl.store(tl.broadcast_to(tangent_y_sum_ptr, (ROWS, 1)), tangent_y_sum, row_inside)
@@ -1071,10 +1047,9 @@ def _quantized_matmul_jvp_wide(
             column = col.to(tl.uint32)
             base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
             owner = _shift_right(column, base_offset.to(tl.uint32))
-            owner_cast = owner.to(tl.int64)
-            in_range = (owner_cast >= 0) & (owner_cast < G) & (col < L)
-            tangent_y_sum_choice = tl.where(col_inside, tl.where(in_range, 1.0, 0.0), 0.0)
-            lane_tangent_y_sum += tangent_y_sum_choice
+            one_masked = tl.where((owner.to(tl.int64) < G) & (col < L), 1.0, 0.0)
+            one_padded = tl.where(col_inside, one_masked, 0.0)
+            lane_tangent_y_sum += one_padded
             first_col += COLS
 
     if SPLITS:
@@ -1090,10 +1065,9 @@ def _quantized_matmul_jvp_wide(
             column = col.to(tl.uint32)
             base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
             owner = _shift_right(column, base_offset.to(tl.uint32))
-            owner_cast = owner.to(tl.int64)
-            in_range = (owner_cast >= 0) & (owner_cast < G) & (col < L)
-            tangent_y_sum_choice = tl.where(col_inside, tl.where(in_range, 1.0, 0.0), 0.0)
-            lane_tangent_y_sum_2 += tangent_y_sum_choice
+            one_masked = tl.where((owner.to(tl.int64) < G) & (col < L), 1.0, 0.0)
+            one_padded = tl.where(col_inside, one_masked, 0.0)
+            lane_tangent_y_sum_2 += one_padded
             first_col += COLS
 
     if not SPLITS:
@@ -1195,22 +1169,26 @@ def _quantized_matmul_tangent_y(
     depth_end_minimum = tl.minimum(tl.cast(depth_end_choice_3, tl.int64), depth_end_choice)
     depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
     if TRANSPOSE:
-        value_test = tl.cast(R, tl.int64) - 1 >= 0
-        value_test_2 = tl.cast(N, tl.int64) - 1 >= 0
+        can_be_full_test = tl.cast(R, tl.int64) - 1 >= 0
+        can_be_full_test_2 = tl.cast(N, tl.int64) - 1 >= 0
     else:
         tangent_y_sum = tl.load(tangent_y_sum_ptr)
         tangent_y_sum_above_zero = tangent_y_sum > 0.0
+    can_be_full_mask = tile_inside & (can_be_full_test if TRANSPOSE else tl.full((), True, tl.int1))
+    can_be_full_test_3 = can_be_full_test_2 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_test_4 = tl.full((), True, tl.int1) if TRANSPOSE else tangent_y_sum_above_zero
+    can_be_full_mask_2 = can_be_full_mask & can_be_full_test_3 & can_be_full_test_4
+    can_be_full_test_5 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_mask_3 = can_be_full_mask_2 & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full_test_6 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
+    can_be_full_mask_4 = (
+        tl.where(can_be_full_mask_3, can_be_full_test_5, False) & can_be_full_test_6
+    )
+    can_be_full_test_7 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
+    can_be_full = can_be_full_mask_4 & can_be_full_test_7
     depth_end_minimum_2 = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
     depth_end_2 = tl.minimum(depth_end_minimum_2, depth_end_choice_2)
-    value_mask = tile_inside & (value_test if TRANSPOSE else tl.full((), True, tl.int1))
-    value_mask_2 = value_mask & (value_test_2 if TRANSPOSE else tl.full((), True, tl.int1))
-    value_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else tangent_y_sum_above_zero
-    value_test_4 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    value_mask_3 = value_mask_2 & value_test_3 & tl.cast(ALL_IN_RANGE, tl.int1)
-    value_test_5 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
-    value_test_6 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
-    value_mask_4 = tl.where(value_mask_3, value_test_4, False) & value_test_5 & value_test_6
-    depth_end_2_masked = tl.where(value_mask_4, depth_end_2, 0)
+    depth_end_2_masked = tl.where(can_be_full, depth_end_2, 0)
     x_base = _offset(matrix, batch_axes, x_strides[0])
     if TRANSPOSE:
         col_below_R = col < R
@@ -1219,9 +1197,7 @@ def _quantized_matmul_tangent_y(
     base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if not TRANSPOSE:
         owner = _shift_right(column, base_offset.to(tl.uint32))
-        owner_cast = owner.to(tl.int64)
-        owner_cast_at_least_zero = owner_cast >= 0
-        owner_cast_below_G = owner_cast < G
+        tangent_y_product_test = owner.to(tl.int64) < G
         col_below_L = col < L
     q_base = _offset(matrix, batch_axes, q_strides[0])
     if tangent_scales_ptr is not None:
@@ -1234,22 +1210,19 @@ def _quantized_matmul_tangent_y(
         run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
         run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
         run_word_cast = run_word.to(tl.int64)
-        run_word_cast_at_least_zero = run_word_cast >= 0
         run_word_cast_below_W = run_word_cast < W
         run_inside = run_col < N
         first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
         offset = first_bit & 31
     if not TRANSPOSE and not BITS_DIVIDES:
-        high_cast = (run_word + 1).to(tl.int64)
-        high_cast_at_least_zero = high_cast >= 0
-        high_cast_below_W = high_cast < W
+        q_cast = (run_word + 1).to(tl.int64)
+        q_cast_below_W = q_cast < W
         high_difference = 32 - offset
     if not TRANSPOSE:
         run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
         owner_column = run_col_for_column.to(tl.uint32)
         run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
         run_owner_cast = run_owner.to(tl.int64)
-        run_owner_cast_at_least_zero = run_owner_cast >= 0
         run_owner_cast_below_G = run_owner_cast < G
         run_inside_2 = run_col_for_column < N
     if tangent_x_ptr is not None:
@@ -1267,17 +1240,15 @@ def _quantized_matmul_tangent_y(
             if TRANSPOSE:
                 column = depth.to(tl.uint32)
                 owner = _shift_right(column, base_offset.to(tl.uint32))
-                owner_cast = owner.to(tl.int64)
-            x_test = (owner_cast >= 0) | is_full if TRANSPOSE else tl.full((), True, tl.int1)
-            x_test_2 = (owner_cast < G) | is_full if TRANSPOSE else tl.full((), True, tl.int1)
-            x_test_3 = (depth < L) | is_full if TRANSPOSE else tl.full((), True, tl.int1)
-            x_test_4 = tl.full((), True, tl.int1) if TRANSPOSE else (depth < R) | is_full
+            x_test = (owner.to(tl.int64) < G) | is_full if TRANSPOSE else tl.full((), True, tl.int1)
+            x_test_2 = (depth < L) | is_full if TRANSPOSE else tl.full((), True, tl.int1)
+            x_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else (depth < R) | is_full
             if TRANSPOSE:
-                x_test_5 = (value_test | is_full) & (value_test_2 | is_full)
+                x_test_4 = (can_be_full_test | is_full) & (can_be_full_test_2 | is_full)
             else:
-                x_test_5 = tangent_y_sum_above_zero | is_full
-            x_mask_2 = x_mask & x_test & x_test_2 & x_test_3 & x_test_4 & x_test_5
+                x_test_4 = tangent_y_sum_above_zero | is_full
             x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
+            x_mask_2 = x_mask & x_test & x_test_2 & x_test_3 & x_test_4
             x = tl.load(x_ptr + x_offset, x_mask_2, other=0.0)
             if TRANSPOSE:
                 run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
@@ -1287,37 +1258,33 @@ def _quantized_matmul_tangent_y(
                 run_word_cast = run_word.to(tl.int64)
                 q_offset = col * q_strides[1]
                 tangent_y_product_test = col_below_R | is_full
-                low_test = (run_word_cast >= 0) | is_full
-                low_test_t = (run_word_cast < W) | is_full
+                q_test = (run_word_cast < W) | is_full
                 col_mask = col_inside | is_full
                 run_inside = (run_depth_t < K) | is_full
-                q_mask = tangent_y_product_test & low_test & low_test_t & col_mask
+                q_mask = tangent_y_product_test & q_test & col_mask & run_inside
                 q_offset_t = q_base + run_word_cast * q_strides[2] + q_offset
-                q_taken = tl.load(q_ptr + q_offset_t, q_mask & run_inside)
+                q_taken = tl.load(q_ptr + q_offset_t, q_mask)
             if TRANSPOSE and not BITS_DIVIDES:
-                high_cast = (run_word + 1).to(tl.int64)
-                high_test = (high_cast >= 0) | is_full
-                high_test_t = (high_cast < W) | is_full
-                q_mask_t = tangent_y_product_test & high_test & high_test_t & col_mask
-                q_offset_2 = q_base + high_cast * q_strides[2] + q_offset
-                q_taken_t = tl.load(q_ptr + q_offset_2, q_mask_t & run_inside)
+                q_cast = (run_word + 1).to(tl.int64)
+                q_test_t = (q_cast < W) | is_full
+                q_mask_t = tangent_y_product_test & q_test_t & col_mask & run_inside
+                q_taken_t = tl.load(q_ptr + q_base + q_cast * q_strides[2] + q_offset, q_mask_t)
             if TRANSPOSE:
                 run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
                 owner_column = run_depth_t_t.to(tl.uint32)
                 run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
                 run_owner_cast = run_owner.to(tl.int64)
-                tangent_scales_test = (run_owner_cast >= 0) | is_full
-                tangent_scales_mask = tangent_scales_test & ((run_owner_cast < G) | is_full)
+                tangent_scales_test = (run_owner_cast < G) | is_full
                 run_inside_t = (run_depth_t_t < K) | is_full
-                tangent_scales_mask_t = tangent_scales_mask & tangent_y_product_test & col_mask
-                tangent_scales_mask_2 = tangent_scales_mask_t & run_inside_t
+                tangent_scales_mask = tangent_scales_test & tangent_y_product_test & col_mask
+                tangent_scales_mask_t = tangent_scales_mask & run_inside_t
             if TRANSPOSE and tangent_scales_ptr is not None:
                 tangent_scales_depth_t = (
                     tangent_scales_base + run_owner_cast * tangent_scales_strides[2]
                 )
                 tangent_scales_offset = tangent_scales_depth_t + col * tangent_scales_strides[1]
                 tangent_scales_taken = tl.load(
-                    tangent_scales_ptr + tangent_scales_offset, tangent_scales_mask_2
+                    tangent_scales_ptr + tangent_scales_offset, tangent_scales_mask_t
                 )
                 tangent_scales_taken = tangent_scales_taken.to(tl.float32)
             if TRANSPOSE and tangent_biases_ptr is not None:
@@ -1326,38 +1293,33 @@ def _quantized_matmul_tangent_y(
                 )
                 tangent_biases_offset = tangent_biases_depth_t + col * tangent_biases_strides[1]
                 tangent_biases_taken = tl.load(
-                    tangent_biases_ptr + tangent_biases_offset, tangent_scales_mask_2
+                    tangent_biases_ptr + tangent_biases_offset, tangent_scales_mask_t
                 )
                 tangent_biases_taken = tangent_biases_taken.to(tl.float32)
             if not TRANSPOSE:
                 q_depth_t = q_base + depth_t * q_strides[1]
-                tangent_y_product_test = (depth_t < R) | is_full
-                low_test = run_word_cast_at_least_zero | is_full
-                low_test_2 = run_word_cast_below_W | is_full
-                q_test = run_inside | is_full
+                tangent_y_product_test_t = (depth_t < R) | is_full
+                q_test = run_word_cast_below_W | is_full
+                q_test_2 = run_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
             if not TRANSPOSE:
-                q_mask = tangent_y_product_test & low_test & low_test_2 & q_test
-                q_offset = q_depth_t + run_word_cast * q_strides[2]
-                q_taken = tl.load(q_ptr + q_offset, q_mask & depth_t_inside)
+                q_mask = tangent_y_product_test_t & q_test & q_test_2 & depth_t_inside
+                q_taken = tl.load(q_ptr + q_depth_t + run_word_cast * q_strides[2], q_mask)
             if not TRANSPOSE and not BITS_DIVIDES:
-                high_test = high_cast_at_least_zero | is_full
-                high_test_2 = high_cast_below_W | is_full
-                q_mask_t = tangent_y_product_test & high_test & high_test_2 & q_test
-                q_offset_t = q_depth_t + high_cast * q_strides[2]
-                q_taken_t = tl.load(q_ptr + q_offset_t, q_mask_t & depth_t_inside)
+                q_test_3 = q_cast_below_W | is_full
+                q_mask_t = tangent_y_product_test_t & q_test_3 & q_test_2 & depth_t_inside
+                q_taken_t = tl.load(q_ptr + q_depth_t + q_cast * q_strides[2], q_mask_t)
             if not TRANSPOSE:
-                tangent_scales_test = run_owner_cast_at_least_zero | is_full
-                tangent_scales_mask = tangent_scales_test & (run_owner_cast_below_G | is_full)
-                tangent_scales_mask_t = tangent_scales_mask & tangent_y_product_test
-                tangent_scales_mask_3 = tangent_scales_mask_t & (run_inside_2 | is_full)
-                tangent_scales_mask_4 = tangent_scales_mask_3 & depth_t_inside
+                tangent_scales_test = run_owner_cast_below_G | is_full
+                tangent_scales_mask = tangent_scales_test & tangent_y_product_test_t
+                tangent_scales_mask_t = tangent_scales_mask & (run_inside_2 | is_full)
+                tangent_scales_mask_2 = tangent_scales_mask_t & depth_t_inside
             if not TRANSPOSE and tangent_scales_ptr is not None:
                 tangent_scales_depth_t = tangent_scales_base + depth_t * tangent_scales_strides[1]
                 tangent_scales_offset = run_owner_cast * tangent_scales_strides[2]
                 tangent_scales_offset_t = tangent_scales_depth_t + tangent_scales_offset
                 tangent_scales_taken = tl.load(
-                    tangent_scales_ptr + tangent_scales_offset_t, tangent_scales_mask_4
+                    tangent_scales_ptr + tangent_scales_offset_t, tangent_scales_mask_2
                 )
                 tangent_scales_taken = tangent_scales_taken.to(tl.float32)
             if not TRANSPOSE and tangent_biases_ptr is not None:
@@ -1365,7 +1327,7 @@ def _quantized_matmul_tangent_y(
                 tangent_biases_offset = run_owner_cast * tangent_biases_strides[2]
                 tangent_biases_offset_t = tangent_biases_depth_t + tangent_biases_offset
                 tangent_biases_taken = tl.load(
-                    tangent_biases_ptr + tangent_biases_offset_t, tangent_scales_mask_4
+                    tangent_biases_ptr + tangent_biases_offset_t, tangent_scales_mask_2
                 )
                 tangent_biases_taken = tangent_biases_taken.to(tl.float32)
             if tangent_x_ptr is not None:
@@ -1377,44 +1339,40 @@ def _quantized_matmul_tangent_y(
             if tangent_x_ptr is not None and TRANSPOSE:
                 scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
                 scales_offset = scales_depth_t + col * scales_strides[1]
-                scales_taken = tl.load(scales_ptr + scales_offset, tangent_scales_mask_2)
+                scales_taken = tl.load(scales_ptr + scales_offset, tangent_scales_mask_t)
                 scales_taken = scales_taken.to(tl.float32)
                 biases_depth_t = biases_base + run_owner_cast * biases_strides[2]
                 biases_offset = biases_depth_t + col * biases_strides[1]
-                biases_taken = tl.load(biases_ptr + biases_offset, tangent_scales_mask_2)
+                biases_taken = tl.load(biases_ptr + biases_offset, tangent_scales_mask_t)
                 biases_taken = biases_taken.to(tl.float32)
             if tangent_x_ptr is not None and not TRANSPOSE:
                 scales_depth_t = scales_base + depth_t * scales_strides[1]
                 scales_offset = scales_depth_t + run_owner_cast * scales_strides[2]
-                scales_taken = tl.load(scales_ptr + scales_offset, tangent_scales_mask_4)
+                scales_taken = tl.load(scales_ptr + scales_offset, tangent_scales_mask_2)
                 scales_taken = scales_taken.to(tl.float32)
                 biases_depth_t = biases_base + depth_t * biases_strides[1]
                 biases_offset = biases_depth_t + run_owner_cast * biases_strides[2]
-                biases_taken = tl.load(biases_ptr + biases_offset, tangent_scales_mask_4)
+                biases_taken = tl.load(biases_ptr + biases_offset, tangent_scales_mask_2)
                 biases_taken = biases_taken.to(tl.float32)
             if TRANSPOSE:
                 column_t = depth_t.to(tl.uint32)
                 owner_t = _shift_right(column_t, base_offset.to(tl.uint32))
-                owner_t_cast = owner_t.to(tl.int64)
                 tangent_y_product_test_t = (depth_t < L) | is_full
-                tangent_y_product_test_2 = (owner_t_cast >= 0) | is_full
-                tangent_y_product_mask = tangent_y_product_test_2 & ((owner_t_cast < G) | is_full)
-                tangent_y_product_mask_t = tangent_y_product_mask & tangent_y_product_test
-                tangent_y_product_mask_2 = tangent_y_product_mask_t & tangent_y_product_test_t
+                tangent_y_product_test_2 = (owner_t.to(tl.int64) < G) | is_full
+                tangent_y_product_mask = tangent_y_product_test_2 & tangent_y_product_test
+                tangent_y_product_mask_t = tangent_y_product_mask & tangent_y_product_test_t
             else:
                 tangent_y_product_test_3 = col_below_L | is_full
-                tangent_y_product_test_4 = owner_cast_at_least_zero | is_full
-                tangent_y_product_mask = tangent_y_product_test_4 & (owner_cast_below_G | is_full)
-                tangent_y_product_mask_t = tangent_y_product_mask & tangent_y_product_test
-                tangent_y_product_mask_3 = tangent_y_product_mask_t & tangent_y_product_test_3
+                tangent_y_product_test_4 = tangent_y_product_test | is_full
+                tangent_y_product_mask = tangent_y_product_test_4 & tangent_y_product_test_t
+                tangent_y_product_mask_t = tangent_y_product_mask & tangent_y_product_test_3
             if TRANSPOSE:
                 first_bit = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
                 offset = first_bit & 31
-                q_repeated = _repeated(tl.where(low_test & low_test_t, q_taken, 0), RUN, 0)
-                low = _shift_right(q_repeated, offset)
+                low = _shift_right(_repeated(tl.where(q_test, q_taken, 0), RUN, 0), offset)
             if TRANSPOSE and not BITS_DIVIDES:
-                high_repeated = _repeated(tl.where(high_test & high_test_t, q_taken_t, 0), RUN, 0)
-                high = _shift_left(high_repeated, 32 - offset)
+                q_repeated = _repeated(tl.where(q_test_t, q_taken_t, 0), RUN, 0)
+                high = _shift_left(q_repeated, 32 - offset)
             code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
             if TRANSPOSE:
                 code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
@@ -1430,11 +1388,10 @@ def _quantized_matmul_tangent_y(
                 if tangent_biases_ptr is not None:
                     tangent_matrix += tangent_biases_taken_t
             else:
-                q_repeated = _repeated(tl.where(low_test & low_test_2, q_taken, 0), RUN, 1)
-                low = _shift_right(q_repeated, offset)
+                low = _shift_right(_repeated(tl.where(q_test, q_taken, 0), RUN, 1), offset)
             if not TRANSPOSE and not BITS_DIVIDES:
-                high_repeated = _repeated(tl.where(high_test & high_test_2, q_taken_t, 0), RUN, 1)
-                high = _shift_left(high_repeated, high_difference)
+                q_repeated = _repeated(tl.where(q_test_3, q_taken_t, 0), RUN, 1)
+                high = _shift_left(q_repeated, high_difference)
             if not TRANSPOSE:
                 code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
                 code_cast = code.to(tl.float32)
@@ -1448,16 +1405,9 @@ def _quantized_matmul_tangent_y(
                     tangent_matrix = code_cast * tangent_scales_taken_t
                 if tangent_biases_ptr is not None:
                     tangent_matrix += tangent_biases_taken_t
-            if TRANSPOSE:
-                tangent_weight = tl.where(tangent_y_product_mask_2, tangent_matrix, 0.0)
-            else:
-                tangent_weight = tl.where(tangent_y_product_mask_3, tangent_matrix, 0.0)
-            if TRANSPOSE:
-                tangent_y_product_test_5 = tangent_y_product_mask_2
-            else:
-                tangent_y_product_test_5 = tangent_y_product_mask_3
-            tangent_y_product_mask_4 = tangent_y_product_test_5 & depth_t_inside
-            tangent_weight_masked = tl.where(tangent_y_product_mask_4, tangent_weight, 0.0)
+            tangent_weight = tl.where(tangent_y_product_mask_t, tangent_matrix, 0.0)
+            tangent_y_product_mask_2 = tangent_y_product_mask_t & depth_t_inside
+            tangent_weight_masked = tl.where(tangent_y_product_mask_2, tangent_weight, 0.0)
             tangent_y_product_so_far = _dot(
                 x,
                 tl.cast(tangent_weight_masked, tl.float32),
@@ -1468,19 +1418,19 @@ def _quantized_matmul_tangent_y(
             )
             if tangent_x_ptr is not None:
                 if TRANSPOSE:
-                    scales_taken_masked = tl.where(tangent_scales_mask, scales_taken, 0.0)
-                    biases_taken_masked = tl.where(tangent_scales_mask, biases_taken, 0.0)
+                    scales_taken_masked = tl.where(tangent_scales_test, scales_taken, 0.0)
+                    biases_taken_masked = tl.where(tangent_scales_test, biases_taken, 0.0)
                     matrix_term = code_cast * _repeated(scales_taken_masked, RUN_2, 0)
                     matrix_t = matrix_term + _repeated(biases_taken_masked, RUN_2, 0)
                 else:
-                    scales_taken_masked = tl.where(tangent_scales_mask, scales_taken, 0.0)
-                    biases_taken_masked = tl.where(tangent_scales_mask, biases_taken, 0.0)
+                    scales_taken_masked = tl.where(tangent_scales_test, scales_taken, 0.0)
+                    biases_taken_masked = tl.where(tangent_scales_test, biases_taken, 0.0)
                     matrix_term = code_cast * _repeated(scales_taken_masked, RUN_2, 1)
                     matrix_t = matrix_term + _repeated(biases_taken_masked, RUN_2, 1)
                 if TRANSPOSE:
                     weight_mask = tangent_y_product_test & tangent_y_product_test_t
                 else:
-                    weight_mask = tangent_y_product_test & tangent_y_product_test_3
+                    weight_mask = tangent_y_product_test_t & tangent_y_product_test_3
                 weight = tl.where(weight_mask, matrix_t, 0.0)
                 weight_masked = tl.where(depth_t_inside, weight, 0.0)
                 weight_by_tangent_x_so_far = _dot(

@@ -142,9 +142,9 @@ def _reduce_max_bool_forward(
     x_offset = _offset(col, N_axes, x_strides[1])
     x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
 
-    y_sum_choice = tl.where(col_inside, tl.where(x, 1.0, 0.0), 0.0)
-    y_sum = tl.sum(y_sum_choice.to(COMPUTE), 1, keep_dims=True)
-    y = y_sum > 0.0
+    x_along_n_choice = tl.where(col_inside, tl.where(x, 1.0, 0.0), 0.0)
+    x_along_n = tl.sum(x_along_n_choice.to(COMPUTE), 1, keep_dims=True)
+    y = x_along_n > 0.0
     y_row = _offset(row, batch_axes, y_strides[0])
     tl.store(y_ptr + y_row, y, row_inside)
 
@@ -464,7 +464,7 @@ def _reduce_max_jvp_wide(
 def _reduce_max_bool_forward_wide(
     x_ptr,
     y_ptr,
-    y_sum_pieces_ptr,
+    x_along_n_pieces_ptr,
     x_strides,
     y_strides,
     batch_axes,
@@ -486,7 +486,7 @@ def _reduce_max_bool_forward_wide(
     row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
-    lane_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_x_along_n = tl.zeros((ROWS, COLS), COMPUTE)
     start = piece * width if SPLITS else 0
     end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     x_row = _offset(row, batch_axes, x_strides[0])
@@ -495,21 +495,21 @@ def _reduce_max_bool_forward_wide(
         col, col_inside = _columns(first_col, end, COLS)
         x_offset = _offset(col, N_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
-        lane_y_sum += tl.where(col_inside, tl.where(x, 1.0, 0.0), 0.0)
+        lane_x_along_n += tl.where(col_inside, tl.where(x, 1.0, 0.0), 0.0)
         first_col += COLS
 
-    y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
+    x_along_n = tl.sum(lane_x_along_n, 1, keep_dims=True)
     if SPLITS:
-        tl.store(y_sum_pieces_ptr + row * pieces + piece, y_sum, row_inside)
+        tl.store(x_along_n_pieces_ptr + row * pieces + piece, x_along_n, row_inside)
     else:
-        y = y_sum > 0.0
+        y = x_along_n > 0.0
         y_row = _offset(row, batch_axes, y_strides[0])
         tl.store(y_ptr + y_row, y, row_inside)
 
 
 @triton.jit
 def _reduce_max_bool_forward_join(
-    y_sum_pieces_ptr,
+    x_along_n_pieces_ptr,
     y_ptr,
     y_strides,
     batch_axes,
@@ -524,17 +524,18 @@ def _reduce_max_bool_forward_join(
     first_row = tl.program_id(0).to(tl.int64) * ROWS
     row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_x_along_n = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
         col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        y_sum_pieces = _load(y_sum_pieces_ptr, row * cols + col, row_inside & col_inside, span)
-        lane_y_sum += tl.where(col_inside, y_sum_pieces, 0.0)
+        inside = row_inside & col_inside
+        x_along_n_pieces = _load(x_along_n_pieces_ptr, row * cols + col, inside, span)
+        lane_x_along_n += tl.where(col_inside, x_along_n_pieces, 0.0)
         first_col += COLS
 
-    y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
-    y = y_sum > 0.0
+    x_along_n = tl.sum(lane_x_along_n, 1, keep_dims=True)
+    y = x_along_n > 0.0
     y_row = _offset(row, batch_axes, y_strides[0])
     tl.store(y_ptr + y_row, y, row_inside)
 
@@ -730,7 +731,7 @@ def _forward_bool(call, save, x):
     is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
         16384 if call.is_crossed else 127
     )
-    y_sum_pieces = call.scratch(batch * pieces) if is_split else None
+    x_along_n_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N)
@@ -742,10 +743,10 @@ def _forward_bool(call, save, x):
         call.launch(_reduce_max_bool_forward_wide, tiling, (x, y, None))
     if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(_reduce_max_bool_forward_wide, tiling, (x, None, y_sum_pieces), SPLITS=True)
-        ragged = call.is_ragged(batch, pieces, y_sum_pieces)
+        call.launch(_reduce_max_bool_forward_wide, tiling, (x, None, x_along_n_pieces), SPLITS=True)
+        ragged = call.is_ragged(batch, pieces, x_along_n_pieces)
         tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged, tall=call.is_crossed)
-        call.launch(_reduce_max_bool_forward_join, tiling, (y_sum_pieces, y))
+        call.launch(_reduce_max_bool_forward_join, tiling, (x_along_n_pieces, y))
     return (y,)
 
 

@@ -170,12 +170,8 @@ def _scaled_dot_product_attention_forward(
     depth_start_choice = piece * width if SPLITS else 0
     base_offset = first_row // G + K + 1
     if USE_WINDOW:
-        window_clamped_minimum = tl.minimum(
-            tl.cast(window, tl.int64), tl.full((), 576460752303423488, tl.int64)
-        )
-        window_clamped = tl.maximum(
-            window_clamped_minimum, tl.full((), -576460752303423488, tl.int64)
-        )
+        window_clamped_minimum = tl.minimum(tl.cast(window, tl.int64), tl.full((), 2**59, tl.int64))
+        window_clamped = tl.maximum(window_clamped_minimum, tl.full((), -(2**59), tl.int64))
     depth_start_choice_2 = base_offset - window_clamped - Q if USE_WINDOW else depth_start_choice
     depth_start = tl.maximum(tl.cast(depth_start_choice, tl.int64), depth_start_choice_2)
     depth_end_base = last_row // G + K + 1
@@ -460,22 +456,18 @@ def _scaled_dot_product_attention_grad_k_grad_v(
     grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
     if USE_WINDOW:
-        window_clamped_minimum = tl.minimum(
-            tl.cast(window, tl.int64), tl.full((), 576460752303423488, tl.int64)
-        )
-        window_clamped = tl.maximum(
-            window_clamped_minimum, tl.full((), -576460752303423488, tl.int64)
-        )
+        window_clamped_minimum = tl.minimum(tl.cast(window, tl.int64), tl.full((), 2**59, tl.int64))
+        window_clamped = tl.maximum(window_clamped_minimum, tl.full((), -(2**59), tl.int64))
         base_offset = window_clamped + Q
     depth_end_choice = base_offset + last_row - rows if USE_WINDOW else Q
     depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
     full_start = tl.maximum(0, tl.cast(Q + last_row - rows if CAUSAL else 0, tl.int64))
     if USE_WINDOW and CAUSAL:
-        value_test = window_clamped - 1 >= 0
+        can_be_full_test = window_clamped - 1 >= 0
+    can_be_full = can_be_full_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
     full_end_choice = base_offset + first_row - rows if USE_WINDOW else Q
     full_end = tl.minimum(tl.cast(Q, tl.int64), full_end_choice)
-    value_test_2 = value_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
-    full_end_masked = tl.where(value_test_2, full_end, 0)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     b = matrix // H
     h = matrix % H
     e_inside = col < E
@@ -506,12 +498,14 @@ def _scaled_dot_product_attention_grad_k_grad_v(
             grad_out_offset = _at(grad_out_strides, (b, h, lap, depth_t, col))
             grad_out_mask = e_inside & depth_t_inside
             grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
+            can_be_full_for_q = tl.full((), True, tl.int1)
+            if USE_WINDOW and CAUSAL:
+                can_be_full_for_q = can_be_full_test | is_full
             q_test = (depth_t + rows - Q >= 0) | is_full if CAUSAL else tl.full((), True, tl.int1)
             q_test_t = tl.full((), True, tl.int1)
             if USE_WINDOW:
                 q_test_t = (base_offset - depth_t - 2 >= 0) | is_full
-            q_test_2 = value_test | is_full if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
-            q_mask = d_inside & depth_t_inside & q_test & q_test_t & q_test_2
+            q_mask = d_inside & depth_t_inside & q_test & q_test_t & can_be_full_for_q
             q_offset = _at(q_strides, (b, h, lap, depth_t, col))
             q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
             grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
@@ -647,12 +641,8 @@ def _scaled_dot_product_attention_grad_q(
     grad_q_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     base_offset = first_row // G + K + 1
     if USE_WINDOW:
-        window_clamped_minimum = tl.minimum(
-            tl.cast(window, tl.int64), tl.full((), 576460752303423488, tl.int64)
-        )
-        window_clamped = tl.maximum(
-            window_clamped_minimum, tl.full((), -576460752303423488, tl.int64)
-        )
+        window_clamped_minimum = tl.minimum(tl.cast(window, tl.int64), tl.full((), 2**59, tl.int64))
+        window_clamped = tl.maximum(window_clamped_minimum, tl.full((), -(2**59), tl.int64))
     depth_start_choice = base_offset - window_clamped - Q if USE_WINDOW else 0
     depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
     depth_end_base = last_row // G + K + 1
@@ -660,10 +650,10 @@ def _scaled_dot_product_attention_grad_q(
     full_start_choice = depth_end_base - window_clamped - Q if USE_WINDOW else 0
     full_start = tl.maximum(0, tl.cast(full_start_choice, tl.int64))
     if CAUSAL and USE_WINDOW:
-        value_test = window_clamped - 1 >= 0
+        can_be_full_test = window_clamped - 1 >= 0
+    can_be_full = can_be_full_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
     full_end = tl.minimum(tl.cast(K, tl.int64), base_offset - Q if CAUSAL else K)
-    value_test_2 = value_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
-    full_end_masked = tl.where(value_test_2, full_end, 0)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     b = matrix // H
     h = matrix % H
     g = row % G
@@ -695,11 +685,13 @@ def _scaled_dot_product_attention_grad_q(
             first_depth, is_full = _step_at(step, parts, part, DEPTH)
             depth, depth_t = _both_ways(first_depth, DEPTH)
             depth_t_inside = (depth_t < K) | is_full
+            can_be_full_for_k = tl.full((), True, tl.int1)
+            if CAUSAL and USE_WINDOW:
+                can_be_full_for_k = can_be_full_test | is_full
             k_test = tl.full((), True, tl.int1)
             if USE_WINDOW:
                 k_test = (window_clamped + Q + depth_t - K - 1 >= 0) | is_full
-            k_test_2 = value_test | is_full if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
-            k_mask = col_inside & depth_t_inside & k_test & k_test_2
+            k_mask = col_inside & depth_t_inside & k_test & can_be_full_for_k
             k = tl.load(k_ptr + _at(k_strides, (b, h, depth_t, col)), k_mask, other=0.0)
             if HOLDS:
                 v_offset = _at(v_strides, (b, h, depth_t, channel))
@@ -953,10 +945,10 @@ def _scaled_dot_product_attention_vjp_finish(
 
 
 @triton.jit(do_not_specialize=["window", "pieces"])
-def _scaled_dot_product_attention_bool_forward_is_seen_sum(
+def _scaled_dot_product_attention_bool_forward_is_visible_along_g_q(
     mask_ptr,
-    is_seen_sum_ptr,
-    is_seen_sum_pieces_ptr,
+    is_visible_along_g_q_ptr,
+    is_visible_along_g_q_pieces_ptr,
     mask_strides,
     rows,
     cols,
@@ -981,7 +973,7 @@ def _scaled_dot_product_attention_bool_forward_is_seen_sum(
     row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
-    lane_is_seen_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_is_visible_along_g_q = tl.zeros((ROWS, COLS), COMPUTE)
     start = piece * width if SPLITS else 0
     end = tl.minimum((piece + 1) * width, cols) if SPLITS else cols
     if mask_ptr is not None:
@@ -1005,14 +997,15 @@ def _scaled_dot_product_attention_bool_forward_is_seen_sum(
         is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
         is_near = position - k < window if USE_WINDOW else tl.full((), True, tl.int1)
         is_visible = is_allowed & is_past & is_near
-        lane_is_seen_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
+        lane_is_visible_along_g_q += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
         first_col += COLS
 
-    is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
+    is_visible_along_g_q = tl.sum(lane_is_visible_along_g_q, 1, keep_dims=True)
     if SPLITS:
-        tl.store(is_seen_sum_pieces_ptr + row * pieces + piece, is_seen_sum, row_inside)
+        piece_offset = row * pieces + piece
+        tl.store(is_visible_along_g_q_pieces_ptr + piece_offset, is_visible_along_g_q, row_inside)
     else:
-        tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
+        tl.store(is_visible_along_g_q_ptr + row, is_visible_along_g_q, row_inside)
 
 
 @triton.jit(do_not_specialize=["window", "pieces"])
@@ -1022,7 +1015,7 @@ def _scaled_dot_product_attention_bool_forward_out(
     v_ptr,
     mask_ptr,
     sinks_ptr,
-    is_seen_sum_ptr,
+    is_visible_along_g_q_ptr,
     out_ptr,
     mass_ptr,
     peak_log2_ptr,
@@ -1078,12 +1071,8 @@ def _scaled_dot_product_attention_bool_forward_out(
     depth_start_choice = piece * width if SPLITS else 0
     base_offset = first_row // G + K + 1
     if USE_WINDOW:
-        window_clamped_minimum = tl.minimum(
-            tl.cast(window, tl.int64), tl.full((), 576460752303423488, tl.int64)
-        )
-        window_clamped = tl.maximum(
-            window_clamped_minimum, tl.full((), -576460752303423488, tl.int64)
-        )
+        window_clamped_minimum = tl.minimum(tl.cast(window, tl.int64), tl.full((), 2**59, tl.int64))
+        window_clamped = tl.maximum(window_clamped_minimum, tl.full((), -(2**59), tl.int64))
     depth_start_choice_2 = base_offset - window_clamped - Q if USE_WINDOW else depth_start_choice
     depth_start = tl.maximum(tl.cast(depth_start_choice, tl.int64), depth_start_choice_2)
     depth_end_base = last_row // G + K + 1
@@ -1115,12 +1104,15 @@ def _scaled_dot_product_attention_bool_forward_out(
             depth, depth_t = _both_ways(first_depth, DEPTH)
             depth_t_inside = (depth_t < K) | is_full
             if mask_ptr is not None:
-                is_seen_sum = tl.load(is_seen_sum_ptr + matrix * K + depth_t, depth_t_inside)
+                depth_t_offset = matrix * K + depth_t
+                is_visible_along_g_q = tl.load(
+                    is_visible_along_g_q_ptr + depth_t_offset, depth_t_inside
+                )
             else:
                 is_in_reach = tl.full((), True, tl.int1)
                 if USE_WINDOW:
                     is_in_reach = (lead - depth_t < window) | is_full
-            is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
+            is_seen = is_visible_along_g_q > 0.0 if mask_ptr is not None else is_in_reach
             v_mask = col_inside & depth_t_inside & is_seen
             v = tl.load(v_ptr + _at(v_strides, (b, h, depth_t, col)), v_mask, other=0.0)
             if HOLDS:
@@ -1302,9 +1294,9 @@ def _scaled_dot_product_attention_bool_grad_sinks_sum_partial(
 
 
 @triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_grad_k_sum(
+def _scaled_dot_product_attention_bool_vjp_is_visible_along_k(
     mask_ptr,
-    grad_k_sum_ptr,
+    is_visible_along_k_ptr,
     mask_strides,
     rows,
     K,
@@ -1335,9 +1327,9 @@ def _scaled_dot_product_attention_bool_grad_k_sum(
     is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
     is_near = position - col < window if USE_WINDOW else tl.full((), True, tl.int1)
     is_visible = is_allowed & is_past & is_near
-    grad_k_sum_choice = tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
-    grad_k_sum = tl.sum(grad_k_sum_choice.to(COMPUTE), 1, keep_dims=True)
-    tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
+    is_visible_along_k_choice = tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
+    is_visible_along_k = tl.sum(is_visible_along_k_choice.to(COMPUTE), 1, keep_dims=True)
+    tl.store(is_visible_along_k_ptr + row, is_visible_along_k, row_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -1347,11 +1339,11 @@ def _scaled_dot_product_attention_bool_grad_k_grad_v(
     v_ptr,
     mask_ptr,
     grad_out_ptr,
-    is_seen_sum_ptr,
+    is_visible_along_g_q_ptr,
     inverse_total_ptr,
     grad_weight_offset_ptr,
     shift_log2_ptr,
-    grad_k_sum_ptr,
+    is_visible_along_k_ptr,
     grad_k_ptr,
     grad_v_ptr,
     q_strides,
@@ -1391,24 +1383,20 @@ def _scaled_dot_product_attention_bool_grad_k_grad_v(
     grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
     if USE_WINDOW:
-        window_clamped_minimum = tl.minimum(
-            tl.cast(window, tl.int64), tl.full((), 576460752303423488, tl.int64)
-        )
-        window_clamped = tl.maximum(
-            window_clamped_minimum, tl.full((), -576460752303423488, tl.int64)
-        )
+        window_clamped_minimum = tl.minimum(tl.cast(window, tl.int64), tl.full((), 2**59, tl.int64))
+        window_clamped = tl.maximum(window_clamped_minimum, tl.full((), -(2**59), tl.int64))
         base_offset = window_clamped + Q
     depth_end_choice = base_offset + last_row - rows if USE_WINDOW else Q
     depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
     full_start = tl.maximum(0, tl.cast(Q + last_row - rows if CAUSAL else 0, tl.int64))
     if grad_k_ptr is not None and mask_ptr is None and USE_WINDOW and CAUSAL:
-        value_test = window_clamped - 1 >= 0
+        can_be_full_test = window_clamped - 1 >= 0
+    can_be_full = tl.full((), True, tl.int1)
+    if grad_k_ptr is not None and mask_ptr is None and USE_WINDOW and CAUSAL:
+        can_be_full = can_be_full_test
     full_end_choice = base_offset + first_row - rows if USE_WINDOW else Q
     full_end = tl.minimum(tl.cast(Q, tl.int64), full_end_choice)
-    value_test_2 = tl.full((), True, tl.int1)
-    if grad_k_ptr is not None and mask_ptr is None and USE_WINDOW and CAUSAL:
-        value_test_2 = value_test
-    full_end_masked = tl.where(value_test_2, full_end, 0)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     b = matrix // H
     h = matrix % H
     e_inside = col < E
@@ -1423,14 +1411,15 @@ def _scaled_dot_product_attention_bool_grad_k_grad_v(
         is_past_difference = Q + row - rows
     row_end = tl.minimum(Q, base_offset + row - rows) if USE_WINDOW else Q
     scale_log2 = scale * 1.4426950408889634
-    is_seen_sum_base = matrix * rows
+    is_visible_along_g_q_base = matrix * rows
     if mask_ptr is not None:
-        is_seen_sum = tl.load(is_seen_sum_ptr + is_seen_sum_base + row, row_inside)
+        row_offset = is_visible_along_g_q_base + row
+        is_visible_along_g_q = tl.load(is_visible_along_g_q_ptr + row_offset, row_inside)
     if mask_ptr is None and USE_WINDOW:
         lead = tl.cast(rows, tl.int64) - Q
     if mask_ptr is None:
         is_in_reach = lead - row < window if USE_WINDOW else tl.full((), True, tl.int1)
-    is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
+    is_seen = is_visible_along_g_q > 0.0 if mask_ptr is not None else is_in_reach
     if grad_k_ptr is not None:
         E_above_zero = tl.cast(E, tl.int64) > 0
     parts = _split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH)
@@ -1450,7 +1439,9 @@ def _scaled_dot_product_attention_bool_grad_k_grad_v(
             inverse_total_base = (matrix * G + lap) * Q
             if grad_k_ptr is not None and mask_ptr is not None:
                 depth_t_offset = inverse_total_base + depth_t
-                grad_k_sum = tl.load(grad_k_sum_ptr + depth_t_offset, depth_t_inside)
+                is_visible_along_k = tl.load(
+                    is_visible_along_k_ptr + depth_t_offset, depth_t_inside
+                )
             if grad_k_ptr is not None and mask_ptr is None:
                 q_test = tl.full((), True, tl.int1)
                 if CAUSAL:
@@ -1460,10 +1451,10 @@ def _scaled_dot_product_attention_bool_grad_k_grad_v(
                     q_test_t = (base_offset - depth_t - 2 >= 0) | is_full
                 q_test_2 = tl.full((), True, tl.int1)
                 if USE_WINDOW and CAUSAL:
-                    q_test_2 = value_test | is_full
+                    q_test_2 = can_be_full_test | is_full
             if grad_k_ptr is not None:
                 if mask_ptr is not None:
-                    q_test_3 = grad_k_sum > 0.0
+                    q_test_3 = is_visible_along_k > 0.0
                 else:
                     q_test_3 = q_test & q_test_t & q_test_2
                 q_t = tl.load(q_ptr + q_offset, q_mask & q_test_3, other=0.0)
@@ -1538,14 +1529,14 @@ def _scaled_dot_product_attention_bool_grad_k_grad_v(
                 )
 
     result_row = _rows_again(first_row, ROWS)
-    row_offset = is_seen_sum_base + result_row
+    grad_k_row = is_visible_along_g_q_base + result_row
     result_row_inside = result_row < rows
     if grad_k_ptr is not None:
         grad_k = tl.where(tl.cast(G, tl.int64) * Q > 0, grad_k_product_so_far * scale, 0.0)
-        tl.store(grad_k_ptr + row_offset * D + col, grad_k, result_row_inside & d_inside)
+        tl.store(grad_k_ptr + grad_k_row * D + col, grad_k, result_row_inside & d_inside)
     if grad_v_ptr is not None:
         grad_v = tl.where(is_seen, grad_value_so_far, 0.0)
-        tl.store(grad_v_ptr + row_offset * E + col, grad_v, result_row_inside & e_inside)
+        tl.store(grad_v_ptr + grad_k_row * E + col, grad_v, result_row_inside & e_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -1555,7 +1546,7 @@ def _scaled_dot_product_attention_bool_grad_q(
     v_ptr,
     mask_ptr,
     grad_out_ptr,
-    is_seen_sum_ptr,
+    is_visible_along_g_q_ptr,
     inverse_total_ptr,
     grad_weight_offset_ptr,
     shift_log2_ptr,
@@ -1597,12 +1588,8 @@ def _scaled_dot_product_attention_bool_grad_q(
     grad_q_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     base_offset = first_row // G + K + 1
     if USE_WINDOW:
-        window_clamped_minimum = tl.minimum(
-            tl.cast(window, tl.int64), tl.full((), 576460752303423488, tl.int64)
-        )
-        window_clamped = tl.maximum(
-            window_clamped_minimum, tl.full((), -576460752303423488, tl.int64)
-        )
+        window_clamped_minimum = tl.minimum(tl.cast(window, tl.int64), tl.full((), 2**59, tl.int64))
+        window_clamped = tl.maximum(window_clamped_minimum, tl.full((), -(2**59), tl.int64))
     depth_start_choice = base_offset - window_clamped - Q if USE_WINDOW else 0
     depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
     depth_end_base = last_row // G + K + 1
@@ -1610,12 +1597,12 @@ def _scaled_dot_product_attention_bool_grad_q(
     full_start_choice = depth_end_base - window_clamped - Q if USE_WINDOW else 0
     full_start = tl.maximum(0, tl.cast(full_start_choice, tl.int64))
     if mask_ptr is None and CAUSAL and USE_WINDOW:
-        value_test = window_clamped - 1 >= 0
-    full_end = tl.minimum(tl.cast(K, tl.int64), base_offset - Q if CAUSAL else K)
-    value_test_2 = tl.full((), True, tl.int1)
+        can_be_full_test = window_clamped - 1 >= 0
+    can_be_full = tl.full((), True, tl.int1)
     if mask_ptr is None and CAUSAL and USE_WINDOW:
-        value_test_2 = value_test
-    full_end_masked = tl.where(value_test_2, full_end, 0)
+        can_be_full = can_be_full_test
+    full_end = tl.minimum(tl.cast(K, tl.int64), base_offset - Q if CAUSAL else K)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     b = matrix // H
     h = matrix % H
     g = row % G
@@ -1649,17 +1636,19 @@ def _scaled_dot_product_attention_bool_grad_q(
             depth_t_inside = (depth_t < K) | is_full
             k_mask = col_inside & depth_t_inside
             if mask_ptr is not None:
-                is_seen_sum_base = matrix * K
-                depth_t_offset = is_seen_sum_base + depth_t
-                is_seen_sum = tl.load(is_seen_sum_ptr + depth_t_offset, depth_t_inside)
+                is_visible_along_g_q_base = matrix * K
+                depth_t_offset = is_visible_along_g_q_base + depth_t
+                is_visible_along_g_q = tl.load(
+                    is_visible_along_g_q_ptr + depth_t_offset, depth_t_inside
+                )
             else:
                 k_test = tl.full((), True, tl.int1)
                 if USE_WINDOW:
                     k_test = (window_clamped + Q + depth_t - K - 1 >= 0) | is_full
                 k_test_2 = tl.full((), True, tl.int1)
                 if CAUSAL and USE_WINDOW:
-                    k_test_2 = value_test | is_full
-            k_test_t = is_seen_sum > 0.0 if mask_ptr is not None else k_test & k_test_2
+                    k_test_2 = can_be_full_test | is_full
+            k_test_t = is_visible_along_g_q > 0.0 if mask_ptr is not None else k_test & k_test_2
             k = tl.load(k_ptr + k_offset, k_mask & k_test_t, other=0.0)
             if HOLDS:
                 v_offset = _at(v_strides, (b, h, depth_t, channel))
@@ -1710,12 +1699,15 @@ def _scaled_dot_product_attention_bool_grad_q(
             if mask_ptr is not None:
                 is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
             if mask_ptr is not None:
-                is_seen_sum_2 = tl.load(is_seen_sum_ptr + is_seen_sum_base + depth, depth_inside)
+                depth_offset = is_visible_along_g_q_base + depth
+                is_visible_along_g_q_2 = tl.load(
+                    is_visible_along_g_q_ptr + depth_offset, depth_inside
+                )
             else:
                 is_in_reach = tl.full((), True, tl.int1)
                 if USE_WINDOW:
                     is_in_reach = ~_before(first_depth, is_in_reach_difference, DEPTH) | is_full
-            is_seen = is_seen_sum_2 > 0.0 if mask_ptr is not None else is_in_reach
+            is_seen = is_visible_along_g_q_2 > 0.0 if mask_ptr is not None else is_in_reach
             grad_weight_fma = tl.fma(grad_weight_product, inverse_total, grad_weight_offset)
             grad_weight_choice = tl.where(E_above_zero, grad_weight_fma, grad_weight_offset)
             grad_weight = tl.where(is_seen, grad_weight_choice, grad_weight_offset)
@@ -2076,12 +2068,8 @@ def _scaled_dot_product_attention_jvp(
     peak_log2_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     base_offset = first_row // G + K + 1
     if USE_WINDOW:
-        window_clamped_minimum = tl.minimum(
-            tl.cast(window, tl.int64), tl.full((), 576460752303423488, tl.int64)
-        )
-        window_clamped = tl.maximum(
-            window_clamped_minimum, tl.full((), -576460752303423488, tl.int64)
-        )
+        window_clamped_minimum = tl.minimum(tl.cast(window, tl.int64), tl.full((), 2**59, tl.int64))
+        window_clamped = tl.maximum(window_clamped_minimum, tl.full((), -(2**59), tl.int64))
     depth_start_choice = base_offset - window_clamped - Q if USE_WINDOW else 0
     depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
     depth_end_base = last_row // G + K + 1
@@ -2089,10 +2077,10 @@ def _scaled_dot_product_attention_jvp(
     full_start_choice = depth_end_base - window_clamped - Q if USE_WINDOW else 0
     full_start = tl.maximum(0, tl.cast(full_start_choice, tl.int64))
     if USE_WINDOW and CAUSAL:
-        value_test = window_clamped - 1 >= 0
+        can_be_full_test = window_clamped - 1 >= 0
+    can_be_full = can_be_full_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
     full_end = tl.minimum(tl.cast(K, tl.int64), base_offset - Q if CAUSAL else K)
-    value_test_2 = value_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
-    full_end_masked = tl.where(value_test_2, full_end, 0)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     b = matrix // H
     h = matrix % H
     g = row % G
@@ -2126,15 +2114,17 @@ def _scaled_dot_product_attention_jvp(
             v_mask = col_inside & depth_t_inside
             if USE_WINDOW:
                 v_base = window_clamped + Q
+            can_be_full_for_v = tl.full((), True, tl.int1)
+            if CAUSAL and USE_WINDOW:
+                can_be_full_for_v = can_be_full_test | is_full
             is_seen = tl.full((), True, tl.int1)
             if USE_WINDOW:
                 is_seen = (lead - depth_t < window) | is_full
             v_test = tl.full((), True, tl.int1)
             if USE_WINDOW:
                 v_test = (v_base + depth_t - K - 1 >= 0) | is_full
-            v_test_2 = value_test | is_full if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
+            v_mask_t = v_mask & v_test & can_be_full_for_v & is_seen
             v_offset = _at(v_strides, (b, h, depth_t, col))
-            v_mask_t = v_mask & v_test & v_test_2 & is_seen
             v = tl.load(v_ptr + v_offset, v_mask_t, other=0.0)
             if HOLDS:
                 k_mask = depth_t_inside & channel_inside
@@ -2294,7 +2284,7 @@ def _scaled_dot_product_attention_jvp(
     tangent_out_test = row_offset - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
     tangent_out_test_2 = v_base - q - 2 >= 0 if USE_WINDOW else tl.full((), True, tl.int1)
     tangent_out_mask = tl.cast(has_tangent_q_by_k, tl.int1) & tangent_out_test
-    tangent_out_test_3 = value_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
+    tangent_out_test_3 = can_be_full_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
     tangent_out_mask_2 = tl.where(tangent_out_test_3, tangent_out_mask & tangent_out_test_2, False)
     if sinks_ptr is not None:
         tangent_out_test_4 = tangent_out_mask_2 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
@@ -2378,9 +2368,9 @@ def _scaled_dot_product_attention_jvp(
 
 
 @triton.jit
-def _scaled_dot_product_attention_bool_forward_is_seen_sum_join(
-    is_seen_sum_pieces_ptr,
-    is_seen_sum_ptr,
+def _scaled_dot_product_attention_bool_forward_is_visible_along_g_q_join(
+    is_visible_along_g_q_pieces_ptr,
+    is_visible_along_g_q_ptr,
     rows,
     cols,
     COMPUTE: tl.constexpr,
@@ -2391,17 +2381,18 @@ def _scaled_dot_product_attention_bool_forward_is_seen_sum_join(
     first_row = tl.program_id(0).to(tl.int64) * ROWS
     row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_is_seen_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_is_visible_along_g_q = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
         col, col_inside = _columns(first_col, cols, COLS)
         inside = row_inside & col_inside
-        is_seen_sum_pieces = tl.load(is_seen_sum_pieces_ptr + row * cols + col, inside)
-        lane_is_seen_sum += tl.where(col_inside, is_seen_sum_pieces, 0.0)
+        offset = row * cols + col
+        is_visible_along_g_q_pieces = tl.load(is_visible_along_g_q_pieces_ptr + offset, inside)
+        lane_is_visible_along_g_q += tl.where(col_inside, is_visible_along_g_q_pieces, 0.0)
         first_col += COLS
 
-    is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
-    tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
+    is_visible_along_g_q = tl.sum(lane_is_visible_along_g_q, 1, keep_dims=True)
+    tl.store(is_visible_along_g_q_ptr + row, is_visible_along_g_q, row_inside)
 
 
 @triton.jit
@@ -2634,10 +2625,10 @@ def _scaled_dot_product_attention_bool_grad_sinks_sum_partial_wide(
 
 
 @triton.jit(do_not_specialize=["window", "pieces"])
-def _scaled_dot_product_attention_bool_grad_k_sum_wide(
+def _scaled_dot_product_attention_bool_vjp_is_visible_along_k_wide(
     mask_ptr,
-    grad_k_sum_ptr,
-    grad_k_sum_pieces_ptr,
+    is_visible_along_k_ptr,
+    is_visible_along_k_pieces_ptr,
     mask_strides,
     rows,
     K,
@@ -2663,7 +2654,7 @@ def _scaled_dot_product_attention_bool_grad_k_sum_wide(
     row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
-    lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_is_visible_along_k = tl.zeros((ROWS, COLS), COMPUTE)
     start = piece * width if SPLITS else 0
     end = tl.minimum((piece + 1) * width, K) if SPLITS else K
     if mask_ptr is not None:
@@ -2693,20 +2684,21 @@ def _scaled_dot_product_attention_bool_grad_k_sum_wide(
         is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
         is_near = position - col < window if USE_WINDOW else tl.full((), True, tl.int1)
         is_visible = is_allowed & is_past & is_near
-        lane_grad_k_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
+        lane_is_visible_along_k += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
         first_col += COLS
 
-    grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
+    is_visible_along_k = tl.sum(lane_is_visible_along_k, 1, keep_dims=True)
     if SPLITS:
-        tl.store(grad_k_sum_pieces_ptr + row * pieces + piece, grad_k_sum, row_inside)
+        piece_offset = row * pieces + piece
+        tl.store(is_visible_along_k_pieces_ptr + piece_offset, is_visible_along_k, row_inside)
     else:
-        tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
+        tl.store(is_visible_along_k_ptr + row, is_visible_along_k, row_inside)
 
 
 @triton.jit
 def _scaled_dot_product_attention_bool_vjp_join(
-    grad_k_sum_pieces_ptr,
-    grad_k_sum_ptr,
+    is_visible_along_k_pieces_ptr,
+    is_visible_along_k_ptr,
     rows,
     cols,
     COMPUTE: tl.constexpr,
@@ -2718,163 +2710,26 @@ def _scaled_dot_product_attention_bool_vjp_join(
     first_row = tl.program_id(0).to(tl.int64) * ROWS
     row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_is_visible_along_k = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
         col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         inside = row_inside & col_inside
-        grad_k_sum_pieces = _load(grad_k_sum_pieces_ptr, row * cols + col, inside, span)
-        lane_grad_k_sum += tl.where(col_inside, grad_k_sum_pieces, 0.0)
+        offset = row * cols + col
+        is_visible_along_k_pieces = _load(is_visible_along_k_pieces_ptr, offset, inside, span)
+        lane_is_visible_along_k += tl.where(col_inside, is_visible_along_k_pieces, 0.0)
         first_col += COLS
 
-    grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
-    tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_tangent_out_sum(
-    mask_ptr,
-    tangent_out_sum_ptr,
-    mask_strides,
-    rows,
-    K,
-    Q,
-    G: tl.constexpr,
-    H,
-    window: tl.int64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Whole rows, held in registers."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = tl.arange(0, COLS)[None, :].to(tl.int64)
-    row_inside, col_inside = row < rows, col < K
-    b_quotient = row // Q
-    b_quotient_2 = b_quotient // G
-    b = b_quotient_2 // H
-    h = b_quotient_2 % H
-    g = b_quotient % G
-    q = row % Q
-    is_allowed = tl.load(mask_ptr + _at(mask_strides, (b, h, g, q, col)), row_inside & col_inside)
-
-    lead = tl.cast(K, tl.int64) - Q
-    position = q + lead
-    is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
-    is_near = position - col < window if USE_WINDOW else tl.full((), True, tl.int1)
-    is_visible = is_allowed & is_past & is_near
-    tangent_out_sum_choice = tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
-    tangent_out_sum = tl.sum(tangent_out_sum_choice.to(COMPUTE), 1, keep_dims=True)
-    tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
+    is_visible_along_k = tl.sum(lane_is_visible_along_k, 1, keep_dims=True)
+    tl.store(is_visible_along_k_ptr + row, is_visible_along_k, row_inside)
 
 
 @triton.jit(do_not_specialize=["window", "pieces"])
-def _scaled_dot_product_attention_bool_jvp_wide(
+def _scaled_dot_product_attention_bool_jvp_is_visible_along_g_q_2(
     mask_ptr,
-    tangent_out_sum_ptr,
-    tangent_out_sum_pieces_ptr,
-    mask_strides,
-    rows,
-    K,
-    pieces,
-    width,
-    Q,
-    G: tl.constexpr,
-    H,
-    window: tl.int64,
-    SPLITS: tl.constexpr,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time.
-
-    With SPLITS, each program reduces one piece of a row.
-    """
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = piece * width if SPLITS else 0
-    end = tl.minimum((piece + 1) * width, K) if SPLITS else K
-    if mask_ptr is not None:
-        b_quotient = row // Q
-        b_quotient_2 = b_quotient // G
-        b = b_quotient_2 // H
-        h = b_quotient_2 % H
-        g = b_quotient % G
-    q = row % Q
-    lead = tl.cast(K, tl.int64) - Q
-    first_col = start + _first_column(first_row, K, RAGGED)
-    while first_col < end:
-        col, col_inside = _columns(first_col, end, COLS, RAGGED)
-        span = (first_col, end) if RAGGED else None
-        if mask_ptr is not None:
-            mask_row = (
-                b * mask_strides[0]
-                + h * mask_strides[1]
-                + g * mask_strides[2]
-                + q * mask_strides[3]
-            )
-            mask_offset = mask_row + col * mask_strides[4]
-        is_allowed = tl.full((), True, tl.int1)
-        if mask_ptr is not None:
-            is_allowed = _load(mask_ptr, mask_offset, row_inside & col_inside, span)
-        position = q + lead
-        is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = position - col < window if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        lane_tangent_out_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
-        first_col += COLS
-
-    tangent_out_sum = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
-    if SPLITS:
-        tl.store(tangent_out_sum_pieces_ptr + row * pieces + piece, tangent_out_sum, row_inside)
-    else:
-        tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
-
-
-@triton.jit
-def _scaled_dot_product_attention_bool_tangent_out_sum_join(
-    tangent_out_sum_pieces_ptr,
-    tangent_out_sum_ptr,
-    rows,
-    cols,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
-
-    lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = _first_column(first_row, cols, RAGGED)
-    while first_col < cols:
-        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
-        span = (first_col, cols) if RAGGED else None
-        inside = row_inside & col_inside
-        tangent_out_sum_pieces = _load(tangent_out_sum_pieces_ptr, row * cols + col, inside, span)
-        lane_tangent_out_sum += tl.where(col_inside, tangent_out_sum_pieces, 0.0)
-        first_col += COLS
-
-    tangent_out_sum = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
-    tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["window", "pieces"])
-def _scaled_dot_product_attention_bool_tangent_out_sum_2(
-    mask_ptr,
-    tangent_out_sum_2_ptr,
-    tangent_out_sum_pieces_2_ptr,
+    is_visible_along_g_q_2_ptr,
+    is_visible_along_g_q_pieces_ptr,
     mask_strides,
     rows,
     cols,
@@ -2899,7 +2754,7 @@ def _scaled_dot_product_attention_bool_tangent_out_sum_2(
     row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
-    lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_is_visible_along_g_q = tl.zeros((ROWS, COLS), COMPUTE)
     start = piece * width if SPLITS else 0
     end = tl.minimum((piece + 1) * width, cols) if SPLITS else cols
     if mask_ptr is not None:
@@ -2923,20 +2778,21 @@ def _scaled_dot_product_attention_bool_tangent_out_sum_2(
         is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
         is_near = position - k < window if USE_WINDOW else tl.full((), True, tl.int1)
         is_visible = is_allowed & is_past & is_near
-        lane_tangent_out_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
+        lane_is_visible_along_g_q += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
         first_col += COLS
 
-    tangent_out_sum = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
+    is_visible_along_g_q = tl.sum(lane_is_visible_along_g_q, 1, keep_dims=True)
     if SPLITS:
-        tl.store(tangent_out_sum_pieces_2_ptr + row * pieces + piece, tangent_out_sum, row_inside)
+        piece_offset = row * pieces + piece
+        tl.store(is_visible_along_g_q_pieces_ptr + piece_offset, is_visible_along_g_q, row_inside)
     else:
-        tl.store(tangent_out_sum_2_ptr + row, tangent_out_sum, row_inside)
+        tl.store(is_visible_along_g_q_2_ptr + row, is_visible_along_g_q, row_inside)
 
 
 @triton.jit
-def _scaled_dot_product_attention_bool_tangent_out_sum_2_join(
-    tangent_out_sum_pieces_2_ptr,
-    tangent_out_sum_2_ptr,
+def _scaled_dot_product_attention_bool_jvp_is_visible_along_g_q_2_join(
+    is_visible_along_g_q_pieces_ptr,
+    is_visible_along_g_q_2_ptr,
     rows,
     cols,
     COMPUTE: tl.constexpr,
@@ -2947,18 +2803,18 @@ def _scaled_dot_product_attention_bool_tangent_out_sum_2_join(
     first_row = tl.program_id(0).to(tl.int64) * ROWS
     row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_is_visible_along_g_q = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
         col, col_inside = _columns(first_col, cols, COLS)
         inside = row_inside & col_inside
         offset = row * cols + col
-        tangent_out_sum_pieces_2 = tl.load(tangent_out_sum_pieces_2_ptr + offset, inside)
-        lane_tangent_out_sum += tl.where(col_inside, tangent_out_sum_pieces_2, 0.0)
+        is_visible_along_g_q_pieces = tl.load(is_visible_along_g_q_pieces_ptr + offset, inside)
+        lane_is_visible_along_g_q += tl.where(col_inside, is_visible_along_g_q_pieces, 0.0)
         first_col += COLS
 
-    tangent_out_sum = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
-    tl.store(tangent_out_sum_2_ptr + row, tangent_out_sum, row_inside)
+    is_visible_along_g_q = tl.sum(lane_is_visible_along_g_q, 1, keep_dims=True)
+    tl.store(is_visible_along_g_q_2_ptr + row, is_visible_along_g_q, row_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -2972,8 +2828,8 @@ def _scaled_dot_product_attention_bool_tangent_out(
     tangent_k_ptr,
     tangent_v_ptr,
     tangent_sinks_ptr,
-    tangent_out_sum_ptr,
-    tangent_out_sum_2_ptr,
+    is_visible_along_k_ptr,
+    is_visible_along_g_q_2_ptr,
     tangent_out_ptr,
     q_strides,
     k_strides,
@@ -3026,21 +2882,17 @@ def _scaled_dot_product_attention_bool_tangent_out(
     peak_log2_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     tangent_out_sum_so_far = tl.zeros((ROWS, 1), COMPUTE)
     if USE_WINDOW:
-        window_clamped_minimum = tl.minimum(
-            tl.cast(window, tl.int64), tl.full((), 576460752303423488, tl.int64)
-        )
-        window_clamped = tl.maximum(
-            window_clamped_minimum, tl.full((), -576460752303423488, tl.int64)
-        )
+        window_clamped_minimum = tl.minimum(tl.cast(window, tl.int64), tl.full((), 2**59, tl.int64))
+        window_clamped = tl.maximum(window_clamped_minimum, tl.full((), -(2**59), tl.int64))
     full_start_choice = last_row // G + K + 1 - window_clamped - Q if USE_WINDOW else 0
     full_start = tl.maximum(0, tl.cast(full_start_choice, tl.int64))
     if mask_ptr is None and USE_WINDOW and CAUSAL:
-        value_test = window_clamped - 1 >= 0
-    full_end = tl.minimum(tl.cast(K, tl.int64), first_row // G + K + 1 - Q if CAUSAL else K)
-    value_test_2 = tl.full((), True, tl.int1)
+        can_be_full_test = window_clamped - 1 >= 0
+    can_be_full = tl.full((), True, tl.int1)
     if has_tangent_q_by_k and mask_ptr is None and CAUSAL and USE_WINDOW:
-        value_test_2 = value_test
-    full_end_masked = tl.where(value_test_2, full_end, 0)
+        can_be_full = can_be_full_test
+    full_end = tl.minimum(tl.cast(K, tl.int64), first_row // G + K + 1 - Q if CAUSAL else K)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
     b = matrix // H
     h = matrix % H
     g = row % G
@@ -3080,16 +2932,18 @@ def _scaled_dot_product_attention_bool_tangent_out(
             if mask_ptr is not None:
                 base_offset = matrix * K
                 depth_t_offset = base_offset + depth_t
-                tangent_out_sum = tl.load(tangent_out_sum_2_ptr + depth_t_offset, depth_t_inside)
+                is_visible_along_g_q = tl.load(
+                    is_visible_along_g_q_2_ptr + depth_t_offset, depth_t_inside
+                )
             v_offset = _at(v_strides, (b, h, depth_t, col))
             v_mask = col_inside & depth_t_inside
             if mask_ptr is not None:
-                tangent_out_sum_above_zero = tangent_out_sum > 0.0
+                is_visible_along_g_q_above_zero = is_visible_along_g_q > 0.0
             else:
                 is_in_reach = tl.full((), True, tl.int1)
                 if USE_WINDOW:
                     is_in_reach = (lead - depth_t < window) | is_full
-            is_seen = tangent_out_sum_above_zero if mask_ptr is not None else is_in_reach
+            is_seen = is_visible_along_g_q_above_zero if mask_ptr is not None else is_in_reach
             v_mask_t = v_mask & is_seen
             if has_tangent_mass_sum:
                 v = tl.load(v_ptr + v_offset, v_mask_t, other=0.0)
@@ -3104,9 +2958,12 @@ def _scaled_dot_product_attention_bool_tangent_out(
                     v_test = (base_offset + depth_t - K - 1 >= 0) | is_full
                 v_test_2 = tl.full((), True, tl.int1)
                 if CAUSAL and USE_WINDOW:
-                    v_test_2 = value_test | is_full
+                    v_test_2 = can_be_full_test | is_full
             if has_tangent_q_by_k:
-                v_test_t = tangent_out_sum_above_zero if mask_ptr is not None else v_test & v_test_2
+                if mask_ptr is not None:
+                    v_test_t = is_visible_along_g_q_above_zero
+                else:
+                    v_test_t = v_test & v_test_2
                 v_t = tl.load(v_ptr + v_offset, v_mask & v_test_t & is_seen, other=0.0)
             biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
             if HOLDS:
@@ -3194,8 +3051,10 @@ def _scaled_dot_product_attention_bool_tangent_out(
                 tangent_mass_sum_so_far = tangent_mass_sum_so_far * decay + tile_tangent_mass_sum
             if mask_ptr is not None:
                 depth_offset = base_offset + depth
-                tangent_out_sum_2 = tl.load(tangent_out_sum_2_ptr + depth_offset, depth_inside)
-                tangent_out_sum_2_above_zero = tangent_out_sum_2 > 0.0
+                is_visible_along_g_q_2 = tl.load(
+                    is_visible_along_g_q_2_ptr + depth_offset, depth_inside
+                )
+                is_seen_test = is_visible_along_g_q_2 > 0.0
             tangent_out_product_test = _before(first_depth, K, DEPTH) | is_full
             if tangent_v_ptr is not None:
                 if mask_ptr is None:
@@ -3204,7 +3063,7 @@ def _scaled_dot_product_attention_bool_tangent_out(
                         is_in_reach_2 = (
                             ~_before(first_depth, is_in_reach_difference, DEPTH) | is_full
                         )
-                is_seen_2 = tangent_out_sum_2_above_zero if mask_ptr is not None else is_in_reach_2
+                is_seen_2 = is_seen_test if mask_ptr is not None else is_in_reach_2
                 weight_masked = _masked(weight, is_seen_2 & tangent_out_product_test)
                 tangent_out_product_term = tangent_out_product_so_far * decay
                 tangent_out_product_so_far = _dot(
@@ -3224,23 +3083,25 @@ def _scaled_dot_product_attention_bool_tangent_out(
             mass_so_far = mass_so_far * decay + tile_mass
             peak_log2_so_far = new_peak_log2
             if mask_ptr is not None:
-                tile_tangent_out_sum_mask = tangent_out_sum_2_above_zero & tangent_out_product_test
-                one_masked = tl.where(tile_tangent_out_sum_mask, 1.0, 0.0)
+                one_masked = tl.where(is_seen_test & tangent_out_product_test, 1.0, 0.0)
                 tile_tangent_out_sum = tl.sum(one_masked.to(COMPUTE), 1, keep_dims=True)
                 tangent_out_sum_so_far += tile_tangent_out_sum
 
     base_offset = matrix * G
     if mask_ptr is not None:
-        tangent_out_sum = tl.load(tangent_out_sum_ptr + (base_offset + g) * Q + q, row_inside)
+        is_visible_along_k_row = (base_offset + g) * Q + q
+        is_visible_along_k = tl.load(is_visible_along_k_ptr + is_visible_along_k_row, row_inside)
     if mask_ptr is None and USE_WINDOW:
         v_base = window_clamped + Q
     if mask_ptr is None:
         tangent_out_test = v_base - q - 2 >= 0 if USE_WINDOW else tl.full((), True, tl.int1)
         tangent_out_test_2 = row_offset - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
-        tangent_out_test_3 = value_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
+        tangent_out_test_3 = tl.full((), True, tl.int1)
+        if USE_WINDOW and CAUSAL:
+            tangent_out_test_3 = can_be_full_test
         tangent_out_mask = tangent_out_test_2 & tangent_out_test
     if mask_ptr is not None:
-        tangent_out_test_4 = tangent_out_sum > 0.0
+        tangent_out_test_4 = is_visible_along_k > 0.0
     else:
         tangent_out_test_4 = tl.where(tangent_out_test_3, tangent_out_mask, False)
     tangent_out_mask_2 = tl.cast(has_tangent_q_by_k, tl.int1) & tangent_out_test_4
@@ -3274,11 +3135,11 @@ def _scaled_dot_product_attention_bool_tangent_out(
         tangent_out_product = tangent_out_product_so_far_2 * correction
     if tangent_v_ptr is not None:
         tangent_out_product_2 = tangent_out_product_so_far * correction
-    tangent_out_sum_2 = 0.0
+    tangent_out_sum = 0.0
     if has_tangent_q_by_k:
-        tangent_out_sum_2 = tl.where(K_above_zero, tangent_out_product * scale, 0.0)
+        tangent_out_sum = tl.where(K_above_zero, tangent_out_product * scale, 0.0)
     if tangent_v_ptr is not None:
-        tangent_out_sum_2 += tangent_out_product_2
+        tangent_out_sum += tangent_out_product_2
     if has_tangent_q_by_k:
         tangent_mass_sum = tangent_mass_sum_so_far * correction
         tangent_mass = tl.where(K_above_zero, tangent_mass_sum * scale, 0.0)
@@ -3301,9 +3162,9 @@ def _scaled_dot_product_attention_bool_tangent_out(
             tangent_out_test_6 & total_is_not_zero, tangent_total * out, 0.0
         )
     if has_tangent_mass_sum:
-        tangent_out_choice_2 = tangent_out_sum_2 - tangent_out_choice
+        tangent_out_choice_2 = tangent_out_sum - tangent_out_choice
     else:
-        tangent_out_choice_2 = tangent_out_sum_2
+        tangent_out_choice_2 = tangent_out_sum
     tangent_out = tangent_out_choice_2 / out_choice
     if mask_ptr is not None:
         tangent_out_test_7 = tangent_out_sum_so_far > 0.0
@@ -3758,10 +3619,10 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
         and Q * G * 2 <= K
         and E > 0
     )
-    is_seen_sum = call.scratch(B * H * K) if mask is not None else None
+    is_visible_along_g_q = call.scratch(B * H * K) if mask is not None else None
     mass = call.scratch(B * H * G * Q) if save else None
     peak_log2 = call.scratch(B * H * G * Q) if save else None
-    is_seen_sum_pieces = call.scratch(B * H * K * pieces) if is_split else None
+    is_visible_along_g_q_pieces = call.scratch(B * H * K * pieces) if is_split else None
     peak_log2_pieces = call.scratch(pieces_2 * B * H * Q * G) if is_split_2 else None
     out_product_pieces = call.scratch(pieces_2 * B * H * Q * G * E) if is_split_2 else None
     mass_pieces = call.scratch(pieces_2 * B * H * Q * G) if is_split_2 else None
@@ -3775,29 +3636,29 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
         "enable_fp_fusion": False,
         "PRECISION": "ieee",
     }
-    if not is_split and (is_seen_sum is not None or mask is not None):
+    if not is_split and (is_visible_along_g_q is not None or mask is not None):
         tiling = _tall_tiling(B * H * K, G * Q)
         call.launch(
-            _scaled_dot_product_attention_bool_forward_is_seen_sum,
+            _scaled_dot_product_attention_bool_forward_is_visible_along_g_q,
             tiling,
-            (mask, is_seen_sum, None),
+            (mask, is_visible_along_g_q, None),
             **options,
         )
     if is_split:
         tiling = _pieces_tiling(B * H * K, G * Q, pieces, width, tall=True)
         call.launch(
-            _scaled_dot_product_attention_bool_forward_is_seen_sum,
+            _scaled_dot_product_attention_bool_forward_is_visible_along_g_q,
             tiling,
-            (mask, None, is_seen_sum_pieces),
+            (mask, None, is_visible_along_g_q_pieces),
             SPLITS=True,
             **options,
         )
-    if is_split and (is_seen_sum is not None or mask is not None):
+    if is_split and (is_visible_along_g_q is not None or mask is not None):
         tiling = _tall_tiling(B * H * K, pieces)
         call.launch(
-            _scaled_dot_product_attention_bool_forward_is_seen_sum_join,
+            _scaled_dot_product_attention_bool_forward_is_visible_along_g_q_join,
             tiling,
-            (is_seen_sum_pieces, is_seen_sum),
+            (is_visible_along_g_q_pieces, is_visible_along_g_q),
             **options,
         )
     if not is_split_2:
@@ -3814,7 +3675,7 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
         call.launch(
             _scaled_dot_product_attention_bool_forward_out,
             tiling,
-            (q, k, v, mask, sinks, is_seen_sum, out, mass, peak_log2, None, None, None),
+            (q, k, v, mask, sinks, is_visible_along_g_q, out, mass, peak_log2, None, None, None),
             k_strides=_constant_at(call.stride["k"], 2),
             v_strides=_constant_at(call.stride["v"], 2),
             PRECISE=precise,
@@ -3842,7 +3703,7 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
                 v,
                 mask,
                 None,
-                is_seen_sum,
+                is_visible_along_g_q,
                 None,
                 None,
                 None,
@@ -3864,10 +3725,12 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
             PRECISE=True,
             **options,
         )
-    return out, is_seen_sum, mass, peak_log2
+    return out, is_visible_along_g_q, mass, peak_log2
 
 
-def _vjp_bool(call, wanted, q, k, v, mask, sinks, is_seen_sum, mass, peak_log2, out, grad_out):
+def _vjp_bool(
+    call, wanted, q, k, v, mask, sinks, is_visible_along_g_q, mass, peak_log2, out, grad_out
+):
     if grad_out is None:
         return None, None, None, None, None
     grad_q = call.empty("q") if "q" in wanted else None
@@ -3899,9 +3762,13 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, is_seen_sum, mass, peak_log2, 
     grad_total_sum = (
         call.scratch(B * H * G * Q) if E > 8192 and grad_sinks_sum_partial is not None else None
     )
-    grad_k_sum = call.scratch(B * H * G * Q) if grad_k is not None and mask is not None else None
-    grad_k_sum_pieces = (
-        call.scratch(B * H * G * Q * pieces) if is_split and grad_k_sum is not None else None
+    is_visible_along_k = (
+        call.scratch(B * H * G * Q) if grad_k is not None and mask is not None else None
+    )
+    is_visible_along_k_pieces = (
+        call.scratch(B * H * G * Q * pieces)
+        if is_split and is_visible_along_k is not None
+        else None
     )
     precise = call.is_precise("T")
     causal = call.params["causal"]
@@ -3977,7 +3844,10 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, is_seen_sum, mass, peak_log2, 
     if K <= 8192 and grad_k is not None and mask is not None:
         tiling = _row_tiling(B * H * G * Q, K)
         call.launch(
-            _scaled_dot_product_attention_bool_grad_k_sum, tiling, (mask, grad_k_sum), **options
+            _scaled_dot_product_attention_bool_vjp_is_visible_along_k,
+            tiling,
+            (mask, is_visible_along_k),
+            **options,
         )
     if K > 8192 and not is_split and grad_k is not None and mask is not None:
         ragged = call.is_ragged(B * H * G * Q, K, mask)
@@ -3989,27 +3859,27 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, is_seen_sum, mass, peak_log2, 
             ragged=ragged,
         )
         call.launch(
-            _scaled_dot_product_attention_bool_grad_k_sum_wide,
+            _scaled_dot_product_attention_bool_vjp_is_visible_along_k_wide,
             tiling,
-            (mask, grad_k_sum, None),
+            (mask, is_visible_along_k, None),
             **options,
         )
-    if is_split and grad_k_sum is not None:
+    if is_split and is_visible_along_k is not None:
         tiling = _pieces_tiling(B * H * G * Q, K, pieces, width)
         call.launch(
-            _scaled_dot_product_attention_bool_grad_k_sum_wide,
+            _scaled_dot_product_attention_bool_vjp_is_visible_along_k_wide,
             tiling,
-            (mask, grad_k_sum, grad_k_sum_pieces),
+            (mask, is_visible_along_k, is_visible_along_k_pieces),
             SPLITS=True,
             **options,
         )
     if is_split and grad_k is not None and mask is not None:
-        ragged = call.is_ragged(B * H * G * Q, pieces, grad_k_sum_pieces)
+        ragged = call.is_ragged(B * H * G * Q, pieces, is_visible_along_k_pieces)
         tiling = _loop_tiling(B * H * G * Q, pieces, accumulators=1, ragged=ragged)
         call.launch(
             _scaled_dot_product_attention_bool_vjp_join,
             tiling,
-            (grad_k_sum_pieces, grad_k_sum),
+            (is_visible_along_k_pieces, is_visible_along_k),
             **options,
         )
     if grad_k is not None or grad_v is not None:
@@ -4034,11 +3904,11 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, is_seen_sum, mass, peak_log2, 
                 v,
                 mask,
                 grad_out,
-                is_seen_sum,
+                is_visible_along_g_q,
                 inverse_total,
                 grad_weight_offset,
                 shift_log2,
-                grad_k_sum,
+                is_visible_along_k,
                 grad_k,
                 grad_v,
             ),
@@ -4067,7 +3937,7 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, is_seen_sum, mass, peak_log2, 
                 v,
                 mask,
                 grad_out,
-                is_seen_sum,
+                is_visible_along_g_q,
                 inverse_total,
                 grad_weight_offset,
                 shift_log2,
@@ -4117,17 +3987,21 @@ def _jvp_bool(
     pieces_2 = (G * Q + width_2 - 1) // width_2
     is_split = K >= 65536 and B * H * G * Q <= 127
     is_split_2 = G * Q >= 1024 and B * H * K <= 16384
-    tangent_out_sum = (
+    is_visible_along_k = (
         call.scratch(B * H * G * Q) if tangent_out is not None and mask is not None else None
     )
-    tangent_out_sum_pieces = (
-        call.scratch(B * H * G * Q * pieces) if is_split and tangent_out_sum is not None else None
+    is_visible_along_k_pieces = (
+        call.scratch(B * H * G * Q * pieces)
+        if is_split and is_visible_along_k is not None
+        else None
     )
-    tangent_out_sum_2 = (
+    is_visible_along_g_q_2 = (
         call.scratch(B * H * K) if tangent_out is not None and mask is not None else None
     )
-    tangent_out_sum_pieces_2 = (
-        call.scratch(B * H * K * pieces_2) if is_split_2 and tangent_out_sum_2 is not None else None
+    is_visible_along_g_q_pieces = (
+        call.scratch(B * H * K * pieces_2)
+        if is_split_2 and is_visible_along_g_q_2 is not None
+        else None
     )
     causal = call.params["causal"]
     window = call.params["window"]
@@ -4138,9 +4012,9 @@ def _jvp_bool(
     if K <= 8192 and tangent_out is not None and mask is not None:
         tiling = _row_tiling(B * H * G * Q, K)
         call.launch(
-            _scaled_dot_product_attention_bool_tangent_out_sum,
+            _scaled_dot_product_attention_bool_vjp_is_visible_along_k,
             tiling,
-            (mask, tangent_out_sum),
+            (mask, is_visible_along_k),
             **options,
         )
     if K > 8192 and not is_split and tangent_out is not None and mask is not None:
@@ -4149,52 +4023,52 @@ def _jvp_bool(
             B * H * G * Q, K, accumulators=1, items=16 if precise else 32, ragged=ragged
         )
         call.launch(
-            _scaled_dot_product_attention_bool_jvp_wide,
+            _scaled_dot_product_attention_bool_vjp_is_visible_along_k_wide,
             tiling,
-            (mask, tangent_out_sum, None),
+            (mask, is_visible_along_k, None),
             **options,
         )
-    if is_split and tangent_out_sum is not None:
+    if is_split and is_visible_along_k is not None:
         tiling = _pieces_tiling(B * H * G * Q, K, pieces, width)
         call.launch(
-            _scaled_dot_product_attention_bool_jvp_wide,
+            _scaled_dot_product_attention_bool_vjp_is_visible_along_k_wide,
             tiling,
-            (mask, tangent_out_sum, tangent_out_sum_pieces),
+            (mask, is_visible_along_k, is_visible_along_k_pieces),
             SPLITS=True,
             **options,
         )
     if is_split and tangent_out is not None and mask is not None:
-        ragged = call.is_ragged(B * H * G * Q, pieces, tangent_out_sum_pieces)
+        ragged = call.is_ragged(B * H * G * Q, pieces, is_visible_along_k_pieces)
         tiling = _loop_tiling(B * H * G * Q, pieces, accumulators=1, ragged=ragged)
         call.launch(
-            _scaled_dot_product_attention_bool_tangent_out_sum_join,
+            _scaled_dot_product_attention_bool_vjp_join,
             tiling,
-            (tangent_out_sum_pieces, tangent_out_sum),
+            (is_visible_along_k_pieces, is_visible_along_k),
             **options,
         )
     if not is_split_2 and tangent_out is not None and mask is not None:
         tiling = _tall_tiling(B * H * K, G * Q)
         call.launch(
-            _scaled_dot_product_attention_bool_tangent_out_sum_2,
+            _scaled_dot_product_attention_bool_jvp_is_visible_along_g_q_2,
             tiling,
-            (mask, tangent_out_sum_2, None),
+            (mask, is_visible_along_g_q_2, None),
             **options,
         )
-    if is_split_2 and tangent_out_sum_2 is not None:
+    if is_split_2 and is_visible_along_g_q_2 is not None:
         tiling = _pieces_tiling(B * H * K, G * Q, pieces_2, width_2, tall=True)
         call.launch(
-            _scaled_dot_product_attention_bool_tangent_out_sum_2,
+            _scaled_dot_product_attention_bool_jvp_is_visible_along_g_q_2,
             tiling,
-            (mask, tangent_out_sum_2, tangent_out_sum_pieces_2),
+            (mask, is_visible_along_g_q_2, is_visible_along_g_q_pieces),
             SPLITS=True,
             **options,
         )
     if is_split_2 and tangent_out is not None and mask is not None:
         tiling = _tall_tiling(B * H * K, pieces_2)
         call.launch(
-            _scaled_dot_product_attention_bool_tangent_out_sum_2_join,
+            _scaled_dot_product_attention_bool_jvp_is_visible_along_g_q_2_join,
             tiling,
-            (tangent_out_sum_pieces_2, tangent_out_sum_2),
+            (is_visible_along_g_q_pieces, is_visible_along_g_q_2),
             **options,
         )
     if tangent_out is not None:
@@ -4223,8 +4097,8 @@ def _jvp_bool(
                 tangent_k,
                 tangent_v,
                 tangent_sinks,
-                tangent_out_sum,
-                tangent_out_sum_2,
+                is_visible_along_k,
+                is_visible_along_g_q_2,
                 tangent_out,
             ),
             k_strides=_constant_at(call.stride["k"], 2),
@@ -4271,11 +4145,21 @@ def _declare():
                 _vjp_bool,
                 _jvp_bool,
                 statistics={
-                    "is_seen_sum": ("real", "B", "H", "K"),
+                    "is_visible_along_g_q": ("real", "B", "H", "K"),
                     "mass": ("real", "B", "H", "G", "Q"),
                     "peak_log2": ("real", "B", "H", "G", "Q"),
                 },
-                saved=("q", "k", "v", "mask", "sinks", "is_seen_sum", "mass", "peak_log2", "out"),
+                saved=(
+                    "q",
+                    "k",
+                    "v",
+                    "mask",
+                    "sinks",
+                    "is_visible_along_g_q",
+                    "mass",
+                    "peak_log2",
+                    "out",
+                ),
                 constant=("mask",),
             ),
         },
