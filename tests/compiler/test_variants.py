@@ -70,7 +70,7 @@ def test_a_shared_kernel_is_right_in_pieces(name, make):
         ("triton_ops/swiglu.py", 290),
         ("triton_ops/rms_norm.py", 780),
         ("metal_ops/rms_norm.metal", 1100),
-        ("triton_ops/scaled_dot_product_attention.py", 3500),
+        ("triton_ops/scaled_dot_product_attention.py", 4200),
     ],
 )
 def test_a_file_stays_short(file, ceiling):

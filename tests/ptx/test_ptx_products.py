@@ -1,6 +1,7 @@
 """16-bit products that fill several tiles, so that compiled code pipelines its tensor cores."""
 
 import functools
+import math
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,10 @@ def assert_matches(op, reference, inputs):
             pytest.param(*sizes, marks=slow)
             for sizes in [(131, 333, 77), (64, 4096, 32), (16, 272, 512), (256, 16, 16)]
         ),
+        *(
+            pytest.param(*sizes, marks=slow)
+            for sizes in [(272, 257, 272), (272, 272, 257), (259, 263, 261), (1, 2304, 48)]
+        ),
     ],
 )
 def test_matmul(rows, depth, cols, dtype):
@@ -87,3 +92,73 @@ def test_attention_with_huge_scores_picks_one_value():
     out, *gradients = results(op_of("scaled_dot_product_attention"), (q, k, v), device())
     assert torch.equal(out, v[:, :, best].double())
     assert all(gradient.isfinite().all() for gradient in gradients)
+
+
+def past(q, k):
+    return torch.arange(q.shape[-2])[:, None] - torch.arange(k.shape[-2])
+
+
+def fused(q, k, v, mask):
+    return functional.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)
+
+
+VARIANTS = {
+    "window_attention": (
+        {"window": 200},
+        lambda q, k, v: fused(q, k, v, (past(q, k) >= 0) & (past(q, k) < 200)),
+    ),
+    "sigmoid_attention": ({}, lambda q, k, v: (q @ k.mT / 8 - math.log(400)).sigmoid().tril() @ v),
+}
+
+
+def variant(name):
+    return op_of(Path(__file__).resolve().parents[2] / f"benchmarks/specs/products/{name}.yaml")
+
+
+@slow
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", VARIANTS)
+def test_variants_of_attention(name, dtype):
+    params, reference = VARIANTS[name]
+    inputs = draws(dtype, *[(1, 2, 400, 64)] * 3)
+    assert_matches(functools.partial(variant(name), **params), reference, inputs)
+
+
+@slow
+def test_tokens_ahead_of_heads():
+    def reference(*inputs):
+        q, k, v = (x.transpose(1, 2) for x in inputs)
+        return fused(q, k, v, past(q, k) >= 0).transpose(1, 2)
+
+    inputs = draws("bfloat16", (1, 272, 3, 64), *[(1, 272, 1, 64)] * 2)
+    assert_matches(variant("token_major_attention"), reference, inputs)
+
+
+@slow
+@pytest.mark.parametrize("name", ["bool_mask_attention", "float_mask_attention"])
+def test_a_mask_that_is_a_tensor(name):
+    *inputs, mask = draws("bfloat16", *[(1, 2, 272, 64)] * 3, (272, 272))
+    mask = mask > 0 if "bool" in name else mask.float()
+    assert_matches(
+        lambda *xs: variant(name)(*xs, mask.to(device())),
+        lambda *xs: fused(*xs, mask.to(xs[0].dtype) if "float" in name else mask),
+        inputs,
+    )
+
+
+@slow
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_decoding(dtype):
+    inputs = draws(dtype, (1, 8, 1, 128), *[(1, 2, 1100, 128)] * 2)
+    op = functools.partial(op_of("scaled_dot_product_attention"), causal=True)
+    assert_matches(op, lambda *xs: fused(*xs, None), inputs)
+
+
+@slow
+def test_a_packed_gate():
+    def reference(x, weight):
+        gate, up = functional.linear(x, weight).chunk(2, -1)
+        return functional.silu(gate) * up
+
+    x, weight = draws("bfloat16", (144, 272), (2 * 160, 272))
+    assert_matches(variant("packed_gate"), reference, (x, weight / 16))

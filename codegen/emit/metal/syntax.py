@@ -280,7 +280,7 @@ def _literal(node: Node, type: str) -> Code:
     if node.type.kind == "bool":
         return Code(str(value).lower())
     if node.type == INDEX and (power := syntax.long_power(value, "1l << {}")):
-        return Code(f"long({power})")
+        return Code(power, Binding.LOGIC)
     if node.type == INDEX:
         return (
             syntax.number(str(value)) if value > -(2**63) else Code("numeric_limits<long>::min()")
