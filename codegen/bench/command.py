@@ -64,7 +64,7 @@ def run_bench(
     for spec in selection.specs:
         try:
             with working_on(spec.path):
-                own = _wishes_for(spec, selection.specs, wishes)
+                own = wishes_for(spec, selection.specs, wishes)
                 workload = choose_workload(spec, library, own)
                 figures = measure(workload, gpu)
         except UserError as fault:
@@ -87,7 +87,7 @@ def run_bench(
     return max((fault.exit_status for fault in errors), default=0)
 
 
-def _wishes_for(spec: Spec, specs: Sequence[Spec], wishes: Wishes) -> Wishes:
+def wishes_for(spec: Spec, specs: Sequence[Spec], wishes: Wishes) -> Wishes:
     """A size or a param that only other specs have is for them. One that none has is an error."""
 
     def names(spec: Spec) -> set[str]:

@@ -110,7 +110,7 @@ def _prepare(
         raise SpecError(spec.location, f"The triton target cannot hold this op: {reason}.")
     op = getattr(import_text(texts[0], spec.name), spec.name)
     given = [tensor for tensor in spec.inputs if tensor.name not in workload.example.omitted]
-    inputs = {tensor.name: _input(workload, tensor, device) for tensor in given}
+    inputs = {tensor.name: drawn_input(workload, tensor, device) for tensor in given}
 
     params |= {"device": device} if workload.signature.takes_device else {}
 
@@ -127,7 +127,7 @@ def _prepare(
     return call, [tensor for tensor in inputs.values() if tensor.requires_grad]
 
 
-def _input(workload: Workload, tensor: Tensor, device: str) -> torch.Tensor:
+def drawn_input(workload: Workload, tensor: Tensor, device: str) -> torch.Tensor:
     dtype = getattr(torch, workload.example.dtype(tensor.dtype))
     try:
         values = torch.empty(workload.shape(tensor), dtype=dtype, device=device)

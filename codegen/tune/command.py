@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import closing
 
-from nuvecgen.codegen.bench.command import _wishes_for
+from nuvecgen.codegen.bench.command import wishes_for
 from nuvecgen.codegen.bench.workload import choose_workload
 from nuvecgen.codegen.compiler import why_no_file
 from nuvecgen.codegen.emit.triton.linking import inlined
@@ -46,7 +46,7 @@ def run_tune(settings: Settings, wishes: Wishes, note: Note) -> int:
     for spec in selection.specs:
         try:
             with working_on(spec.path):
-                own = _wishes_for(spec, selection.specs, wishes)
+                own = wishes_for(spec, selection.specs, wishes)
                 example = choose_workload(spec, library, own).example
                 if not (module := timed_module(spec, library)):
                     why = why_no_file(spec, library, "triton")

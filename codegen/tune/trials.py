@@ -12,7 +12,7 @@ from unittest import mock
 import torch
 import triton
 
-from nuvecgen.codegen.bench.measure import _input
+from nuvecgen.codegen.bench.measure import drawn_input
 from nuvecgen.codegen.bench.timing import Gpu
 from nuvecgen.codegen.bench.workload import Workload, choose_workload
 from nuvecgen.codegen.review.wishes import Wishes
@@ -86,7 +86,7 @@ class Trials:
         workload, spec, device = self._workload, self._workload.spec, self.gpu.device
         torch.manual_seed(0)
         given = [tensor for tensor in spec.inputs if tensor.name not in workload.example.omitted]
-        inputs = {tensor.name: _input(workload, tensor, device) for tensor in given}
+        inputs = {tensor.name: drawn_input(workload, tensor, device) for tensor in given}
         # Under autograd an op that overwrites works on copies, which is not what it is for.
         for tensor in inputs.values() if spec.overwrites else ():
             tensor.requires_grad_(False)

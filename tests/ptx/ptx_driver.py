@@ -63,11 +63,16 @@ class _Launcher(CudaLauncher):
         # A generated module passes these to any driver but Triton's, to have its kernels compiled.
         if any(region.tensor.is_meta for region in regions):
             return
-        _current.extents = [(region.name, region.span) for region in regions]
+        _current.extents = [(region.name, _extent(region)) for region in regions]
         _current.error = None
         super().__call__(*arguments)
         if _current.error:
             raise _current.error
+
+
+def _extent(region):
+    """The launcher's padded copy of an operand may be read to the end of its last row."""
+    return region.stop - region.first if hasattr(region.tensor, "ends_in_zeros") else region.span
 
 
 def _regions(name, kind, value):
