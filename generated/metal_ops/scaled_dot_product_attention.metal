@@ -505,8 +505,7 @@ inline void forward(
   float peak_log2_so_far = -INFINITY;
   const long depth_start_choice = splits ? piece * width : 0;
   const long base_offset = index_quotient(first_row, G) + K + 1;
-  const long window_clamped = use_window ?
-      max(min(window, long(long(1l << 59))), long(long(-(1l << 59)))) : 0;
+  const long window_clamped = use_window ? max(min(window, long(1l << 59)), long(-(1l << 59))) : 0;
   const long depth_start_choice_2 = use_window ? base_offset - window_clamped - Q :
       depth_start_choice;
   const long depth_start = max(depth_start_choice, depth_start_choice_2);
@@ -1138,8 +1137,7 @@ inline void grad_k_grad_v(
   float grad_value_so_far[ITEMS] = {};
   float grad_k_product_so_far[ITEMS] = {};
   const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
-  const long window_clamped = use_window ?
-      max(min(window, long(long(1l << 59))), long(long(-(1l << 59)))) : 0;
+  const long window_clamped = use_window ? max(min(window, long(1l << 59)), long(-(1l << 59))) : 0;
   const long base_offset = use_window ? window_clamped + Q : 0;
   const long depth_end = min(Q, use_window ? base_offset + last_row - rows : Q);
   const long full_start = max(long(0), causal ? Q + last_row - rows : 0);
@@ -1427,8 +1425,7 @@ inline void grad_q(
 
   float grad_q_product_so_far[ITEMS] = {};
   const long base_offset = index_quotient(first_row, G) + K + 1;
-  const long window_clamped = use_window ?
-      max(min(window, long(long(1l << 59))), long(long(-(1l << 59)))) : 0;
+  const long window_clamped = use_window ? max(min(window, long(1l << 59)), long(-(1l << 59))) : 0;
   const long depth_start = max(long(0), use_window ? base_offset - window_clamped - Q : 0);
   const long depth_end_base = index_quotient(last_row, G) + K + 1;
   const long depth_end = min(K, causal ? depth_end_base - Q : K);
@@ -1987,8 +1984,7 @@ inline void jvp(
   float mass_so_far = 0.0f;
   float peak_log2_so_far = -INFINITY;
   const long base_offset = index_quotient(first_row, G) + K + 1;
-  const long window_clamped = use_window ?
-      max(min(window, long(long(1l << 59))), long(long(-(1l << 59)))) : 0;
+  const long window_clamped = use_window ? max(min(window, long(1l << 59)), long(-(1l << 59))) : 0;
   const long depth_start = max(long(0), use_window ? base_offset - window_clamped - Q : 0);
   const long depth_end_base = index_quotient(last_row, G) + K + 1;
   const long depth_end = min(K, causal ? depth_end_base - Q : K);
@@ -2596,8 +2592,7 @@ inline void bool_forward_out(
   float peak_log2_so_far = -INFINITY;
   const long depth_start_choice = splits ? piece * width : 0;
   const long base_offset = index_quotient(first_row, G) + K + 1;
-  const long window_clamped = use_window ?
-      max(min(window, long(long(1l << 59))), long(long(-(1l << 59)))) : 0;
+  const long window_clamped = use_window ? max(min(window, long(1l << 59)), long(-(1l << 59))) : 0;
   const long depth_start_choice_2 = use_window ? base_offset - window_clamped - Q :
       depth_start_choice;
   const long depth_start = max(depth_start_choice, depth_start_choice_2);
@@ -3380,8 +3375,7 @@ inline void bool_grad_k_grad_v(
   float grad_value_so_far[ITEMS] = {};
   float grad_k_product_so_far[ITEMS] = {};
   const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
-  const long window_clamped = use_window ?
-      max(min(window, long(long(1l << 59))), long(long(-(1l << 59)))) : 0;
+  const long window_clamped = use_window ? max(min(window, long(1l << 59)), long(-(1l << 59))) : 0;
   const long base_offset = use_window ? window_clamped + Q : 0;
   const long depth_end = min(Q, use_window ? base_offset + last_row - rows : Q);
   const long full_start = max(long(0), causal ? Q + last_row - rows : 0);
@@ -3674,8 +3668,7 @@ inline void bool_grad_q(
 
   float grad_q_product_so_far[ITEMS] = {};
   const long base_offset = index_quotient(first_row, G) + K + 1;
-  const long window_clamped = use_window ?
-      max(min(window, long(long(1l << 59))), long(long(-(1l << 59)))) : 0;
+  const long window_clamped = use_window ? max(min(window, long(1l << 59)), long(-(1l << 59))) : 0;
   const long depth_start = max(long(0), use_window ? base_offset - window_clamped - Q : 0);
   const long depth_end_base = index_quotient(last_row, G) + K + 1;
   const long depth_end = min(K, causal ? depth_end_base - Q : K);
@@ -4061,8 +4054,7 @@ inline void bool_tangent_out(
   float mass_so_far = 0.0f;
   float peak_log2_so_far = -INFINITY;
   float tangent_out_sum_so_far = 0.0f;
-  const long window_clamped = use_window ?
-      max(min(window, long(long(1l << 59))), long(long(-(1l << 59)))) : 0;
+  const long window_clamped = use_window ? max(min(window, long(1l << 59)), long(-(1l << 59))) : 0;
   const long full_start_difference = use_window ? index_quotient(last_row, G) + K + 1 -
       window_clamped - Q : 0;
   const long full_start = max(long(0), use_window ? full_start_difference : 0);

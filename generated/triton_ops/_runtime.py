@@ -2735,12 +2735,10 @@ def _aligned(call: _Call, operand: Any, reuse: int) -> Any:
     has_rows = [step for step, _ in axes].count(1) == 1
     if not has_rows or (is_aligned and operand.data_ptr() % 16 == 0):
         return operand
-    padded = call.do(_padded, operand)
-    padded.ends_in_zeros = True
-    return padded
+    return call.do(_padded, operand)
 
 
-def _padded(tensor: torch.Tensor) -> torch.Tensor:
+def _padded(tensor: torch.Tensor) -> Any:
     """A copy whose rows go on with zeros. Its axes keep their order, and any broadcast."""
     own = tensor[tuple(slice(None if step else 1) for step in tensor.stride())]
     order = sorted(range(own.ndim), key=lambda axis: (own.shape[axis] > 1, -own.stride()[axis]))
@@ -2749,7 +2747,9 @@ def _padded(tensor: torch.Tensor) -> torch.Tensor:
     copy = rows.new_empty(*rows.shape[:-1], -(-width // 16) * 16)
     copy[..., width:] = 0
     copy = copy[..., :width].copy_(rows)
-    return copy.permute([*map(order.index, range(own.ndim))]).expand(tensor.shape)
+    padded: Any = copy.permute([*map(order.index, range(own.ndim))]).expand(tensor.shape)
+    padded.ends_in_zeros = True
+    return padded
 
 
 def _are_padded(*operands: Any) -> bool:
