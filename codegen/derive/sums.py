@@ -13,6 +13,7 @@ from functools import reduce
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.linearity import with_linear_operands
 from nuvecgen.codegen.graph.node import Names, Node, rewrite, walk
+from nuvecgen.codegen.graph.products import as_products
 
 # Each term takes an accumulator, so past a few a second pass is cheaper.
 _MOST_TERMS = 4
@@ -81,7 +82,9 @@ def merge_phases(roots: Sequence[Node], primal: Collection[Node], names: Names) 
         ):
             live = with_linear_operands(node, [arg if arg.is_seeded else None for arg in args])
             return live or build.zero_like(node)
-        if _is_sum(node) and node.over in waits_for(args[0]):
+        # Each term of a matrix product would be a product of its own.
+        is_waiting = _is_sum(node) and node.over in waits_for(args[0])
+        if is_waiting and as_products(args[0], node.over) is None:
             split = _Split(node.over, lambda part: node.over in waits_for(part))
             return split.total(args[0]) or build.rebuild(node, args)
         return build.rebuild(node, args)

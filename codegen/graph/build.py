@@ -165,6 +165,10 @@ def multiply(a: Node, b: Node) -> Node:
     return apply("multiply", a, b)
 
 
+def ceil_divide(a: Node, b: Node) -> Node:
+    return apply("floor_divide", add(a, subtract(b, integer(1))), b)
+
+
 def negative(x: Node) -> Node:
     return apply("negative", x)
 

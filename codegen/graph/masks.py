@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.graph.combiner import of_primitive, scan
 from nuvecgen.codegen.graph.cost import is_operation
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.margins import Margin, margin_of
@@ -49,7 +50,8 @@ def somewhere(condition: Node, over: Collection[str], *, at_any_cost: bool = Fal
             searched.append(gated)
             needs_search = build.any_of([needs_search, when])
     mask = build.all_of(searched)
-    found = build.anywhere(mask, dims if at_any_cost else mask.dims.intersection(dims))
+    found = None if at_any_cost else _covered(mask, dims)
+    found = found or build.anywhere(mask, dims if at_any_cost else mask.dims.intersection(dims))
     return build.all_of([*fixed, build.where(needs_search, found, _solved(orderings, dims))])
 
 
@@ -84,6 +86,33 @@ def _solved(orderings: Sequence[_Gated], over: Sequence[str]) -> Node:
         ]
     tests = ((when, [own.holds(), build.negation(own.is_exact)]) for when, own in orderings)
     return build.all_of(build.where(when, build.any_of(ways), build.TRUE) for when, ways in tests)
+
+
+def _covered(mask: Node, over: Sequence[str]) -> Node | None:
+    """Where each row keeps a range of one other dimension: the positions that some range covers.
+    That takes a count of the ranges' ends, where a search would try every pair."""
+    tests = [(when, margin_of(test)) for when, test in _tests(mask, build.TRUE)]
+    margins = [(when, margin) for when, margin in tests if margin]
+    indexed = {t.name for _, own in margins for t in own.weights if t.op == "index"} - {*over}
+    if len(margins) < len(tests) or len(indexed) != 1:
+        return None
+    (dim,) = indexed
+    if not all(_is_unit(own, [dim]) for _, own in margins):
+        return None
+    start, end, live = build.integer(0), build.size(dim), []
+    for when, own in margins:
+        rest, is_sure = own.at(dim, is_last=False), build.all_of([when, own.is_exact])
+        if own.slope(dim) == 1:
+            start = build.where(is_sure, build.apply("maximum", start, rest.value(sign=-1)), start)
+        elif own.slope(dim) == -1:
+            end = build.where(is_sure, build.apply("minimum", end, rest.value(plus=1)), end)
+        else:
+            live.append(build.any_of([build.negation(is_sure), own.holds()]))
+    count = build.convert(build.all_of([*live, build.apply("less", start, end)]), REAL)
+    rows = count.dims.intersection(over)
+    change = build.subtract(*(build.scatter(count, rows, {dim: own}) for own in (start, end)))
+    (ranges,) = scan(of_primitive("add", build.ZERO), [change], dim, build.FALSE)
+    return build.apply("greater", ranges, build.ZERO)
 
 
 def _is_worth_a_search(test: Node) -> bool:

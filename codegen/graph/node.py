@@ -11,6 +11,7 @@ An op is either the name of a primitive of the registry, or one of these:
     reduce, take, scatter, put, stack, recurrence, scan, argsort
     product                       a sum that the scheduler has seen to be a matrix product
     stored                        an operand of a product, which the scheduler has chosen to store
+    spanned                       a test, and where along a sum it may hold and must: see `spans`
     limit                         the lowest or highest value of an integer type
     operand                       what a scan's combiner is applied to
     shape, pitch, list, entry, pick, fold, coordinate, flatten          see `graph.lists`

@@ -13,6 +13,8 @@ from nuvecgen.codegen.graph.node import Node, make, walk
 
 INNER = "inner"
 """The name of a product that is never stored, because every kernel that needs it redoes it."""
+CHUNKED = "chunked"
+"""The name of one that is stored a chunk at a time."""
 
 _MOST_STEPS = 128
 """A term that takes more to look through stays a plain sum."""

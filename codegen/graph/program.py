@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from nuvecgen.codegen.graph import build
@@ -13,6 +13,26 @@ PREFIXES = tuple(
     second + first for second in ("", "grad2_", "tangent2_") for first in ("", "grad_", "tangent_")
 )
 """All that can go before the name of an input or output, to name it or a derivative of it."""
+
+
+@dataclass(frozen=True)
+class Chunks:
+    """A loop of the host's around some launches, to which a dimension is the chunk at hand.
+
+    Within another loop over the same dimension, it covers that one's chunk.
+    """
+
+    dim: str
+    step: Node
+    """The length of every chunk but the last."""
+    start: Node
+    length: Node
+    """The two sizes that the loop sets."""
+    reverse: Node = build.FALSE
+
+
+def innermost(loops: Sequence[Chunks], dim: str) -> Chunks | None:
+    return next((own for own in reversed(loops) if own.dim == dim), None)
 
 
 @dataclass(frozen=True)
@@ -30,6 +50,8 @@ class Buffer:
     is_zeroed: bool = False
     multiplies: tuple[str, ...] = ()
     """For a stored operand, the dtypes of its partners. A target may round it as it does those."""
+    chunks: tuple[Chunks, ...] = ()
+    """The loops of which it holds only the chunk at hand."""
 
     @property
     def may_be_absent(self) -> bool:

@@ -11,16 +11,16 @@ from nuvecgen.codegen.host.expressions import Json, evaluate
 from nuvecgen.codegen.host.views import _view_layout
 from nuvecgen.codegen.host.work import Work
 
-MANIFEST_VERSION = 1
+MANIFEST_VERSION = 2
 
 Named = Mapping[str, Any]
 
 
 def check_version(manifest: Json) -> None:
-    if manifest["version"] != MANIFEST_VERSION:
+    if manifest["version"] not in range(1, MANIFEST_VERSION + 1):
         raise ValueError(
             f"The manifest of `{manifest.get('op')}` has version {manifest['version']}, and this "
-            f"host reads version {MANIFEST_VERSION}. Regenerate the op and its host together."
+            f"host reads 1 to {MANIFEST_VERSION}. Regenerate the op and its host together."
         )
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 from nuvecgen.codegen.host.backend import Launch, row_major
@@ -58,9 +59,27 @@ class Work:
         for buffer in filter(self._exists, plan["scratch"]):
             dtype = call.dtype.get(buffer["dtype"], buffer["dtype"])
             self._add_buffer(buffer, (self._value(buffer["count"]),), dtype)
-        for launch in plan["launches"]:
-            if self._value(launch["when"]) and not (self.handed and "unless_in_place" in launch):
-                (self._add_doubling if "doubling" in launch else self._add_launch)(launch)
+        self._add_launches(plan["launches"], 0)
+
+    def _add_launches(self, launches: Iterable[Json], depth: int) -> None:
+        """All lie within the same `depth` loops over chunks."""
+        for loops, group in groupby(launches, lambda own: own.get("chunks", [])[depth : depth + 1]):
+            if loops:
+                self._add_chunks(loops[0], [*group], depth)
+                continue
+            for launch in group:
+                if self._value(launch["when"]) and not (
+                    self.handed and "unless_in_place" in launch
+                ):
+                    (self._add_doubling if "doubling" in launch else self._add_launch)(launch)
+
+    def _add_chunks(self, loop: Json, launches: Sequence[Json], depth: int) -> None:
+        first, length, step = map(self._value, (*loop["over"], loop["step"]))
+        starts = range(first, first + length, step)
+        for start in reversed(starts) if self._value(loop["reverse"]) else starts:
+            self._call.size[loop["start"]] = start
+            self._call.size[loop["length"]] = min(step, first + length - start)
+            self._add_launches(launches, depth + 1)
 
     def _value(self, expression: Json, values: Mapping[str, int] | None = None) -> Any:
         call, strides = self._call, self._strides

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import INDEX
 from nuvecgen.codegen.graph.node import BATCH, PART, Names, Node, make
-from nuvecgen.codegen.graph.program import Buffer
+from nuvecgen.codegen.graph.program import Buffer, innermost
 from nuvecgen.codegen.kernel.axes import COL, KEPT, PIECE, ROW, STRIP, TILE, inside
 from nuvecgen.codegen.schedule.indexing import unflatten
 from nuvecgen.codegen.schedule.plan import Plan, Stage
@@ -55,18 +55,31 @@ class Addressing:
             if position.args:
                 names.setdefault(position, "batch" if dim == BATCH else dim.lower())
 
+    def position(self, dim: str, buffer: Buffer | None = None) -> Node:
+        """The kernel's own, along the whole dimension or within a buffer."""
+        return build.add(self.plan.start(dim, buffer), self.positions[dim])
+
     def offset(self, buffer: Buffer, at: Mapping[str, Node]) -> Node:
-        positions = [at.get(dim) or self.positions[dim] for dim in buffer.dims]
+        positions = [
+            _within(buffer, dim, at[dim]) if dim in at else self.position(dim, buffer)
+            for dim in buffer.dims
+        ]
         for axis, dim in enumerate(buffer.dims):
             if (checked := self.checked.get(positions[axis])) and checked.dim == dim:
                 positions[axis] = checked.position
         if buffer in self.plan.strided:
             offset = self._strided_offset(buffer, self._rejoined(buffer, positions))
         else:
-            offset = self._dense_offset(buffer.dims, positions)
-        if not at:
+            offset = self._dense_offset(buffer, positions)
+        if not at and self._lies_as_in_frame(buffer):
             self.own_offsets.add((buffer.name, offset))
         return offset
+
+    def _lies_as_in_frame(self, buffer: Buffer) -> bool:
+        """Whether it starts where the kernel does, and has no room to spare between its rows."""
+        cut = [own.dim for own in self.plan.chunks if own.dim in buffer.dims]
+        starts = (self.plan.start(dim, buffer) for dim in cut)
+        return {*cut}.isdisjoint(buffer.dims[1:]) and all(build.is_const(s, 0) for s in starts)
 
     def _rejoined(self, buffer: Buffer, positions: Sequence[Node]) -> list[Node | None]:
         """A product's tile that runs along a whole axis such as `H*G` need not take it apart."""
@@ -84,6 +97,7 @@ class Addressing:
         side, and its offset if it does."""
         cols = self.stage.frame.cols
         has_axes = len(cols) > 1 or any(dim in self.plan.groups for dim in cols)
+        has_axes &= not any(own.dim in cols for own in self.plan.chunks)
         if not has_axes or buffer not in self.plan.strided or not {*cols} <= {*buffer.dims}:
             return None
         checks = []
@@ -93,7 +107,7 @@ class Addressing:
             is_even = build.apply("equal", make(op, (), INDEX, name=buffer.name, value=axis), later)
             is_single = build.apply("equal", self.plan.count((dim,)), build.integer(1))
             checks.append(build.any_of([is_even, is_single]))
-        rest = [None if dim in cols else self.positions[dim] for dim in buffer.dims]
+        rest = [None if dim in cols else self.position(dim, buffer) for dim in buffer.dims]
         return build.all_of(checks), build.add(self._strided_offset(buffer, rest), build.index(COL))
 
     def _strided_offset(self, buffer: Buffer, positions: Sequence[Node | None]) -> Node:
@@ -117,29 +131,38 @@ class Addressing:
         # Hosts count strides in whole elements, and a complex one is two reals.
         return build.add(build.multiply(total, build.integer(2)), part)
 
-    def mask(self, offset: Node, at: Mapping[str, Node]) -> Node:
+    def mask(self, buffer: Buffer, offset: Node, at: Mapping[str, Node]) -> Node:
         """Every computed position is checked, so no index can reach outside its tensor."""
         checks = []
         for dim, position in at.items():
             if (checked := self.checked.get(position)) and checked.dim == dim:
                 checks.append(checked.is_inside)
                 continue
+            position = _within(buffer, dim, position)
             if position.op not in ("index", "quotient", "remainder"):
                 checks.append(build.apply("greater_equal", position, build.integer(0)))
-            checks.append(build.apply("less", position, self.plan.count((dim,))))
+            checks.append(build.apply("less", position, self.plan.room((dim,), buffer.chunks)))
         axes = offset.dims.union(*(check.dims for check in checks))
         return build.all_of([*checks, *(own for axis, own in self.extents.items() if axis in axes)])
 
-    def _dense_offset(self, dims: tuple[str, ...], positions: list[Node]) -> Node:
-        total, start = build.integer(0), 0
+    def _dense_offset(self, buffer: Buffer, positions: list[Node]) -> Node:
+        dims, total, start = buffer.dims, build.integer(0), 0
+        cut = {own.dim for own in self.plan.chunks}
         while start < len(dims):
             span, position = dims[start : start + 1], positions[start]
             # Dimensions that lie in memory as they do in the frame need not be taken apart.
             for run, flat in self.runs:
                 own = list(map(unflatten(flat, run, self.plan.count).get, run))
                 end = start + len(run)
-                if run and dims[start:end] == run and positions[start:end] == own:
+                is_same = dims[start:end] == run and positions[start:end] == own
+                if run and is_same and cut.isdisjoint(run[1:]):
                     span, position = run, flat
-            total = build.add(build.multiply(total, self.plan.count(span)), position)
+            total = build.add(build.multiply(total, self.plan.room(span, buffer.chunks)), position)
             start += len(span)
         return total
+
+
+def _within(buffer: Buffer, dim: str, position: Node) -> Node:
+    """A position along a whole dimension, in a buffer that may hold only a chunk of it."""
+    held = innermost(buffer.chunks, dim)
+    return build.subtract(position, held.start) if held else position

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+from functools import partial, reduce
+
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.dtypes import INDEX, REAL, Type, as_stored
 from nuvecgen.codegen.graph.node import Names, Node, make, rewrite
 from nuvecgen.codegen.kernel.addressing import Addressing, Checked
-from nuvecgen.codegen.kernel.axes import COL, PIECE, ROW
+from nuvecgen.codegen.kernel.axes import COL, FIRST_ROW, LAST_ROW, PIECE, ROW, inside
 from nuvecgen.codegen.kernel.tree import Block, Store, under
 from nuvecgen.codegen.schedule.plan import Plan, Stage, Write
+from nuvecgen.codegen.schedule.spans import BLOCK_ROWS
+
+_MOST_ROWS = 256
+_EXTREMES = ("minimum", "maximum", "maximum", "minimum")
+"""For the start and the end of where a test may hold, and of where it must."""
 
 
 class Elements:
@@ -24,7 +31,7 @@ class Elements:
             case "flag":
                 return node
             case "index":
-                return self.addressing.positions[node.name]
+                return self.addressing.position(node.name)
             case "input":
                 return self.load(node, node, {})
             case "take":
@@ -35,6 +42,8 @@ class Elements:
                 return make("remainder", (make("quotient", args[:2], INDEX), args[2]), INDEX)
             case "add" if flat := _rejoined(*args) or _rejoined(*args[::-1]):
                 return flat
+            case "spanned":
+                return build.rebuild(node, [args[0], *map(self._of_tile, args[1:], _EXTREMES)])
             case "fold":
                 return self._fold(node.name, args[0], node.over)
             case "flatten":
@@ -46,6 +55,15 @@ class Elements:
             case "greater_equal" if build.is_const(args[1], 0) and node.args[0].op == "index":
                 return build.TRUE
         return build.rebuild(node, args)
+
+    def _of_tile(self, bound: Node, extreme: str) -> Node:
+        """A bound that each block of rows has, over all the blocks that a tile can reach."""
+        first, last = map(build.index, (FIRST_ROW, LAST_ROW))
+        steps = map(build.integer, range(BLOCK_ROWS, _MOST_ROWS, BLOCK_ROWS))
+        rows = (first, *(build.apply("minimum", build.add(first, n), last) for n in steps), last)
+        places = ({build.index(ROW): row, inside(ROW): build.TRUE} for row in rows)
+        bounds = (build.substitute([bound], place)[0] for place in places)
+        return reduce(partial(build.apply, extreme), bounds)
 
     def _fold(self, kind: str, term: Node, over: tuple[str, ...]) -> Node:
         return make("fold", (term, self.plan.count(over)), term.type, name=kind, over=over)
@@ -65,7 +83,7 @@ class Elements:
     def load(self, node: Node, tensor: Node, at: dict[str, Node]) -> Node:
         buffer = self.plan.buffers[tensor.name]
         offset = self.addressing.offset(buffer, at)
-        mask = self.addressing.mask(offset, at)
+        mask = self.addressing.mask(buffer, offset, at)
         if buffer.name in self.stage.overwritten:
             # A thread past the end of the tensor would read what another is replacing.
             axes = (ROW, COL) if self.stage.is_tiled else (ROW,)
@@ -101,19 +119,18 @@ class Elements:
         at = {dim: self.lowered[position] for dim, position in write.at.items()}
         offset = self.addressing.offset(write.buffer, at)
         exists = (self.addressing.extents[axis] for axis in axes)
-        mask = build.all_of(
-            [*exists, self.addressing.mask(offset, at), self.lowered[write.only], only]
-        )
+        is_inside = self.addressing.mask(write.buffer, offset, at)
+        mask = build.all_of([*exists, is_inside, self.lowered[write.only], only])
         if self.stage.joins_pieces and COL not in axes:
             mask = build.all_of([mask, build.apply("equal", build.index(PIECE), build.integer(0))])
         value = self.lowered[write.value]
-        if len(self.stage.writes) == 1 and write.kind != "add":
+        if len(self.stage.writes) == 1 and write.kind != "add" and not write.is_added:
             value, rounded = _unrounded(value, write.buffer.dtype), value
             if value is not rounded and rounded in self.names:
                 self.names.setdefault(value, self.names[rounded])
         if (value.op, value.type, value.name) == ("bitcast", REAL, write.buffer.dtype):
             value = build.bitcast(value.args[0], value.value, value.name, as_stored(value.name))
-        combine = write.kind.removeprefix("store")
+        combine = "increment" if write.is_added else write.kind.removeprefix("store")
         return under(write.when, Store(write.buffer, value, offset, mask, combine))
 
 

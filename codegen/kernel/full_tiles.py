@@ -48,12 +48,15 @@ def split_full_tiles(kernel: Kernel, statement: Statement) -> Block:
     counts |= {ROW: kernel.extents["rows"], COL: kernel.extents["cols"]}
     edges: dict[Node, Edge] = {}
     conditions: dict[Node, Node] = {}
+    spans: dict[Node, Node] = {}
     ranges: dict[Node, tuple[Node, Node]] = {}
     for test in dict.fromkeys(test for node in need for test in _masks(node)):
         uses = [need[own] for own in (test, build.negation(test)) if own in need]
         when = build.all_of(term for use in uses[:1] for term in use if term in uses[-1])
         if test in (inside(ROW), inside(COL)):
             conditions |= {test: _IS_INTERIOR} if is_plain else {}
+        elif test.op == "spanned":
+            spans[test] = when
         elif test.dims <= {axes.MATRIX}:
             conditions[test] = build.where(when, test, build.TRUE)
         elif (edge := edge_of(test, when)) and (edge.step or is_plain) and len(edges) < _MOST_EDGES:
@@ -63,6 +66,9 @@ def split_full_tiles(kernel: Kernel, statement: Statement) -> Block:
 
     starts, ends, zero = [build.integer(0)], [kernel.plan.count(tiles.depth)], build.integer(0)
     holding = [*conditions.values(), as_one_flag(ranges.values())]
+    for test, when in spans.items():
+        starts.append(build.where(when, test.args[3], zero))
+        ends.append(build.where(when, test.args[4], ends[0]))
     for edge in essential(edges.values(), kernel.plan, kernel.stage):
         terms = [name_exactness(edge, kernel.names)]
         if edge.step:
@@ -78,7 +84,7 @@ def split_full_tiles(kernel: Kernel, statement: Statement) -> Block:
     if can_be_full.op in ("and", "where"):
         kernel.names.setdefault(can_be_full, "can_be_full")
     end = build.where(can_be_full, end, zero)
-    plain = {test: test for test in (*edges, *conditions, *ranges)}
+    plain = {test: test for test in (*edges, *conditions, *spans, *ranges)}
     limits = {test: _narrowed(test, edge) for test, edge in edges.items()}
     body = _unmasked(statement.body, _relaxed(plain), _relaxed(plain | limits), kernel.names)
     steps = replace(statement, body=body, full=(start, end))

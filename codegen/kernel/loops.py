@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.graph.node import Node
 from nuvecgen.codegen.kernel.distances import split_distances
 from nuvecgen.codegen.kernel.full_tiles import split_full_tiles
 from nuvecgen.codegen.kernel.function import Kernel
@@ -15,6 +16,7 @@ from nuvecgen.codegen.kernel.tree import (
     Loop,
     Start,
     Statement,
+    rewritten,
     transformed,
     unbranched,
     under,
@@ -25,7 +27,12 @@ def optimize_loops(kernel: Kernel) -> Kernel:
     body = kernel.body
     for rule in (_unswitch, split_distances, split_full_tiles):
         body = transformed(body, partial(rule, kernel))
-    return replace(kernel, body=body)
+    return replace(kernel, body=rewritten(body, _without_spans, kernel.names))
+
+
+def _without_spans(node: Node, args: list[Node]) -> Node:
+    """The loops have their bounds now."""
+    return args[0] if node.op == "spanned" else build.rebuild(node, args)
 
 
 def _unswitch(kernel: Kernel, statement: Statement) -> Block:

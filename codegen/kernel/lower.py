@@ -22,6 +22,7 @@ from nuvecgen.codegen.schedule.plan import Plan, Stage
 
 def lower(plan: Plan, stage: Stage, primitives: Primitives, *, on_tiles: bool) -> Kernel:
     """With `on_tiles` a reduction takes a whole tile, and otherwise each thread's own share."""
+    plan = plan.seen_from(stage)
     if stage.contraction:
         return lower_products(plan, stage, primitives)
     return lower_rows(plan, stage, primitives, on_tiles=on_tiles)

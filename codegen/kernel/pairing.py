@@ -40,7 +40,7 @@ def join_pairs(kernel: Kernel) -> Kernel:
 def _joined(body: Block) -> Block:
     statements, parts = unbranched(body), {}
     for store, when in statements:
-        if not isinstance(store, Store) or store.is_atomic:
+        if not isinstance(store, Store) or store.combine not in ("", "set"):
             continue
         if place := _place(store.buffer, store.offset):
             parts[store.buffer, store.mask, when, *place] = store

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from nuvecgen.codegen.graph import build
@@ -24,6 +24,7 @@ from nuvecgen.codegen.kernel.skipping import (
     depth_range,
     favours_later_rows,
     needed_edges,
+    needed_spans,
     with_one_mask,
 )
 from nuvecgen.codegen.kernel.tile_views import Side, TileViews, masked
@@ -74,6 +75,8 @@ class _Products:
                 self.names.setdefault(finished[node], self.plan.names[node])
 
         body = [statement for number in sorted(self.totals) for statement in self._pass(number)]
+        if self.tiles.is_blocked and not self.totals:
+            body += self._steps((tile, build.TRUE) for tile in self.steps)
         # Every tile of a row has the row's values, and the first stores them.
         is_first = build.apply("equal", build.index(axes.FIRST_COL), _ZERO)
         for write in writes:
@@ -96,17 +99,18 @@ class _Products:
 
     def _pass(self, number: int) -> Block:
         own = self.accumulators[number]
-        body = (*self._steps(own), *updates(own))
+        body = (*self._steps((each.update, each.when) for each in own), *updates(own))
         laps = self.plan.count(self.tiles.laps)
         if self.tiles.is_blocked:
             return *starts(own), Loop(axes.LAP, _ZERO, laps, body)
         needed = needed_edges(self.totals[number], self.views, self.left)
         self.is_upward = favours_later_rows(needed)
         steps = with_shared_operands(body, needed, self.views)
-        return *starts(own), Loop(DEPTH, *depth_range(needed, self.views), steps, laps=laps)
+        spans = needed_spans(self.totals[number], self.views, self.left)
+        return *starts(own), Loop(DEPTH, *depth_range(needed, spans, self.views), steps, laps=laps)
 
-    def _steps(self, accumulators: Sequence[Accumulator]) -> Iterator[Statement]:
-        need = needs((own.update, own.when) for own in accumulators)
+    def _steps(self, uses: Iterable[tuple[Node, Node]]) -> Iterator[Statement]:
+        need = needs(uses)
         for tile, (start, sums) in self.steps.items():
             if tile in need:
                 yield start
@@ -155,8 +159,11 @@ class _Products:
 
     def _dot(self, product: Node, start: Node, given: dict[Node, Node]) -> Node:
         term, other = self._sides(product)
-        view = self.views.view((self.tiles.depth, DEPTH_T), self._columns(product.dims))
-        left = self.views.operand(self.left, term, DEPTH, given or None)
+        is_own = self.tiles.is_blocked and {*product.over} != {*self.tiles.depth}
+        depth = product.over if is_own else self.tiles.depth
+        view = self.views.view((depth, DEPTH_T), self._columns(product.dims))
+        rows = self.views.view(self.rows, (depth, DEPTH))
+        left = self.views.operand(rows, term, DEPTH, given or None)
         right = self.views.operand(view, other, DEPTH_T)
         bounded = self._are_bounded(product, given)
         return make("dot", (left, right, start), REAL, over=(DEPTH, DEPTH_T), value=bounded)

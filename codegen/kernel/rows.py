@@ -284,7 +284,7 @@ class _Lowering(Elements):
         counted = build.all_of([inside(ROW), columns if is_whole else build.TRUE])
         update = build.add(state, build.where(counted, self.lowered[write.value], build.ZERO))
         offset = self.addressing.offset(write.buffer, {})
-        mask = self.addressing.mask(offset, {})
+        mask = self.addressing.mask(write.buffer, offset, {})
         if is_whole:
             total = make("reduce", (total,), REAL, name="sum", over=(LANE,))
         if self.on_tiles:

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
-from nuvecgen.codegen.graph.margins import margin_of
 from nuvecgen.codegen.graph.node import BARRIERS, Names, Node, rewrite, walk
 from nuvecgen.codegen.kernel.axes import PIECE, ROW
 from nuvecgen.codegen.kernel.edges import Edge, edge_of, essential, name_exactness, narrowed
 from nuvecgen.codegen.kernel.elements import Elements
 from nuvecgen.codegen.kernel.tile_views import TileViews
 from nuvecgen.codegen.schedule.cutter import with_values
+from nuvecgen.codegen.schedule.needed import needed_tests
 from nuvecgen.codegen.schedule.plan import Stage
 from nuvecgen.codegen.schedule.product_stages import is_chained
 from nuvecgen.codegen.schedule.products import inner_products, is_inner
+
+_ZERO = build.integer(0)
 
 
 def needed_edges(totals: Sequence[Node], views: TileViews, left: Elements) -> list[Edge]:
@@ -26,12 +26,25 @@ def needed_edges(totals: Sequence[Node], views: TileViews, left: Elements) -> li
     stage = views.stage
     assert stage.contraction is not None
     known = {*stage.contraction.batch, *stage.frame.rows, *stage.contraction.depth}
-    needed = ((test, when) for test, when in _needed(totals) if test.dims <= known)
+    needed = ((test, when) for test, when in needed_tests(totals) if test.dims <= known)
     solved = (edge_of(views.lower(left, test), when) for test, when in needed)
-    return essential((own for own in solved if own and own.step), views.plan, stage)
+    return essential(
+        (own for own in solved if own and (own.step or _has_data(own))), views.plan, stage
+    )
 
 
-def depth_range(needed: Sequence[Edge], views: TileViews) -> tuple[Node, Node]:
+def _has_data(edge: Edge) -> bool:
+    """A length for each sequence may leave a whole tile of rows with nothing to do."""
+    return any(node.op == "load" for node in walk(edge.margin.weights))
+
+
+def needed_spans(totals: Sequence[Node], views: TileViews, left: Elements) -> list[Node]:
+    return [views.lower(left, test) for test, _ in needed_tests(totals) if test.op == "spanned"]
+
+
+def depth_range(
+    needed: Sequence[Edge], spans: Sequence[Node], views: TileViews
+) -> tuple[Node, Node]:
     """Where a pass starts and ends."""
     plan, stage = views.plan, views.stage
     assert stage.contraction is not None
@@ -39,9 +52,14 @@ def depth_range(needed: Sequence[Edge], views: TileViews) -> tuple[Node, Node]:
     if pieces := stage.pieces:
         starts = [build.multiply(build.index(PIECE), pieces.width)]
         ends.append(build.multiply(build.add(build.index(PIECE), build.integer(1)), pieces.width))
+    starts += (span.args[1] for span in spans)
+    ends += (span.args[2] for span in spans)
     for edge in needed:
         own = starts if edge.step > 0 else ends
         position = edge.position(is_loosest=True)
+        if not edge.step:
+            margin = edge.across_tile(is_loosest=True).value()
+            position = build.where(build.apply("less", margin, _ZERO), _ZERO, own[0])
         exact = build.where(name_exactness(edge, views.names), position, own[0])
         own.append(build.where(edge.when, exact, own[0]))
     return narrowed(starts, ends, views.names, "depth")
@@ -66,7 +84,7 @@ def with_one_mask(stage: Stage, names: Names) -> Stage:
         return stage
     assert stage.contraction is not None
     depth, rows = {*stage.contraction.depth}, {*stage.frame.rows}
-    needed = [pair for pair in _needed(totals) if pair[0].dims & depth and pair[0].dims & rows]
+    needed = [pair for pair in needed_tests(totals) if pair[0].dims & depth and pair[0].dims & rows]
     mask = build.all_of(build.where(when, test, build.TRUE) for test, when in needed)
     known = {test: build.where(when, build.TRUE, test) for test, when in needed}
     known |= {build.negation(t): build.where(w, build.FALSE, build.negation(t)) for t, w in needed}
@@ -85,64 +103,3 @@ def with_one_mask(stage: Stage, names: Names) -> Stage:
         for total in totals
     }
     return replace(stage, writes=(*with_values(stage.writes, build.substitute(roots, new, names)),))
-
-
-def _needed(totals: Sequence[Node]) -> Iterator[tuple[Node, Node]]:
-    """Each ordering that a term must meet to count, and the static condition for that."""
-    terms = walk(
-        (a for total in totals for a in total.args), lambda n: () if n.op in BARRIERS else n.args
-    )
-    for test in filter(margin_of, terms):
-        if any(node.op in BARRIERS for node in walk([test])):
-            continue
-        for holds in (False, True):
-            when = build.all_of(_Assuming(test, holds).adds_nothing(total) for total in totals)
-            if when is not build.FALSE:
-                yield build.negation(test) if holds else test, when
-
-
-class _Assuming:
-    """Each answer is the static condition under which it follows from one comparison."""
-
-    def __init__(self, test: Node, holds: bool) -> None:
-        self.known = {test: holds, build.negation(test): not holds}
-        self.is_constant = cache(self._is_constant)
-
-    def adds_nothing(self, total: Node) -> Node:
-        identity = {"": 0.0, "sum": 0.0, "max": -math.inf, "min": math.inf}.get(total.name)
-        if identity is None or total.type.kind != "float":
-            return build.FALSE
-        return build.any_of(self.is_constant(arg, identity) for arg in total.args)
-
-    def _is_constant(self, node: Node, value: float) -> Node:
-        if node.op == "const" or node in self.known:
-            return build.TRUE if self.known.get(node, node.value) == value else build.FALSE
-        if node.is_static:
-            return node if value else build.negation(node)
-        own = [self.is_constant(arg, value) for arg in node.args if node.op not in BARRIERS]
-        match node.op:
-            case "where":
-                chooses = [self.is_constant(node.args[0], side) for side in (True, False)]
-                ways = ((chooses[0], own[1]), (chooses[1], own[2]), own[1:])
-                return build.any_of(map(build.all_of, ways))
-            case "and" | "or":
-                return (build.all_of if (node.op == "and") == value else build.any_of)(own)
-            case "not":
-                return self.is_constant(node.args[0], not value)
-            case "exp" | "exp2" if value == 0:
-                return self.is_constant(node.args[0], -math.inf)
-            case "negative":
-                return self.is_constant(node.args[0], -value)
-            case "multiply" if value == 0:
-                return build.any_of(own)
-            case "divide" | "round" if value == 0:
-                return own[0]
-            case "add" | "subtract" if value == 0:
-                return build.all_of(own)
-            case "fma":
-                return build.all_of([own[2], build.any_of(own[:2])]) if value == 0 else own[2]
-            case "add":
-                return build.any_of(own)
-            case "subtract":
-                return own[0]
-        return build.FALSE

@@ -67,11 +67,12 @@ class Store:
     offset: Node
     mask: Node
     combine: str = ""
-    """Where several may write one place: `set`, or the primitive that joins them atomically."""
+    """Where several may write one place: `set`, or the primitive that joins them atomically.
+    `increment` adds to what an earlier launch left there."""
 
     @property
     def is_atomic(self) -> bool:
-        return self.combine not in ("", "set")
+        return self.combine not in ("", "set", "increment")
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nuvecgen.codegen.emit.description import kernel_names, launch_summary
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import BOOL, REAL
 from nuvecgen.codegen.graph.function import Signature
-from nuvecgen.codegen.graph.node import Node
+from nuvecgen.codegen.graph.node import Node, dim_name
 from nuvecgen.codegen.graph.program import Buffer
 from nuvecgen.codegen.review.conditions import in_words
 from nuvecgen.codegen.review.example import Example
@@ -63,6 +63,7 @@ class Pass:
     own_sizes: tuple[str, ...]
     """The sizes in its formulas that the plan chooses, such as `strips=256`."""
     remark: str = ""
+    scratch: Bytes = field(default_factory=Bytes)
 
     @property
     def total(self) -> Bytes:
@@ -71,7 +72,8 @@ class Pass:
     @property
     def summary(self) -> str:
         count = sum(launch.repeats for launch in self.launches)
-        return f"{count} launch{'es' * (count != 1)}, {self.total}" if count else "0 launches"
+        summary = f"{count} launch{'es' * (count != 1)}, {self.total}" if count else "0 launches"
+        return f"{summary}; peak scratch {self.scratch}" if self.scratch.count else summary
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,8 @@ def _condition(when: Node, run: PlanRun) -> str:
 
 def _launch(run: PlanRun, name: str, stage: Stage) -> Launch:
     summary, condition = launch_summary(stage, "program"), _condition(stage.when, run)
+    if dims := dict.fromkeys(dim_name(own.dim) for own in stage.chunks):
+        summary += f" The host repeats it for each chunk of {' and '.join(dims)}."
     if stage.is_needless_in_place:
         condition = "the output has memory of its own"
     if not (repeats := run.repeats(stage)):
@@ -160,4 +164,5 @@ def _pass(run: PlanRun) -> Pass:
     totals = (launch.traffic.total for launch in launches if launch.traffic)
     used = {dim for total in totals for product in total.terms for dim in product}
     own = (dim for dim in run.sizes if dim in used and dim not in run.example.sizes)
-    return Pass(TITLES[plan.mode], tuple(launches), tuple(f"{d}={run.sizes[d]}" for d in own))
+    sizes = tuple(f"{dim}={run.sizes[dim]}" for dim in own)
+    return Pass(TITLES[plan.mode], tuple(launches), sizes, scratch=run.scratch)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
@@ -62,17 +61,18 @@ def _pairs_two_matrices(run: PlanRun, total: Node) -> bool:
 def _idle(run: PlanRun, stage: Stage, traffic: Traffic) -> Iterator[str]:
     if stage.is_tiled or stage.strips:
         return
-    rows, cols = _count(run, stage.frame.rows), _count(run, stage.frame.cols)
+    rows, cols = (_count(run, dims, stage) for dims in (stage.frame.rows, stage.frame.cols))
     programs, terms = _count(run, [stage.pieces.dim] if stage.pieces else []), rows * cols
     if tiles := stage.contraction:
         # The smallest tiles that Triton's rules choose.
         height, width = (128, 128) if is_chained(stage) else (8 if tiles.is_by_vectors else 64, 32)
         programs *= _count(run, tiles.batch) * -(-rows // height) * -(-cols // width)
-        terms *= _count(run, (*tiles.batch, *tiles.laps, *tiles.depth))
+        terms *= _count(run, (*tiles.batch, *tiles.laps, *tiles.depth), stage)
         unit, along = "tile of the result", (*tiles.laps, *tiles.depth)
     else:
         programs, unit, along = programs * rows, "row", stage.frame.cols
-    is_long = traffic.total.count >= programs * _LONG_IN_BYTES or terms >= programs * _LONG_IN_TERMS
+    amount = traffic.total.count // run.repeats(stage)
+    is_long = amount >= programs * _LONG_IN_BYTES or terms >= programs * _LONG_IN_TERMS
     if 0 < programs < _PROCESSORS // 2 and is_long:
         dims = ", ".join(map(dim_name, unpeeled(along)))
         cut = "is in few pieces" if stage.pieces else "cannot be split here"
@@ -82,5 +82,5 @@ def _idle(run: PlanRun, stage: Stage, traffic: Traffic) -> Iterator[str]:
         )
 
 
-def _count(run: PlanRun, dims: Sequence[str]) -> int:
-    return math.prod(run.sizes[dim] for dim in dims)
+def _count(run: PlanRun, dims: Sequence[str], stage: Stage | None = None) -> int:
+    return int(run.value(run.plan.room(dims, stage.chunks if stage else ())))

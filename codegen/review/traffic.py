@@ -104,20 +104,34 @@ class PlanRun:
             self._follow_strides(copy.copy(example.call))
         for step in metal_sizes(plan):
             self.sizes[step.target.name] = self.value(step.value)
+        for own in (own for stage in plan.stages for own in stage.chunks):
+            self.sizes |= {own.start.name: 0, own.length.name: self.value(own.step)}
 
     def repeats(self, stage: Stage) -> int:
         """How often the call launches it."""
         if stage.is_needless_in_place or not self.holds(stage.when):
             return 0
         if not stage.doubling:
-            return 1
+            return math.prod(self._turns(stage).values())
         return int((self.value(stage.doubling.below) - 1) // stage.doubling.start).bit_length()
+
+    def _turns(self, stage: Stage) -> dict[str, int]:
+        """How many chunks of each dimension it is launched for."""
+        steps = {own.dim: self.value(own.step) for own in stage.chunks}
+        return {dim: -(-self.sizes[dim] // step) for dim, step in steps.items()}
+
+    @property
+    def scratch(self) -> Bytes:
+        """All that the plan allocates besides its results. It is all held at once."""
+        own = (buffer for buffer in self.plan.scratch if self.holds(buffer.when))
+        return sum(map(self.size_of, own), Bytes())
 
     def holds(self, condition: Node) -> bool:
         return bool(self.value(condition))
 
     def size_of(self, buffer: Buffer) -> Bytes:
-        return self._bytes(buffer, buffer.dims)
+        lengths = {own.dim: own.length.name for own in buffer.chunks}
+        return self._bytes(buffer, tuple(lengths.get(dim, dim) for dim in buffer.dims))
 
     def size_of_tensor(self, tensor: Tensor) -> Bytes:
         return self.size_of(Buffer(tensor.name, tensor.dtype, tensor.dims))
@@ -139,6 +153,12 @@ class PlanRun:
             if store.is_atomic:
                 written[store.buffer.name] = self._span(stage, store.buffer, {ROW, COL})
         sides = [{name: read[name] for name in self.plan.buffers if name in read}, written]
+        for dim, turns in self._turns(stage).items():
+            # What does not vary along the dimension is touched again for each chunk.
+            self.sizes[label := f"{dim_name(dim).lower()}_chunks"] = turns
+            for side in sides:
+                again = (name for name in side if dim not in self.plan.buffers[name].dims)
+                side |= {name: side[name].times(label, turns) for name in again}
         if stage.doubling:
             rounds = f"{stage.doubling.size.name}_doublings"
             self.sizes[rounds] = count = self.repeats(stage)
@@ -181,7 +201,7 @@ class PlanRun:
         for name, axes in accesses:
             spanned[name] += self._span(stage, self.plan.buffers[name], axes)
         return {
-            name: min(self.size_of(buffer), spanned[name], key=lambda amount: amount.count)
+            name: min(self._bytes(buffer, buffer.dims), spanned[name], key=lambda own: own.count)
             for name, buffer in self.plan.buffers.items()
             if name in spanned
         }

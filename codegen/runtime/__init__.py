@@ -52,6 +52,7 @@ from nuvecgen.codegen.runtime.tiles import (
     _entry_at,
     _find_corner,
     _first_column,
+    _increment,
     _is_column,
     _load,
     _load_pair,
@@ -62,6 +63,7 @@ from nuvecgen.codegen.runtime.tiles import (
     _tile,
 )
 from nuvecgen.codegen.runtime.tiling import (
+    _chunks,
     _loop_tiling,
     _pieces_tiling,
     _pointwise_tiling,

@@ -122,6 +122,11 @@ def _store_pair(pointer: tl.tensor, offset: tl.tensor, parts: tl.tuple, mask: tl
 
 
 @triton.jit
+def _increment(address: tl.tensor, value: tl.tensor, mask: tl.tensor = None) -> None:
+    tl.store(address, tl.load(address, mask) + value, mask)
+
+
+@triton.jit
 def _atomic_maximum(pointer: tl.tensor, value: tl.tensor, mask: tl.tensor) -> None:
     # The bits are compared, among which only a NaN with no sign is the largest.
     tl.atomic_max(

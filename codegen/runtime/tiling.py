@@ -117,6 +117,16 @@ def _processors(device: torch.device) -> int:
 
 
 @functools.lru_cache(maxsize=256)
+def _chunks(start: int, length: int, step: int, reverse: bool = False) -> list[tuple[int, int]]:
+    """Where each starts, and how long it is."""
+    chunks, end = [], start + length
+    # Sizes may be symbols, which a `range` would not take.
+    while start < end:
+        chunks.append((start, min(step, end - start)))
+        start += step
+    return chunks[::-1] if reverse else chunks
+
+
 def _strips(
     rows: int,
     cols: int,

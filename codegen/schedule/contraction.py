@@ -103,7 +103,8 @@ def _fuse(
         ready.add(node)
         if node.op in BARRIERS or not fused.isdisjoint(node.args):
             fused.add(node)
-        if node.op in BARRIERS and not is_inner(node) and node.dims in shapes:
+        is_kept = node.op in (*BARRIERS, "stored") and node in fused and not is_inner(node)
+        if is_kept and node.dims in shapes:
             results.append(node)
 
     def is_done(write: Write) -> bool:

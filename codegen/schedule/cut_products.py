@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from nuvecgen.codegen.graph import build
@@ -11,35 +12,44 @@ from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
 from nuvecgen.codegen.graph.products import product
 from nuvecgen.codegen.schedule import product_stages
 from nuvecgen.codegen.schedule.contraction import best_contraction
+from nuvecgen.codegen.schedule.cut_scores import cut_scores
 from nuvecgen.codegen.schedule.cutter import Cutter, read
 from nuvecgen.codegen.schedule.plan import Stage, Write
 from nuvecgen.codegen.schedule.products import is_inner
+from nuvecgen.codegen.schedule.spans import with_spans
 
 
-def cut_products(cutter: Cutter) -> None:
+def cut_products(cutter: Cutter, cut: Callable[[Cutter], None]) -> None:
     nodes = walk(write.value for write in cutter.pending)
     marked = (node for node in nodes if node.op == "stored")
     if stored := next((n for n in marked if all(p.op not in BARRIERS for p in walk(n.args))), None):
-        (operand,) = stored.args
-        cutter.names.setdefault(operand, "grad_product")
-        partners = _partner_dtypes(cutter, stored)
-        buffer = cutter.buffer(operand, cutter.ordered(operand.dims), multiplies=partners)
-        store = Write(buffer, operand)
+        store = _keep(cutter, stored)
         cutter.add_pointwise("operand", store.buffer.dims, store)
-        cutter.replace(dict.fromkeys((stored, operand), read(store.buffer, operand)))
+        cutter.replace(dict.fromkeys((stored, store.value), read(store.buffer, stored)))
         return
     tiled = best_contraction(cutter.pending, cutter.dimensions)
     if tiled is None:
-        _store_first_product(cutter)
+        if not cut_scores(cutter):
+            _store_first_product(cutter)
         return
     cutter.pending = [write for write in cutter.pending if write not in tiled.writes]
     values = (write.value for write in cutter.pending)
     later = walk(values, lambda node: () if node in tiled.results else node.args)
     kept = [node for node in later if node in tiled.results]
-    stores = [Write(cutter.buffer(node, cutter.ordered(node.dims)), node) for node in kept]
-    writes = (*tiled.writes, *stores)
-    cutter.replace({store.value: read(store.buffer, store.value) for store in stores})
-    _add_products(cutter, Stage("product", "", tiled.frame, writes, contraction=tiled.contraction))
+    stores = {node: _keep(cutter, node) for node in kept}
+    writes = (*tiled.writes, *stores.values())
+    cutter.replace({node: read(store.buffer, node) for node, store in stores.items()})
+    stage = Stage("product", "", tiled.frame, writes, contraction=tiled.contraction)
+    _add_products(cutter, with_spans(cutter, stage, cut))
+
+
+def _keep(cutter: Cutter, node: Node) -> Write:
+    dims = cutter.ordered(node.dims)
+    if node.op != "stored":
+        return Write(cutter.buffer(node, dims), node)
+    (operand,) = node.args
+    cutter.names.setdefault(operand, "grad_product")
+    return Write(cutter.buffer(operand, dims, multiplies=_partner_dtypes(cutter, node)), operand)
 
 
 def _partner_dtypes(cutter: Cutter, operand: Node) -> tuple[str, ...]:
@@ -63,7 +73,9 @@ def _store_first_product(cutter: Cutter) -> None:
 def _add_products(cutter: Cutter, stage: Stage) -> None:
     """Adds the launch of whole tiles, and those that serve a call of other sizes instead."""
     products, rest = product_stages.plain_products(stage), build.TRUE
-    if products and cutter.is_forward:
+    # A product that is made in chunks has many tiles.
+    is_large = any(own.dim in node.dims for own in cutter.chunks for node in products)
+    if products and cutter.is_forward and not is_large:
         is_few = product_stages.is_few_vectors(stage, cutter.count)
         tall = _lies_along(cutter, products[0], stage)
         cutter.add(replace(product_stages.by_vectors(stage, tall, cutter.names), when=is_few))
@@ -71,7 +83,7 @@ def _add_products(cutter: Cutter, stage: Stage) -> None:
     may_be_deep = any(not cutter.features.issuperset(node.over) for node in products)
     # Decoding has few queries and many keys, and takes no derivative.
     may_be_deep |= cutter.is_forward and product_stages.is_chained(stage)
-    totals = product_stages.followers(stage) if may_be_deep else {}
+    totals = product_stages.followers(stage) if may_be_deep and not is_large else {}
     is_deep = product_stages.is_small_and_deep(stage, cutter.count) if totals else build.FALSE
     cutter.add(replace(stage, when=build.all_of([rest, build.negation(is_deep)])))
     when = build.all_of([rest, is_deep])

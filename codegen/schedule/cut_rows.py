@@ -25,6 +25,9 @@ _MOST_SEPARATE = 6
 def cut_fused(cutter: Cutter, fusion: Fusion) -> None:
     assert fusion.writes or fusion.reductions, "No frame finishes any of the work."
     frame, writes = fusion.frame, list(fusion.writes)
+    if any(own.dim in frame.cols for own in cutter.chunks):
+        # A shorter chunk has fewer tiles, and would leave the sums of the others unwritten.
+        fusion = replace(fusion, partials=[n for n in fusion.partials if n.dims & {*frame.cols}])
     strips = _strips(cutter, fusion) if fusion.partials else None
     replacements = {}
     for node in fusion.partials:
@@ -122,6 +125,8 @@ def _add_variants(cutter: Cutter, frame: Frame, writes: list[Write], strips: Str
         # Any tensor may come transposed, and then a copy needs tiles that span both ways.
         tall = CROSSED if frame.rows and not strips else build.FALSE
         cutter.add(Stage("pointwise", "", frame, tuple(writes), strips=strips, tall=tall))
+    elif not strips and cutter.is_slight:
+        cutter.add(Stage("loop", "", frame, tuple(writes)))
     elif not strips and is_finishing:
         tall = build.const(tall is build.TRUE, BOOL)
         cutter.add(Stage("loop", "finish", frame, tuple(writes), tall=tall))
@@ -181,7 +186,8 @@ def _strips(cutter: Cutter, fusion: Fusion) -> Strips:
     dim, tiles = cutter.buffer_names.new("strips"), cutter.buffer_names.new("tiles")
     cutter.order = [dim, *cutter.order, tiles]
     cutter.strip_dims.add(dim)
-    strips = Strips(dim, frame, tuple(dim for dim in rows if dim not in summed), tiles)
+    kept = tuple(dim for dim in rows if dim not in summed)
+    strips = Strips(dim, frame, kept, tiles, cutter.chunks)
     cutter.sizes.append(strips)
     return strips
 

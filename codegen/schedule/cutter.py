@@ -9,8 +9,8 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.conditions import needs, without_settled_choices
 from nuvecgen.codegen.graph.dtypes import Type
 from nuvecgen.codegen.graph.function import Derived
-from nuvecgen.codegen.graph.node import Names, Node
-from nuvecgen.codegen.graph.program import Buffer
+from nuvecgen.codegen.graph.node import Names, Node, dim_name
+from nuvecgen.codegen.graph.program import Buffer, Chunks
 from nuvecgen.codegen.schedule import pieces
 from nuvecgen.codegen.schedule.indexing import push_down_takes
 from nuvecgen.codegen.schedule.layouts import Dimensions
@@ -46,6 +46,10 @@ class Cutter:
     scratch: list[Buffer] = field(default_factory=list)
     sizes: list[Derived | Strips] = field(default_factory=list)
     strip_dims: set[str] = field(default_factory=set)
+    chunks: tuple[Chunks, ...] = ()
+    """The host's loops around what it cuts."""
+    is_slight: bool = False
+    """What it cuts takes so little of a call's time that one kernel may serve all sizes."""
 
     @property
     def dimensions(self) -> Dimensions:
@@ -72,6 +76,7 @@ class Cutter:
         name = self.buffer_names.new(self.names[node] + suffix)
         dtype = (type or node.type).name
         buffer = Buffer(name, dtype, dims, when=when, is_zeroed=is_zeroed, multiplies=multiplies)
+        buffer = replace(buffer, chunks=tuple(own for own in self.chunks if own.dim in dims))
         self.scratch.append(buffer)
         return buffer
 
@@ -88,7 +93,7 @@ class Cutter:
         is_implied = len(every) > 1 and every <= {*build.terms("or", wanted)}
         when = stage.when if is_implied else build.all_of([stage.when, wanted])
         if when is not build.FALSE:
-            self.stages.append(replace(stage, when=when))
+            self.stages.append(replace(stage, when=when, chunks=self.chunks))
 
     def add_pointwise(self, role: str, dims: tuple[str, ...], write: Write) -> None:
         self.add(Stage("pointwise", role, Frame(dims[:-1], dims[-1:]), (write,)))
@@ -108,6 +113,20 @@ class Cutter:
     def new_pieces(self, when: Node) -> Pieces:
         new = self.buffer_names.new
         return Pieces(new("pieces"), build.size(new("width")), when)
+
+    def new_chunks(self, dim: str, step: Node, reverse: Node = build.FALSE) -> Chunks:
+        label = dim_name(dim).lower()
+        if step.args:
+            named = Derived(build.size(self.buffer_names.new(f"{label}_step")), step)
+            self.sizes.append(named)
+            step = named.target
+        start, length = (self.buffer_names.new(f"{label}_{own}") for own in ("start", "length"))
+        return Chunks(dim, step, build.size(start), build.size(length), reverse)
+
+    def within(self, chunks: Chunks, pending: list[Write]) -> Cutter:
+        """One that cuts these writes for a chunk, and adds to the same plan."""
+        sizes = self.fixed_sizes | {build.size(chunks.dim): chunks.step}
+        return replace(self, pending=pending, fixed_sizes=sizes, chunks=(*self.chunks, chunks))
 
     def replace(self, replacements: dict[Node, Node]) -> None:
         values = build.substitute([w.value for w in self.pending], replacements, self.names)

@@ -6,7 +6,7 @@ A dimension's part in the formula decides that. Its place in a tensor only break
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nuvecgen.codegen.graph.margins import margin_of
 from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
@@ -45,11 +45,11 @@ def layout_of(node: Node, dims: Dimensions) -> Layout | None:
     if node.op == "product":
         return _plain(node, (), dims)
     blocks = nearest_barriers(*node.args)
-    return _plain(blocks[0], node.over, dims) if sums_blocks(node, dims) else None
+    return blocked(blocks[0], node.over, dims) if sums_blocks(node, dims) else None
 
 
-def sums_blocks(node: Node, dims: Dimensions) -> bool:
-    """Whether it adds up a function of the products of blocks, as block scales are."""
+def is_sum_of_blocks(node: Node) -> bool:
+    """Whether it adds up a function of products, along a dimension that all their operands have."""
     if (node.op, node.name) != ("reduce", "sum") or not (blocks := nearest_barriers(*node.args)):
         return False
     return all(
@@ -57,19 +57,30 @@ def sums_blocks(node: Node, dims: Dimensions) -> bool:
         and not (is_inner(block) or inner_products(*block.args))
         and (block.dims, block.over) == (node.args[0].dims, blocks[0].over)
         and all({*node.over} <= arg.dims for arg in block.args)
-        and all(dim in dims.minor for dim in (*node.over, *block.over))
         for block in blocks
     )
 
 
+def sums_blocks(node: Node, dims: Dimensions) -> bool:
+    """Whether those are the blocks of one axis, as with block scales."""
+    return is_sum_of_blocks(node) and all(
+        dim in dims.minor for dim in (*node.over, *nearest_barriers(*node.args)[0].over)
+    )
+
+
 def _plain(product: Node, laps: Sequence[str], dims: Dimensions) -> Layout:
-    a, b = (arg.dims & product.dims for arg in product.args)
+    a, b = (product.dims.intersection(arg.dims).difference(laps) for arg in product.args)
     # The columns are the side that lies along memory in the result.
     rows, cols = (b - a, a - b) if {*dims.ordered(a ^ b)[-1:]} <= a else (a - b, b - a)
-    parts = ((a & b).difference(laps), laps, product.over)
+    parts = (a & b, laps, product.over)
     batch, laps, depth = map(dims.ordered, parts)
     frame = Frame(dims.ordered(rows), dims.ordered(cols))
-    return frame, Contraction(batch, laps, depth, is_blocked=bool(laps))
+    return frame, Contraction(batch, laps, depth)
+
+
+def blocked(product: Node, laps: Sequence[str], dims: Dimensions) -> Layout:
+    frame, tiles = _plain(product, laps, dims)
+    return frame, replace(tiles, is_blocked=True)
 
 
 def _chained(node: Node, inners: Sequence[Node], dims: Dimensions) -> Layout:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import BOOL
 from nuvecgen.codegen.graph.function import Derived, Overload
 from nuvecgen.codegen.graph.node import Names, Node, make, walk
-from nuvecgen.codegen.graph.program import Buffer
+from nuvecgen.codegen.graph.program import Buffer, Chunks, innermost
 
 # Metal binds 31, of which its hosts need some.
 _MOST_BUFFERS = 20
@@ -51,6 +51,7 @@ class Strips:
     """The row dimensions that are not summed, and so are fixed within a strip."""
     tiles: str
     """The dimension that counts column tiles, for sums that cover the columns too."""
+    chunks: tuple[Chunks, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ class Write:
     """Picks one writer, where many hold the same value."""
     needed: Node | None = None
     """What decides in this launch whether the buffer exists, where that is known."""
+    is_added: bool = False
+    """It is one chunk's share of a sum, and joins those before it."""
 
     def is_per_row(self, frame: Frame) -> bool:
         cols = (*frame.cols, *frame.other_cols)
@@ -109,7 +112,8 @@ class Contraction:
     depth: tuple[str, ...]
     """Summed over, a tile at a time."""
     is_blocked: bool = False
-    """Each lap's product ends with it, and what is summed over the laps is a function of that."""
+    """Each lap's products end with it, and what is summed over the laps is a function of them.
+    Each has a depth of its own."""
     is_by_vectors: bool = False
     """The rows are a matrix's, which one vector meets. There are no columns."""
 
@@ -155,6 +159,14 @@ class Stage:
     """It only copies an input to the output that overwrites it."""
     overwritten: frozenset[str] = frozenset()
     """The inputs into whose memory it may store."""
+    chunks: tuple[Chunks, ...] = ()
+    """The host's loops around it, outermost first. Neighbours that have the same share them."""
+
+    @property
+    def counters(self) -> frozenset[Node]:
+        """The sizes that the host changes as it repeats this launch."""
+        sizes = (size for own in self.chunks for size in (own.start, own.length))
+        return frozenset((*sizes, *([self.doubling.size] if self.doubling else [])))
 
     @property
     def is_tall(self) -> bool:
@@ -175,7 +187,7 @@ class Stage:
 
 
 def _can_share(stages: Sequence[Stage]) -> bool:
-    shapes = {(own.family, own.frame, own.contraction, own.tall, own.overwritten) for own in stages}
+    shapes = {(s.family, s.frame, s.contraction, s.tall, s.overwritten, s.chunks) for s in stages}
     is_one_cut = (
         not stages[-1].stands_alone
         and len(shapes) == len({own.pieces for own in stages} - {None}) == 1
@@ -217,6 +229,11 @@ class Plan:
     dtypes: Mapping[str, tuple[str, ...]]
     """What each type variable may be in this overload."""
     names: Names
+    chunks: tuple[Chunks, ...] = ()
+    """Where it is seen from one of its stages: the loops around that."""
+
+    def seen_from(self, stage: Stage) -> Plan:
+        return replace(self, chunks=stage.chunks) if stage.chunks else self
 
     def choices(self, dtype: str) -> tuple[str, ...]:
         return self.dtypes.get(dtype, (dtype,))
@@ -240,13 +257,36 @@ class Plan:
         return kernels
 
     def count(self, dims: Sequence[str]) -> Node:
+        """Within a loop over chunks, of the chunk at hand."""
+        return self._count(dims, {own.dim: own.length for own in self.chunks})
+
+    def room(self, dims: Sequence[str], chunks: Sequence[Chunks] = ()) -> Node:
+        """The most that there can be: of a whole dimension, or in one of these chunks."""
+        return self._count(dims, {own.dim: own.step for own in chunks})
+
+    def _count(self, dims: Sequence[str], sizes: Mapping[str, Node]) -> Node:
         total = build.integer(1)
         for dim in dims:
             fixed = self.fixed_sizes.get(dim)
-            total = build.multiply(
-                total, build.size(dim) if fixed is None else build.integer(fixed)
-            )
+            whole = build.size(dim) if fixed is None else build.integer(fixed)
+            total = build.multiply(total, sizes.get(dim, whole))
         return total
+
+    def span(self, loops: Sequence[Chunks]) -> tuple[Node, Node]:
+        """The start and the length of what the last of these loops goes over."""
+        outer = innermost(loops[:-1], loops[-1].dim)
+        return (
+            (outer.start, outer.length) if outer else (build.integer(0), self.room([loops[-1].dim]))
+        )
+
+    def start(self, dim: str, buffer: Buffer | None = None) -> Node:
+        """Where the chunk at hand starts along a dimension, or within a buffer."""
+        own, held = (
+            innermost(loops, dim) for loops in (self.chunks, buffer.chunks if buffer else ())
+        )
+        if own is None or own == held:
+            return build.integer(0)
+        return build.subtract(own.start, held.start) if held else own.start
 
 
 @dataclass(frozen=True)

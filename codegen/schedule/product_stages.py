@@ -75,12 +75,8 @@ def _tiles(stage: Stage, count: Count) -> Node:
     assert stage.contraction is not None
     total = count(stage.contraction.batch)
     for dims in (stage.frame.rows, stage.frame.cols):
-        total = build.multiply(total, _ceil_divide(count(dims), build.integer(_TILE)))
+        total = build.multiply(total, build.ceil_divide(count(dims), build.integer(_TILE)))
     return total
-
-
-def _ceil_divide(a: Node, b: Node) -> Node:
-    return build.apply("floor_divide", build.add(a, build.subtract(b, build.integer(1))), b)
 
 
 def is_small_and_deep(stage: Stage, count: Count) -> Node:
@@ -106,14 +102,14 @@ def piece_sizes(stage: Stage, pieces: Pieces, count: Count) -> list[Derived]:
         (_CHAINED if is_chained(stage) else _PLAIN)[2],
     )
     work = build.multiply(depth, _tiles(stage, count))
-    share = _ceil_divide(work, build.integer(_FULL_TILES * narrowest))
+    share = build.ceil_divide(work, build.integer(_FULL_TILES * narrowest))
     # A piece stores a tile of its rows, which should be small beside what it has read.
     is_tall = build.apply("greater", count(stage.frame.rows), build.integer(_TILE // 4))
     least = build.where(is_tall, build.integer(_PLAIN[2] // narrowest), build.integer(1))
     width = build.multiply(build.apply("maximum", share, least), build.integer(narrowest))
     return [
         Derived(pieces.width, width),
-        Derived(build.size(pieces.dim), _ceil_divide(depth, pieces.width)),
+        Derived(build.size(pieces.dim), build.ceil_divide(depth, pieces.width)),
     ]
 
 

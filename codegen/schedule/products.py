@@ -7,6 +7,7 @@ from collections.abc import Collection
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.node import Node, walk
 from nuvecgen.codegen.graph.products import (
+    CHUNKED,
     INNER,
     as_products,
     factors,
@@ -23,6 +24,24 @@ Scores = Collection[frozenset[str]]
 
 def is_inner(node: Node) -> bool:
     return (node.op, node.name) == ("product", INNER)
+
+
+def is_chunked(node: Node) -> bool:
+    return (node.op, node.name) == ("product", CHUNKED)
+
+
+def in_chunks(program: Program, shapes: Scores) -> Program:
+    """Marks the products of these shapes. A cotangent leaves the sums of them where it can, so
+    that the forward pass can take those."""
+
+    def rule(node: Node, args: list[Node]) -> Node:
+        node = build.rebuild(node, args)
+        if node.op == "product" and node.dims in shapes and not is_inner(node):
+            return product(args[0], args[1], node.over, CHUNKED)
+        is_statistic = _is_sum(node) and any(map(is_chunked, nearest_barriers(*node.args)))
+        return without_invariants(node) if is_statistic and program.mode == "vjp" else node
+
+    return program.rewritten(rule) if shapes else program
 
 
 def inner_products(*roots: Node) -> list[Node]:

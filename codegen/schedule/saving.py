@@ -46,8 +46,11 @@ def save_for_vjp(
 
     need = needs((root, build.TRUE) for root in roots)
     settled_by_forward = {node for node in primal if node.is_static}
-    labels = barrier_names([result.value for result in forward.results], forward.names)
-    purpose = purposes([result.value for result in forward.results], forward.names)
+    # A value may be new to the forward pass, which then computes it only to save it.
+    new = [value for value in kept if value not in primal]
+    known = {n: name for n, name in barrier_names(roots, vjp.names).items() if n in new}
+    labels = barrier_names([*roots_of(forward), *new], known | forward.names)
+    purpose = purposes([*roots_of(forward), *new], forward.names)
     buffers: dict[Node, Buffer] = {}
     places: Names = {}
     for value in kept:

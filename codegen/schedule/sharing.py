@@ -22,7 +22,7 @@ def with_shared_buffers(plan: Plan) -> Plan:
 
 def _contents(buffer: Buffer, stages: Sequence[Stage]) -> set[tuple[object, ...]]:
     return {
-        (at, write.value, write.kind, write.only, *write.at.items())
+        (at, write.value, write.kind, write.is_added, write.only, *write.at.items())
         for at, stage in enumerate(stages)
         for write in stage.writes
         if write.buffer == buffer
@@ -68,7 +68,7 @@ def _merged(plan: Plan, spare: Buffer, kept: Buffer) -> Plan:
             renamed(own.only),
             own.needed and renamed(own.needed),
         )
-        return Write(buffer(own.buffer), value, own.kind, at, only, needed)
+        return replace(own, buffer=buffer(own.buffer), value=value, at=at, only=only, needed=needed)
 
     def stage(own: Stage) -> Stage:
         writes = tuple(write(w) for w in own.writes if w.buffer != spare)

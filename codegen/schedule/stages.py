@@ -5,10 +5,12 @@ from __future__ import annotations
 from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
 from nuvecgen.codegen.schedule import finishing
 from nuvecgen.codegen.schedule.cut_alone import cut_alone
+from nuvecgen.codegen.schedule.cut_chunks import cut_chunks
 from nuvecgen.codegen.schedule.cut_products import cut_products
 from nuvecgen.codegen.schedule.cut_rows import cut_fused, cut_padded
 from nuvecgen.codegen.schedule.cutter import Cutter
 from nuvecgen.codegen.schedule.fusion import best_fusion
+from nuvecgen.codegen.schedule.products import is_chunked
 
 
 def cut(cutter: Cutter) -> None:
@@ -16,9 +18,11 @@ def cut(cutter: Cutter) -> None:
     while cutter.pending:
         if node := _ready_alone(cutter):
             cut_alone(cutter, node)
+        elif any(map(is_chunked, walk(write.value for write in cutter.pending))):
+            cut_chunks(cutter, cut)
         elif not _has_plain_work(cutter) and _has_products(cutter):
-            cut_products(cutter)
-        elif finishing.needs_padding(cutter.pending, cutter.strip_dims):
+            cut_products(cutter, cut)
+        elif not cutter.chunks and finishing.needs_padding(cutter.pending, cutter.strip_dims):
             cut_padded(cutter)
         else:
             cut_fused(cutter, best_fusion(cutter.pending, cutter.order))

@@ -17,9 +17,10 @@ from nuvecgen.codegen.graph.node import BARRIERS, PART, Node, make, walk
 from nuvecgen.codegen.graph.program import Program, Programs, Result, roots_of
 from nuvecgen.codegen.host.modes import seed_prefix
 from nuvecgen.codegen.schedule.agreement import compared, nearest_barriers
+from nuvecgen.codegen.schedule.layouts import is_sum_of_blocks
 from nuvecgen.codegen.schedule.names import UniqueNames, barrier_names
 from nuvecgen.codegen.schedule.plan import Decision
-from nuvecgen.codegen.schedule.products import is_inner, with_products
+from nuvecgen.codegen.schedule.products import in_chunks, is_chunked, is_inner, with_products
 from nuvecgen.codegen.schedule.saving import is_only_a_factor, only_meets_cotangents, save_for_vjp
 from nuvecgen.codegen.schedule.scores import per_score, with_cheaper_scores
 from nuvecgen.codegen.schedule.slicing import with_sliced_products
@@ -31,6 +32,7 @@ _CHEAP = {"add", "subtract", "multiply", "where", *build.COMPARISONS}
 
 _COMPARED = "It is compared with its own maximum, and a second sum could differ in its last bit."
 _SCORES = "Scores outgrow their operands, so each tile is made where it is used."
+_LOGITS = "It outgrows every tensor, so it is made and reduced a chunk at a time."
 _LAYER = "Each tile of the next product would repeat this whole one."
 
 
@@ -43,7 +45,11 @@ def decide_storage(
     chained = _conditional(forward, _between_products(forward, exact))
     scores = {own.value.dims for own in chained if not own.is_stored}
     tiled = [with_products(own, programs, scores) for own in programs.all]
-    programs = _of(with_cheaper_scores(with_sliced_products(tiled)), programs)
+    tiled = with_cheaper_scores(with_sliced_products(tiled))
+    logits = _conditional(tiled[0], _before_row_reductions(tiled[0], exact))
+    programs = _of(
+        [in_chunks(own, {each.value.dims for each in logits}) for own in tiled], programs
+    )
     programs, kept = _saving(programs, order, buffer_names)
     chained += [own for p in programs.all[1:] for own in _conditional(p, _as_in_forward(p))]
 
@@ -51,7 +57,7 @@ def decide_storage(
     operands = [own for p in programs.all[1:] for own in _conditional(p, _operands(p, cotangents))]
     costly = {own.value for own in operands if own.is_stored}
     programs = _of([_storing(costly, program) for program in programs.all], programs)
-    return programs, (*chained, *kept, *operands)
+    return programs, (*chained, *logits, *kept, *operands)
 
 
 def _saving(
@@ -100,6 +106,20 @@ def _between_products(forward: Program, exact: Collection[frozenset[str]]) -> It
         yield Decision(forward.mode, inner, names[inner], *choice(inner, outer))
 
 
+def _before_row_reductions(
+    forward: Program, exact: Collection[frozenset[str]]
+) -> Iterator[Decision]:
+    """A product that outgrows every tensor, and that only a reduction brings back to size."""
+    nodes, names = walk(roots_of(forward)), barrier_names(roots_of(forward), forward.names)
+    tensors = [{*own.dims} for own in (*forward.inputs, *(r.buffer for r in forward.results))]
+    multiplied = {inner.dims for inner, _ in _chains(nodes)}
+    reductions = (n for n in nodes if n.op == "reduce" and not is_sum_of_blocks(n))
+    for node in dict.fromkeys(own for n in reductions for own in nearest_barriers(*n.args)):
+        is_large = not any(node.dims <= dims for dims in tensors)
+        if node.op == "product" and is_large and node.dims not in (*exact, *multiplied):
+            yield Decision(forward.mode, node, names[node], False, _LOGITS)
+
+
 def _as_in_forward(derivative: Program) -> Iterator[Decision]:
     """Its products that have the shape of scores are inner already."""
     names = barrier_names(roots_of(derivative), derivative.names)
@@ -122,10 +142,19 @@ def _across_passes(programs: Programs, outputs: Mapping[Node, str]) -> list[Deci
     names = barrier_names(roots_of(forward), forward.names)
     largest = max((len({*buffer.dims} - {PART}) for buffer in forward.inputs), default=0)
 
+    seeds = {buffer.name for buffer in vjp.inputs if buffer.name != buffer.like}
+
     def choice(node: Node) -> tuple[bool, str]:
         if node in outputs:
             return True, outputs[node]
-        if is_inner(node) or node not in primal or (node.type != REAL and node.op != "argsort"):
+        if node.op in ("reduce", "take") and _is_statistic(node, seeds):
+            return True, "Recomputing would take another pass over the chunks of a product."
+        if (
+            is_inner(node)
+            or is_chunked(node)
+            or node not in primal
+            or (node.type != REAL and node.op != "argsort")
+        ):
             return False, ""
         if node in exact:
             return True, _COMPARED
@@ -149,6 +178,14 @@ def _across_passes(programs: Programs, outputs: Mapping[Node, str]) -> list[Deci
         for node, (is_stored, reason) in choices.items()
         if is_stored or (reason and node in names and is_operation(node) and not node.is_host)
     ]
+
+
+def _is_statistic(node: Node, seeds: Collection[str]) -> bool:
+    """Whether it reduces a chunked product, and the forward pass has all that it takes."""
+    shapes = [own.dims for own in nearest_barriers(*node.args) if is_chunked(own)]
+    if node.type != REAL or not shapes or any(dims <= node.dims for dims in shapes):
+        return False
+    return not any(own.op == "input" and own.name in seeds for own in walk([node]))
 
 
 def _why_read(output: Result, named: Collection[str], vjp: Program) -> str:
@@ -188,7 +225,12 @@ def _operands(program: Program, cotangents: Collection[str]) -> Iterator[Decisio
         whole = [node for node in nodes if len(node.dims) >= rank]
         work = [node.op for node in whole if is_operation(node) and node.op not in BARRIERS]
         has_cotangent = any(node.op == "input" and node.name in cotangents for node in whole)
-        if work and has_cotangent and not any(map(is_inner, nodes)):
+        if any(map(is_chunked, nodes)) and operand.op != "product":
+            name = program.names.get(operand, "grad_product")
+            yield Decision(
+                program.mode, operand, name, True, "Each chunk stores it for its products."
+            )
+        elif work and has_cotangent and not any(map(is_inner, nodes)):
             is_costly = len(work) > _MOST_REPEATED or not {*work} <= _CHEAP
             reason = "Its work is too much to repeat" if is_costly else "It is cheap to repeat"
             name = program.names.get(operand, "grad_product")
@@ -206,10 +248,16 @@ def _picked(nodes: Sequence[Node]) -> set[str]:
 def _storing(operands: Collection[Node], program: Program) -> Program:
     """Marks them `stored` where they are multiplied."""
 
+    def stored(old: Node, new: Node) -> Node:
+        """An operand that only masks another is read from that one's buffer."""
+        is_masked = old.op == new.op == "where" and build.is_const(old.args[2], 0)
+        if is_masked and old.args[1] in operands:
+            return build.where(new.args[0], stored(old.args[1], new.args[1]), build.ZERO)
+        return make("stored", (new,), REAL, name="operand")
+
     def rule(node: Node, args: list[Node]) -> Node:
         for at, old in enumerate(node.args if node.op == "product" else ()):
-            if old in operands:
-                args[at] = make("stored", args[at : at + 1], REAL, name="operand")
+            args[at] = stored(old, args[at]) if old in operands else args[at]
         return build.rebuild(node, args)
 
     return program.rewritten(rule)

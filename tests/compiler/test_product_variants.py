@@ -199,6 +199,51 @@ def test_odd_sizes_large_enough_to_be_padded(target, depth, cols):
     assert_matches(load("matmul", target), torch.matmul, inputs)
 
 
+BIASED = """
+    op: biased
+    inputs:
+      q: T[B, H, Q, D]
+      k: T[B, H, K, D]
+      v: T[B, H, K, E]
+      bias: T[{axes}]
+    outputs:
+      out: T[B, H, Q, E]
+    forward: |
+      score = sum(q * k, D) / sqrt(D) + {term}
+      out = sum(softmax(where(index(K) <= index(Q) + 5, score, -inf), K) * v, K)
+"""
+BIASES = {
+    "H, Q, K": ("bias", (2, 37, 70), lambda bias, far: bias),
+    "K, Q": ("bias", (70, 37), lambda bias, far: bias.T),
+    "B, H, Q, K": ("bias**2", (3, 2, 37, 70), lambda bias, far: bias**2),
+    "R, H": (
+        "take(bias, R=minimum(abs(index(Q) - index(K)), R - 1))",
+        (9, 2),
+        lambda bias, far: bias.T[:, far.abs().clamp(max=8)],
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    "axes", [own if own == "H, Q, K" else pytest.param(own, marks=slow) for own in BIASES]
+)
+def test_the_gradient_of_a_bias(make, axes):
+    term, shape, spread = BIASES[axes]
+
+    def reference(q, k, v, bias):
+        far = distances(q, k)
+        return attend(q, k, v, lambda s: (s + spread(bias, far)).where(far >= -5, -torch.inf))
+
+    inputs = floats(3, 2, 37, 20), floats(3, 2, 70, 20), floats(3, 2, 70, 7), floats(*shape)
+    assert_matches(make(BIASED.format(axes=axes, term=term)), reference, inputs)
+
+
+@pytest.mark.parametrize("axes", BIASES)
+def test_the_gradient_of_a_bias_takes_only_its_own_size(write, axes):
+    (own,) = plans(find(write(BIASED.format(axes=axes, term=BIASES[axes][0]))))[1]
+    assert not any({"Q", "K"} <= {*buffer.dims} for plan in own.all for buffer in plan.scratch)
+
+
 ORDERED = """
     op: ordered
     inputs:

@@ -104,10 +104,14 @@ def sizes(plan: Plan) -> list[Derived]:
 def _strip_count(plan: Plan, strips: Strips) -> Node:
     """Strips of at least eight rows, and no more than keep the partial sums small."""
     one = build.integer(1)
-    width = build.apply("maximum", plan.count((*strips.kept, *strips.frame.cols)), one)
+    width = build.apply(
+        "maximum", plan.room((*strips.kept, *strips.frame.cols), strips.chunks), one
+    )
     affordable = _ceil_divide(build.integer(_PARTIAL_SUMS), width)
     return build.apply(
-        "minimum", _ceil_divide(plan.count(strips.frame.rows), build.integer(8)), affordable
+        "minimum",
+        _ceil_divide(plan.room(strips.frame.rows, strips.chunks), build.integer(8)),
+        affordable,
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, product
 
@@ -17,7 +18,7 @@ from nuvecgen.codegen.errors import SpecError
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import BATCH
-from nuvecgen.codegen.graph.program import Buffer
+from nuvecgen.codegen.graph.program import Buffer, Chunks
 from nuvecgen.codegen.host.interpreter import MANIFEST_VERSION
 from nuvecgen.codegen.kernel.function import Launch
 from nuvecgen.codegen.kernel.lower import for_threads
@@ -84,7 +85,8 @@ def print_files(compiled: Compiled, written_helpers: str) -> tuple[str, str]:
         instances=instances,
     )
     described = {
-        "version": MANIFEST_VERSION,
+        # A host of the first version would launch each chunk's kernels once.
+        "version": MANIFEST_VERSION if any(k.kernel.stage.chunks for k in kernels) else 1,
         "source": f"{op}.metal",
         "language": _LANGUAGE_VERSION,
     }
@@ -179,7 +181,7 @@ def _buffer(plan: Plan, buffer: Buffer) -> Json:
         entry["like"] = buffer.like
     else:
         entry["dtype"] = _dtype(buffer)
-        entry["count"] = expression(plan.count(buffer.dims))
+        entry["count"] = expression(plan.room(buffer.dims, buffer.chunks))
     flags = {
         "optional": buffer.is_optional,
         "zeroed": buffer.is_zeroed,
@@ -223,7 +225,21 @@ def _launch(compiled: Compiled, kernel: KernelText, launch: Launch) -> Json:
             **({"constants": constants} if constants else {}),
         },
         **({"unless_in_place": True} if stage.is_needless_in_place else {}),
+        **({"chunks": _chunks(kernel.kernel.plan, stage.chunks)} if stage.chunks else {}),
     } | _doubling(stage.doubling)
+
+
+def _chunks(plan: Plan, loops: Sequence[Chunks]) -> Json:
+    return [
+        {
+            "start": own.start.name,
+            "length": own.length.name,
+            "over": [*map(expression, plan.span(loops[: depth + 1]))],
+            "step": expression(own.step),
+            "reverse": expression(own.reverse),
+        }
+        for depth, own in enumerate(loops)
+    ]
 
 
 def _doubling(doubling: Doubling | None) -> Json:

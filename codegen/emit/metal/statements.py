@@ -127,6 +127,8 @@ class MetalPrinter(MetalSyntax):
             if store.offset.op == "line":
                 place = f"{pointer}, {offset.text}, {self.use('span')}"
                 return f"{self.call('store_items', value.text, place, mask.text).text};"
+            if store.combine == "increment":
+                return f"if ({mask.text}) {pointer}[{offset.text}] += {value.text};"
             if store.combine:
                 update = f"scatter_{store.combine.removeprefix('bitwise_')}"
                 address = f"{pointer} + {offset.at(Binding.SUM)}"

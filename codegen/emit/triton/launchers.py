@@ -119,7 +119,7 @@ def _allocate_scratch(function: HostFunction, plan: Plan, kernels: Sequence[Kern
             function.assign(step.target, function.code(step.value).text)
             continue
         extents = (step.frame.rows, step.frame.cols, step.kept)
-        rows, cols, kept = (function.code(plan.count(dims)).text for dims in extents)
+        rows, cols, kept = (function.code(plan.room(dims, step.chunks)).text for dims in extents)
         is_resident = any((s.strips, s.family) == (step, "row") for s in light)
         options = "call.device" + ", whole_rows=True" * is_resident
         function.assign(build.size(step.dim), f"_strips({rows}, {cols}, {kept}, {options})")
@@ -143,7 +143,7 @@ def _allocate(function: HostFunction, plan: Plan, buffer: Buffer) -> None:
     elif buffer.like:
         value = f"call.empty({literal(buffer.like)})"
     else:
-        count = function.code(plan.count(buffer.dims)).text
+        count = function.code(plan.room(buffer.dims, buffer.chunks)).text
         options = [] if buffer.dtype == REAL.name else [literal(buffer.dtype)]
         if buffer.multiplies:
             options = [f"call.operand_storage({', '.join(map(literal, buffer.multiplies))})"]

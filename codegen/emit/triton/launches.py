@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -15,11 +15,11 @@ from nuvecgen.codegen.emit.triton.kernels import KernelText
 from nuvecgen.codegen.emit.triton.syntax import COMPUTE
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.function import Derived, Signature
-from nuvecgen.codegen.graph.node import BATCH, PART, Node
-from nuvecgen.codegen.graph.program import Buffer
+from nuvecgen.codegen.graph.node import BATCH, PART, Node, walk
+from nuvecgen.codegen.graph.program import Buffer, Chunks
 from nuvecgen.codegen.kernel.axes import HOLDS
 from nuvecgen.codegen.kernel.function import Kernel, Launch
-from nuvecgen.codegen.schedule.plan import Doubling, Stage
+from nuvecgen.codegen.schedule.plan import Doubling, Plan, Stage
 from nuvecgen.codegen.schedule.product_stages import is_chained
 
 
@@ -30,6 +30,8 @@ class _Printed:
     preparations: list[str]
     tensors: str
     keywords: dict[str, str]
+    moving: frozenset[str]
+    """The keywords that change with each turn of a loop around the launch."""
 
 
 def launch_all(
@@ -41,25 +43,50 @@ def launch_all(
         for text in kernels
         for launch in text.kernel.launches
     ]
-    lines, common = [], _common(launches)
+    common = _common(launches)
     shared = function.once("options", dict_of(common)) if common else ""
-    for when, group in groupby(launches, key=lambda launch: launch.stage.when):
-        calls: list[str] = []
-        for launch in group:
-            own = _lines(function, launch, common, shared)
-            # The tiling of the launch before may still serve.
-            calls += own[1:] if own[:1] == calls[-2:-1] else own
-        if when is not build.TRUE:
-            calls = [f"if {function.code(when).text}:", *(f"    {line}" for line in calls)]
-        lines += calls
+
+    def in_turn(launches: Iterable[_Printed]) -> Iterator[str]:
+        for when, group in groupby(launches, key=lambda launch: launch.stage.when):
+            calls: list[str] = []
+            for launch in group:
+                own = _lines(function, launch, common, shared)
+                # The tiling of the launch before may still serve.
+                calls += own[1:] if own[:1] == calls[-2:-1] else own
+            is_sure = when is build.TRUE
+            yield from calls if is_sure else _under(f"if {function.code(when).text}", calls)
+
+    def looped(launches: Iterable[_Printed], depth: int) -> Iterator[str]:
+        for loops, group in groupby(launches, key=lambda own: own.stage.chunks[: depth + 1]):
+            if len(loops) == depth:
+                yield from in_turn(group)
+            else:
+                header = _chunks_header(function, kernels[0].kernel.plan, loops)
+                yield from _under(header, looped(group, depth + 1))
+
+    lines = [*looped(launches, 0)]
     function.lines += lines
+
+
+def _under(header: str, lines: Iterable[str]) -> list[str]:
+    return [f"{header}:", *(f"    {line}" for line in lines)]
+
+
+def _chunks_header(function: HostFunction, plan: Plan, loops: Sequence[Chunks]) -> str:
+    own = loops[-1]
+    start, length, *arguments = (
+        function.code(node).text for node in (own.start, own.length, *plan.span(loops), own.step)
+    )
+    if own.reverse is not build.FALSE:
+        arguments.append(f"reverse={function.code(own.reverse).text}")
+    return f"for {start}, {length} in _chunks({', '.join(arguments)})"
 
 
 def _common(launches: Sequence[_Printed]) -> dict[str, str]:
     """The arguments and options that mean the same to all kernels, if those are worth naming."""
-    # A launch that is repeated has a size of its own.
-    steady = (launch for launch in launches if not launch.stage.doubling)
-    counts = Counter(pair for launch in steady for pair in launch.keywords.items())
+    counts = Counter(
+        pair for own in launches for pair in own.keywords.items() if pair[0] not in own.moving
+    )
 
     def is_common(name: str, value: str) -> bool:
         takers = (own for own in launches if name in (*own.text.by_name, "enable_fp_fusion"))
@@ -78,7 +105,7 @@ def _lines(
     doubling = own.stage.doubling
     lines = [*own.preparations, *(_repeated(function, doubling, call) if doubling else [call])]
     if own.stage.is_needless_in_place:
-        return ["if not in_place:", *(f"    {line}" for line in lines)]
+        return _under("if not in_place", lines)
     return lines
 
 
@@ -86,7 +113,7 @@ def _launch(
     function: HostFunction, signature: Signature, text: KernelText, launch: Launch, may_fuse: Node
 ) -> _Printed:
     kernel, stage = launch.alone, launch.alone.stage
-    function.known |= {stage.doubling.size} if stage.doubling else set()
+    function.known |= stage.counters
     keywords = dict(_keywords(function, signature, text, launch))
     lines = []
     if bulk := footprint.bulk(kernel):
@@ -106,7 +133,10 @@ def _launch(
 
     bound, buffers = text.kernel.bound_in(launch), kernel.plan.buffers
     pointers = tuple_of(_pointer(function, buffers[name]) if name else "None" for name in bound)
-    return _Printed(stage, text, lines, pointers, keywords)
+    arguments = text.arguments
+    named = {name: node for node, name in arguments.bound.items()} | arguments.extents | text.flags
+    moving = (name for name, node in named.items() if not stage.counters.isdisjoint(walk([node])))
+    return _Printed(stage, text, lines, pointers, keywords, frozenset(moving))
 
 
 def _keywords(
@@ -129,7 +159,7 @@ def _keywords(
     local = {
         step.target if isinstance(step, Derived) else build.size(step.dim) for step in plan.sizes
     }
-    local |= {stage.doubling.size for stage in plan.stages if stage.doubling}
+    local |= text.kernel.stage.counters
     params = {param.name for param in signature.params}
     tiled = {"rows", "cols", "pieces", "width"}
     tiled |= set() if "kept_rows" in arguments.extents else {"strips"}
@@ -151,7 +181,7 @@ def _repeated(function: HostFunction, doubling: Doubling, launch: str) -> list[s
     size, limit = (function.code(node).text for node in (doubling.size, doubling.below))
     pairs = ([function.variable(buffer.name) for buffer in pair] for pair in doubling.swapped)
     body = [launch, *(f"{a}, {b} = {b}, {a}" for a, b in pairs), f"{size} *= 2"]
-    return [f"{size} = {doubling.start}", f"while {size} < {limit}:", *(f"    {s}" for s in body)]
+    return [f"{size} = {doubling.start}", *_under(f"while {size} < {limit}", body)]
 
 
 def _tiling(function: HostFunction, kernel: Kernel) -> str:

@@ -89,7 +89,8 @@ def _has_long_epilogue(kernel: Kernel) -> bool:
     stores = [store for store in kernel.stores if COL in store.mask.dims]
     nodes = walk(store.value for store in stores)
     work = (node for node in nodes if node.dims >= {ROW, COL} and node.type == REAL)
-    return len(stores) > 1 or any(node.op not in _LIGHT for node in work)
+    is_heavy = any(node.op not in _LIGHT for node in work)
+    return len(stores) > 1 or is_heavy or any(store.combine for store in stores)
 
 
 def constant_strides(kernel: Kernel) -> dict[str, int]:
@@ -123,7 +124,7 @@ def paddable(kernel: Kernel) -> dict[Node, Node]:
             tests = walk(operand.args[1:], lambda n: n.args if n.op in ("and", "or") else ())
             is_whole = all(map(_is_extent, (n for n in tests if n.op not in ("and", "or"))))
             if _is_stored(operand) and is_whole and plan.buffers[operand.name] in plan.strided:
-                found[operand] = kernel.extents[other]
+                found[operand] = plan.room(getattr(kernel.stage.frame, other))
     return found
 
 

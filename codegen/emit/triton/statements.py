@@ -156,6 +156,8 @@ class TritonPrinter(TritonSyntax):
         arguments = ", ".join(
             [address, value.text, *([] if store.mask is build.TRUE else [mask.text])]
         )
+        if store.combine == "increment":
+            return f"_increment({arguments})"
         if store.combine == "maximum" and store.value.type == REAL:
             return f"_atomic_maximum({arguments})"
         if store.is_atomic:
