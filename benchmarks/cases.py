@@ -132,9 +132,13 @@ def _rotate_halves(x: Tensor, cosine: Tensor, sine: Tensor) -> Tensor:
     return torch.cat([low * cosine - high * sine, high * cosine + low * sine], -1)
 
 
+def _halves(tables: Sequence[Tensor]) -> list[Tensor]:
+    return [table[:, : HEAD_SIZE // 2] for table in tables]
+
+
 def _rotate_both(rotate: Function) -> Function:
     def both(queries: Tensor, keys: Tensor, *tables: Tensor) -> tuple[Tensor, Tensor]:
-        halves = [table[:, : HEAD_SIZE // 2] for table in tables]
+        halves = _halves(tables)
         return rotate(queries, *halves), rotate(keys, *halves)
 
     return both
@@ -150,6 +154,14 @@ class _Rope(Case):
 
     def ours(self) -> Function:
         return _rotate_both(super().ours())
+
+
+class _FusedRope(Case):
+    """One call for both, by a spec that a user would write."""
+
+    def ours(self) -> Function:
+        both = super().ours()
+        return lambda queries, keys, *tables: both(queries, keys, *_halves(tables))
 
 
 _CASES = (
@@ -207,12 +219,15 @@ _CASES = (
         widths=(4096, *VOCABULARIES),
         is_loss=True,
     ),
-    _Rope(
-        "rotate_halves",
-        (HEADS, HEADS, TABLE, TABLE),
-        _rotate_both(_rotate_halves),
-        lambda liger, *inputs: liger.liger_rope(*inputs),
-        widths=(768, 4096, 16_384),
+    *(
+        kind(
+            name,
+            (HEADS, HEADS, TABLE, TABLE),
+            _rotate_both(_rotate_halves),
+            lambda liger, *inputs: liger.liger_rope(*inputs),
+            widths=(768, 4096, 16_384),
+        )
+        for kind, name in ((_Rope, "rotate_halves"), (_FusedRope, "rotate_both"))
     ),
     Case(
         "gated_norm",

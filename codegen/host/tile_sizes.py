@@ -7,3 +7,6 @@ TILE_COLUMNS = 2048
 
 RESIDENT_COLUMNS = 8192
 """The widest row that a row kernel holds in registers."""
+
+WIDEST_COLUMNS = 16_384
+"""The same for a Triton kernel that compiles at that width without spilling."""

@@ -20,6 +20,7 @@ from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.tree import Block, Collective, Loop, Start, Statement, Store, under
 from nuvecgen.codegen.schedule.followers import as_follower
 from nuvecgen.codegen.schedule.plan import Plan, Stage, Write
+from nuvecgen.codegen.schedule.residency import is_above_usual, raisable_limit
 from nuvecgen.codegen.schedule.scans import CARRIED, siblings
 
 
@@ -46,6 +47,8 @@ class _Lowering(Elements):
         followers = filter(None, map(as_follower, self.need))
         self.followed = {follower.leader for follower in followers}
         self.roles = Counter[Hashable]()
+        self.is_tight = bool(on_tiles and stage.strips and raisable_limit(plan, stage))
+        """At its widest, a row and its running sums leave few registers to spare."""
 
     def kernel(self) -> Kernel:
         for node in walk((n for write in self.stage.writes for n in write.nodes), lowered_operands):
@@ -91,6 +94,9 @@ class _Lowering(Elements):
             own, is_last = self.accumulators[number], number == count - 1
             # Stores come first: they read the accumulators as they were.
             body = (*stores, *updates(own), *partial_sums) if is_last else updates(own)
+            if self.is_tight:
+                # What only the partial sums need is then free before the row is reduced.
+                body = (*partial_sums, *stores)
             yield from starts(own)
             is_over_pieces = self.stage.joins_pieces and not (is_last and stores)
             yield from self._pass(body, is_over_pieces=is_over_pieces)
@@ -140,7 +146,19 @@ class _Lowering(Elements):
                 load = next(n for n in walk([key]) if n.op == "load")
                 length = build.where(load.args[1], length, build.integer(0))
                 return make("search", (offset, length, key, *rest), INDEX, name=buffer.name)
+            case "input" if self.is_tight:
+                return self._for_each_row(self.element(node, args))
         return self.element(node, args)
+
+    def _for_each_row(self, value: Node) -> Node:
+        """The widest rows need the registers, so a weight comes from the cache for each."""
+        if COL not in value.dims or ROW in value.dims:
+            return value
+        load = next(node for node in walk([value]) if node.op == "load")
+        again = make("load", load.args, load.type, name=load.name, into=(ROW,))
+        (reloaded,) = build.substitute([value], {load: again})
+        self.names |= {value: f"{load.name}_held", reloaded: f"{load.name}_reloaded"}
+        return build.where(is_above_usual(self.plan, self.stage), reloaded, value)
 
     def _sort(self, keys: Node) -> Collective:
         if keys not in self.collectives:

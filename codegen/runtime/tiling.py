@@ -123,9 +123,10 @@ def _strips(
     kept: int,
     device: torch.device,
     whole_rows: bool = False,
+    widest: int = RESIDENT_COLUMNS,
 ) -> int:
     """Enough strips to fill the chip, and no more: each writes a row of partial sums."""
-    is_resident = whole_rows and TILE_COLUMNS < cols <= RESIDENT_COLUMNS
+    is_resident = (TILE_COLUMNS if whole_rows else RESIDENT_COLUMNS) < cols <= widest
     tile = RESIDENT_COLUMNS if is_resident else max(cols, TILE_COLUMNS)
     filling = _processors(device) * 8192 // (tile * max(kept, 1))
     return min(rows, -(-rows * max(cols, 1) // 8192), max(filling, 1))

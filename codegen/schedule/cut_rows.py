@@ -10,8 +10,8 @@ from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.dtypes import BOOL, REAL
 from nuvecgen.codegen.graph.function import Derived
 from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
-from nuvecgen.codegen.host.tile_sizes import RESIDENT_COLUMNS, TILE_COLUMNS
-from nuvecgen.codegen.schedule import finishing, pieces
+from nuvecgen.codegen.host.tile_sizes import TILE_COLUMNS
+from nuvecgen.codegen.schedule import finishing, pieces, residency
 from nuvecgen.codegen.schedule.cutter import Cutter, read, with_values
 from nuvecgen.codegen.schedule.fusion import Fusion
 from nuvecgen.codegen.schedule.names import purposes, reciprocal_name
@@ -108,7 +108,7 @@ def _keep(
 def _add_variants(cutter: Cutter, frame: Frame, writes: list[Write], strips: Strips | None) -> None:
     """Adds the launches for narrow rows and for wide ones. A call runs one set."""
     width = cutter.count(frame.cols)
-    fits = build.apply("less_equal", width, build.integer(RESIDENT_COLUMNS))
+    fits = build.apply("less_equal", width, residency.widest_row(cutter, frame, writes))
     reduces = bool(_outer_reductions(writes))
     is_finishing = not cutter.strip_dims.isdisjoint(frame.cols)
     tall = build.FALSE if strips else cutter.tall(frame)

@@ -59,6 +59,8 @@ def _run(module: ModuleType, traced: Trace) -> dict[str, Tensor | None]:
         inputs = [*inputs, Tensor((), torch.bool, "device")]
     call = module._prepare(module._OP, tuple(inputs), *_params(traced))
     overload, call.steps = call.overload, []
+    # Whether a wider row would spill is up to a compiler that is not known here.
+    call.tries_wide_rows = False
     for tensor in signature.inputs:
         if call.patterns[tensor.name] != call.declared[tensor.name]:
             raise NoTtir(f"its params move the axes of `{tensor.name}`. Set them with --param")

@@ -10,20 +10,19 @@ pytestmark = pytest.mark.exhaustive
 
 # The target is a ratio of 1. These are ceilings for the misses that docs/performance.md lists.
 MISSED_TIME = {
-    "add_rms_norm": {16_384: 1.27},
-    "rms_norm": {16_384: 1.26},
+    "add_rms_norm": {16_384: 1.06},
     "rotate_halves": {768: 1.23, 4096: 1.09, 16_384: 1.03},
-    "softmax": {16_384: 1.58},
 }
 TIE = 1.005
 """Kernels that move the same bytes differ by their statistics, and by the sampling of a grid."""
 # Instructions seldom bound these ops, so these ceilings only catch a step back.
 MISSED_INSTRUCTIONS = {
-    "add_rms_norm": {4095: 1.05, 16_384: 1.23},
-    "group_norm": {16_384: 1.58},
+    "add_rms_norm": {4095: 1.05, 16_384: 1.1},
+    "group_norm": {16_384: 1.24},
     "kl_div": {4096: 1.1, 128_256: 1.22},
-    "layer_norm": {4095: 1.2, 16_384: 1.34},
-    "rms_norm": {4095: 1.08, 16_384: 1.23},
+    "layer_norm": {4095: 1.2, 16_384: 1.21},
+    "rms_norm": {4095: 1.08},
+    "rotate_both": {4096: 3, 16_384: 5.7},
     "rotate_halves": {4096: 3.7, 16_384: 7.05},
 }
 MISSED_BYTES = {"rotate_halves": 1.02}

@@ -3,6 +3,7 @@
 import pytest
 from cases import CASES, rows_for
 from performance_probe import NORMS, SHAPES, WITH_PARAMETERS, marked, probe
+from performance_wide import wide_launches
 
 every_shape = pytest.mark.parametrize(("name", "width"), marked(SHAPES))
 
@@ -11,7 +12,9 @@ LEAST_BYTES = {"swiglu": (6, 10), "geglu": (6, 10), "cross_entropy": (2, 4)}
 BYTES_PER_ROW = 32
 """A class id, a loss and two statistics."""
 ROW_OPS = [
-    name for name in CASES if name not in ("swiglu", "geglu", "rotate_halves", "bounded_gate")
+    name
+    for name in CASES
+    if name not in ("swiglu", "geglu", "rotate_halves", "rotate_both", "bounded_gate")
 ]
 WIDE_NORM_BYTES = 10.5
 
@@ -96,3 +99,23 @@ def test_few_long_rows_fill_the_chip_for_one_more_launch(name, compiling):
     for split, whole in zip(few.passes, many.passes, strict=True):
         assert split.fewest_programs >= 128
         assert split.launches <= whole.launches + 1
+
+
+@pytest.mark.parametrize(("name", "width"), marked([("rms_norm", 16_384), ("softmax", 16_384)]))
+def test_a_wide_row_that_fits_is_read_once_and_fills_the_chip(name, width, compiling):
+    for own, least in zip(compiling(probe, name, width).passes, (4, 6), strict=True):
+        assert own.bytes_per_element <= least + 0.3
+        assert own.fewest_programs >= 132
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "kernels"),
+    [
+        ("softmax", "float16", "forward vjp"),
+        ("rms_norm", "float32", "forward vjp_statistics vjp_wide vjp_finish"),
+        ("rms_norm", "float64", "forward_wide vjp_statistics vjp_wide vjp_finish"),
+    ],
+)
+def test_a_wide_row_is_held_only_where_it_does_not_spill(name, dtype, kernels, compiling):
+    unspilled = [(kernel, 0) for kernel in kernels.split()]
+    assert compiling(wide_launches, name, dtype) == [unspilled] * 3

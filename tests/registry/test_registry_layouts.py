@@ -69,7 +69,7 @@ def test_strided_inputs_and_seeds(name, target, layout):
     ),
 )
 def test_strided_wide_rows(name, target, layout):
-    case = sample(name, batch=(2,), width=8208)
+    case = sample(name, batch=(2,), width=16_400)
     assert_matches(case.map(lambda array: _laid_out(array, layout, target)).run(target), case)
 
 

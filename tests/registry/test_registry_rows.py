@@ -34,6 +34,20 @@ def test_rows_wider_than_a_block(name, target, width, dtype):
     assert_right(rows(name, target, dtype, (2,), width), target)
 
 
+@pytest.mark.parametrize(
+    ("name", "target", "width", "dtype"),
+    matrix(
+        ROW_OPS,
+        ["triton"],
+        [8208, 16_384],
+        FLOATS[:3],
+        quick=lambda name, _, __, dtype: dtype == "bfloat16" and name in ("rms_norm", "softmax"),
+    ),
+)
+def test_the_widest_rows_in_registers(name, target, width, dtype):
+    assert_right(rows(name, target, dtype, (3,), width), target)
+
+
 @pytest.mark.parametrize("target", matrix(TARGETS))
 def test_layer_norm_of_three_numbers(target):
     y = op_of("layer_norm", target)(np.array([1, 2, 3], np.float32), eps=0)

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.program import Buffer
 from nuvecgen.codegen.kernel.axes import COL, DEPTH, FEATURE, MOVED_BY
 from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.settling import given_that
 from nuvecgen.codegen.kernel.tree import Collective, Start, Update, descend, loops
+from nuvecgen.codegen.schedule.residency import is_above_usual
 
 # Of values that vary along the columns: those loaded or accumulated, and all of them.
 _MOST_HELD, _MOST_STEPS = 5, 32
@@ -37,6 +42,8 @@ def is_light(kernel: Kernel) -> bool:
     meets = any(isinstance(statement, Collective) for statement, _ in descend(kernel.body))
     if meets or any(store.combine for store in kernel.stores):
         return False
+    usual = build.negation(is_above_usual(kernel.plan, kernel.stage))
+    kernel = replace(kernel, body=given_that(build.terms("and", usual), kernel.body, {}))
     wide = [node for node in kernel.nodes if COL in node.dims and node.type == REAL]
     held = sum(node.op == "load" for node in wide) + len(_tile_variables(kernel))
     return 0 < held <= _MOST_HELD and len(wide) <= _MOST_STEPS

@@ -43,7 +43,8 @@ class HostFunction:
 
     def assign(self, target: Node, value: str) -> None:
         self.known.add(target)
-        self.lines.append(f"{self.variable(target.name)} = {value}")
+        name = self.code(target).text if target.op == "const" else self.variable(target.name)
+        self.lines.append(f"{name} = {value}")
 
     def once(self, hint: str, value: str) -> str:
         """A variable that holds `value` for the rest of the function."""
@@ -90,6 +91,8 @@ class HostFunction:
                 self.known.add(node)
                 self.lines.append(f"{name} = call.axes[{literal(node.name)}]")
             return Code(name)
+        if node.op == "const" and node in self.known:
+            return Code(self.identifiers.get(node, node.name))
         if node.op not in ("size", "param"):
             return None
         if node not in self.known:

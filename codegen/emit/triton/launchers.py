@@ -17,6 +17,7 @@ from nuvecgen.codegen.graph.function import Signature
 from nuvecgen.codegen.graph.program import Buffer
 from nuvecgen.codegen.host.modes import Operands, operands
 from nuvecgen.codegen.schedule.plan import Plan, Plans, Strips
+from nuvecgen.codegen.schedule.residency import raisable_limit
 
 
 def _operands(signature: Signature, plans: Plans, mode: str) -> Operands:
@@ -54,6 +55,7 @@ def print_launcher(
     function.handed = handed
     _allocate_results(function, plan, nothing)
     _lay_out(function, plan, kernels)
+    _raise_limit(function, plan)
     _allocate_scratch(function, plan, kernels)
     launch_all(function, signature, kernels, plans.may_fuse)
 
@@ -111,6 +113,13 @@ def _lay_out(function: HostFunction, plan: Plan, kernels: Sequence[KernelText]) 
         lines.append(f"call = call.laid_out({{{strided}}}{', peel=True' * plan.is_peeled})")
 
 
+def _raise_limit(function: HostFunction, plan: Plan) -> None:
+    for stage in plan.stages:
+        if limit := raisable_limit(plan, stage):
+            cols = function.code(plan.count(stage.frame.cols)).text
+            function.assign(limit, f"call.widest_row({cols})")
+
+
 def _allocate_scratch(function: HostFunction, plan: Plan, kernels: Sequence[KernelText]) -> None:
     alone = (launch.alone for own in kernels for launch in own.kernel.launches)
     light = [kernel.stage for kernel in alone if footprint.is_light(kernel)]
@@ -122,6 +131,8 @@ def _allocate_scratch(function: HostFunction, plan: Plan, kernels: Sequence[Kern
         rows, cols, kept = (function.code(plan.count(dims)).text for dims in extents)
         is_resident = any((s.strips, s.family) == (step, "row") for s in light)
         options = "call.device" + ", whole_rows=True" * is_resident
+        limits = (raisable_limit(plan, stage) for stage in plan.stages if stage.strips == step)
+        options += "".join(f", widest={function.code(own).text}" for own in limits if own)
         function.assign(build.size(step.dim), f"_strips({rows}, {cols}, {kept}, {options})")
     for pieces in (stage.pieces for stage in plan.stages if stage.pieces):
         function.name_condition(pieces.when, "is_split")

@@ -21,6 +21,7 @@ from nuvecgen.codegen.kernel.axes import HOLDS
 from nuvecgen.codegen.kernel.function import Kernel, Launch
 from nuvecgen.codegen.schedule.plan import Doubling, Stage
 from nuvecgen.codegen.schedule.product_stages import is_chained
+from nuvecgen.codegen.schedule.residency import raisable_limit
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ def _lines(
 ) -> list[str]:
     given = [f"{name}={value}" for name, value in own.keywords.items() if name not in common]
     given += [f"**{shared}"] if len(given) < len(own.keywords) else []
-    call = f"call.launch({', '.join([own.text.name, 'tiling', own.tensors, *given])})"
+    method = "launch_if_fits" if raisable_limit(own.text.kernel.plan, own.stage) else "launch"
+    call = f"call.{method}({', '.join([own.text.name, 'tiling', own.tensors, *given])})"
     doubling = own.stage.doubling
     lines = [*own.preparations, *(_repeated(function, doubling, call) if doubling else [call])]
     if own.stage.is_needless_in_place:

@@ -154,5 +154,7 @@ def compile_only(target: str, *, records: bool = True) -> Iterator[list[Compiled
     patches.set_attr(driver, "_active", _StandInDriver(target))
     patches.set_attr(CompiledKernel, "_init_handles", lambda kernel: None)
     patches.set_attr(CompiledKernel, "run", property(launcher))
+    spilled_words = property(lambda kernel: read_machine_code(kernel).spill_bytes // 4)
+    patches.set_attr(CompiledKernel, "n_spills", spilled_words)
     with patches:
         yield launches
