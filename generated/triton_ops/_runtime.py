@@ -539,6 +539,20 @@ def _can_overwrite(tensors: Mapping[str, Any], names: Any) -> bool:
 
 
 # --------------------------------------------------------------------------------------------------
+# The sizes on which the scheduler and the launchers must agree.
+# --------------------------------------------------------------------------------------------------
+
+TILE_COLUMNS = 2048
+"""The most columns that one program of a pointwise kernel covers."""
+
+RESIDENT_COLUMNS = 8192
+"""The widest row that a row kernel holds in registers."""
+
+WIDEST_COLUMNS = 16_384
+"""The same for a Triton kernel that compiles at that width without spilling."""
+
+
+# --------------------------------------------------------------------------------------------------
 # What each derivative of an op takes and gives.
 # --------------------------------------------------------------------------------------------------
 
@@ -1044,17 +1058,6 @@ def _replay(tensors: _Tensors, steps: Sequence[_Action], results: _Results) -> _
 
 
 # --------------------------------------------------------------------------------------------------
-# The sizes on which the scheduler and the launchers must agree.
-# --------------------------------------------------------------------------------------------------
-
-TILE_COLUMNS = 2048
-"""The most columns that one program of a pointwise kernel covers."""
-
-RESIDENT_COLUMNS = 8192
-"""The widest row that a row kernel holds in registers."""
-
-
-# --------------------------------------------------------------------------------------------------
 # The rules for the size of a kernel's tiles, and for its grid.
 # --------------------------------------------------------------------------------------------------
 
@@ -1174,9 +1177,10 @@ def _strips(
     kept: int,
     device: torch.device,
     whole_rows: bool = False,
+    widest: int = RESIDENT_COLUMNS,
 ) -> int:
     """Enough strips to fill the chip, and no more: each writes a row of partial sums."""
-    is_resident = whole_rows and TILE_COLUMNS < cols <= RESIDENT_COLUMNS
+    is_resident = (TILE_COLUMNS if whole_rows else RESIDENT_COLUMNS) < cols <= widest
     tile = RESIDENT_COLUMNS if is_resident else max(cols, TILE_COLUMNS)
     filling = _processors(device) * 8192 // (tile * max(kept, 1))
     return min(rows, -(-rows * max(cols, 1) // 8192), max(filling, 1))
@@ -1192,6 +1196,10 @@ _USUAL: _Tiling = {"enable_fp_fusion": True, "RAGGED": False}
 _WHOLE_ROWS: _Tiling = {"SPLITS": False, "JOINS": False, "pieces": 1, "width": 1}
 
 
+class _DoesNotFit(Exception):
+    """A row above the usual limit would spill out of the registers."""
+
+
 class _Call(_Arguments):
     def __init__(self, op: _Declaration, inputs: Sequence[Any], params: dict[str, Any]) -> None:
         super().__init__(op, inputs, params)
@@ -1205,6 +1213,7 @@ class _Call(_Arguments):
         self.blanks: dict[str, tuple[Shape, torch.dtype, list[int]]] = {}
         self.replays: dict[tuple[Any, ...], _Replay | None] = {}
         self.steps: list[_Action] | None = None
+        self.tries_wide_rows = True
 
     def blank(self, name: str) -> tuple[Shape, torch.dtype, list[int]]:
         """A tensor's shape and dtype, and the axes along which it was broadcast."""
@@ -1262,6 +1271,12 @@ class _Call(_Arguments):
         is_packed = all(t.is_contiguous() and t.numel() == rows * cols for t in moving)
         return is_packed and all(tensor.data_ptr() % 16 == 0 for tensor in present)
 
+    def widest_row(self, cols: int) -> int:
+        """Only a loop realigns a row that ends within a vector, and float64 takes two registers."""
+        is_single = self.dtype["real"] == torch.float32
+        is_worth_trying = self.tries_wide_rows and is_single and cols % 16 == 0
+        return WIDEST_COLUMNS if is_worth_trying else RESIDENT_COLUMNS
+
     def do(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """All that a launcher does to tensors goes through here or `launch`, to be replayed."""
         result = function(*arguments)
@@ -1272,15 +1287,10 @@ class _Call(_Arguments):
     def launch(self, kernel: Any, tiling: _Tiling, tensors: _Tensors, /, **given: Any) -> None:
         """After its tensors, a kernel's parameters are filled by name: from `given`, from the
         tiling, or else by `argument`."""
-        named = _USUAL | _WHOLE_ROWS | tiling | given
-        names = kernel.arg_names[len(tensors) :]
-        arguments = (*tensors, *(named[n] if n in named else self.argument(n) for n in names))
-        grid, options = named["grid"], {n: named[n] for n in _LAUNCH_OPTIONS if n in named}
+        grid, arguments, options = self.filled_in(kernel, tiling | given, tensors)
         if _IS_INTERPRETED:
             self.do(functools.partial(_interpret, kernel, grid, options), *arguments)
             return
-        if triton.__version__.startswith("3.6."):
-            arguments = tuple(map(_ending_in_one, arguments))
         try:
             variant = kernel[grid](*arguments, **options)
         except triton.OutOfResources:
@@ -1299,6 +1309,33 @@ class _Call(_Arguments):
             self.steps.append((variant[(*grid, 1, 1)[:3]], arguments, None))
         else:
             self.steps.append((functools.partial(kernel[grid], **options), arguments, None))
+
+    def launch_if_fits(
+        self, kernel: Any, tiling: _Tiling, tensors: _Tensors, /, **given: Any
+    ) -> None:
+        """Spills would cost more than the second read that a wide row in registers saves."""
+        if tiling["cols"] > RESIDENT_COLUMNS and not _IS_INTERPRETED:
+            grid, arguments, options = self.filled_in(kernel, tiling | given, tensors)
+            try:
+                variant = kernel.run(*arguments, grid=grid, warmup=True, **options)
+                # Triton counts spills when it loads a kernel, as it does for a grid.
+                variant[(1, 1, 1)]
+            except triton.OutOfResources:
+                raise _DoesNotFit from None
+            if variant.n_spills:
+                raise _DoesNotFit
+        self.launch(kernel, tiling, tensors, **given)
+
+    def filled_in(
+        self, kernel: Any, given: _Tiling, tensors: _Tensors
+    ) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+        """A launch's grid, arguments and options."""
+        named = _USUAL | _WHOLE_ROWS | given
+        names = kernel.arg_names[len(tensors) :]
+        arguments = (*tensors, *(named[n] if n in named else self.argument(n) for n in names))
+        if not _IS_INTERPRETED and triton.__version__.startswith("3.6."):
+            arguments = tuple(map(_ending_in_one, arguments))
+        return named["grid"], arguments, {n: named[n] for n in _LAUNCH_OPTIONS if n in named}
 
     def argument(self, name: str) -> Any:
         """`COMPUTE`, a tensor's strides, the sizes of a group's axes, a param or a size."""
@@ -1329,7 +1366,14 @@ class _Call(_Arguments):
         for t in tensors:
             own.append(t.detach() if t is not None and any(t is u for u in own) else t)
         eager = [call.do(torch.clone, t) if t is not None and _is_lazy(t) else t for t in own]
-        results = launcher(call, *options, *eager)
+        prepared = len(call.steps)
+        try:
+            results = launcher(call, *options, *eager)
+        except _DoesNotFit:
+            # That was its first launch, so it has only allocated.
+            del call.steps[prepared:]
+            call.tries_wide_rows = False
+            results = launcher(call, *options, *eager)
         # Many calls never repeat, such as those with a new seed, so the first prepares nothing.
         replay = _replay(own, call.steps, results) if key in self.replays else None
         _remember(self.replays, key, replay)

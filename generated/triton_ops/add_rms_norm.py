@@ -732,23 +732,24 @@ def _forward(call, save, x, residual, weight):
     h = call.empty("h")
     y = call.empty("y")
     call = call.laid_out({"x": x, "residual": residual, "weight": weight})
-    batch = call.size["..."]
     N = call.size["N"]
+    widest = call.widest_row(N)
+    batch = call.size["..."]
     width = (batch * N // 1048576 + 1) * 1024
     pieces = (N + width - 1) // width
     is_split = N >= 65536 and batch <= 127
     mean_square = call.scratch(batch) if save else None
     mean_square_sum_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T", "W")
-    if N <= 8192:
+    if widest >= N:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
-        call.launch(
+        call.launch_if_fits(
             _add_rms_norm_forward,
             tiling,
             (x, residual, weight, h, y, mean_square),
             T=call.tl_dtype["T"],
         )
-    if N > 8192 and not is_split:
+    if widest < N and not is_split:
         ragged = call.is_ragged(batch, N, x, residual, h, y)
         tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32, ragged=ragged)
         call.launch(

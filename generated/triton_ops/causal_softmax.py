@@ -570,9 +570,10 @@ def _prepare(op, inputs, rows):
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x})
+    L = call.size["L"]
+    widest = call.widest_row(L)
     batch = call.size["..."]
     R = call.size["R"]
-    L = call.size["L"]
     width = (batch * R * L // 1048576 + 1) * 1024
     pieces = (L + width - 1) // width
     is_split = L >= 65536 and batch * R <= 127
@@ -583,10 +584,10 @@ def _forward(call, save, x):
     rows = call.params["rows"]
     precise = call.is_precise("T")
     options = {"rows_2": rows, "PRECISE": precise}
-    if L <= 8192:
+    if widest >= L:
         tiling = _row_tiling(batch * R, L, items=16 if precise else 32)
-        call.launch(_causal_softmax_forward, tiling, (x, y, peak, inverse_total), **options)
-    if L > 8192 and not is_split:
+        call.launch_if_fits(_causal_softmax_forward, tiling, (x, y, peak, inverse_total), **options)
+    if widest < L and not is_split:
         ragged = call.is_ragged(batch * R, L, x, y)
         tiling = _loop_tiling(
             batch * R, L, accumulators=2, items=16 if precise else 32, ragged=ragged
@@ -623,9 +624,10 @@ def _vjp(call, wanted, x, peak, inverse_total, grad_y):
         return (None,)
     grad_x = call.empty("x")
     call = call.laid_out({"x": x, "grad_y": grad_y})
+    L = call.size["L"]
+    widest = call.widest_row(L)
     batch = call.size["..."]
     R = call.size["R"]
-    L = call.size["L"]
     width = (batch * R * L // 1048576 + 1) * 1024
     pieces = (L + width - 1) // width
     is_split = L >= 65536 and batch * R <= 127
@@ -633,12 +635,12 @@ def _vjp(call, wanted, x, peak, inverse_total, grad_y):
     rows = call.params["rows"]
     precise = call.is_precise("T")
     options = {"rows_2": rows, "PRECISE": precise}
-    if L <= 8192:
+    if widest >= L:
         tiling = _row_tiling(batch * R, L, items=16 if precise else 32)
-        call.launch(
+        call.launch_if_fits(
             _causal_softmax_vjp, tiling, (x, grad_y, peak, inverse_total, grad_x), **options
         )
-    if L > 8192 and not is_split:
+    if widest < L and not is_split:
         ragged = call.is_ragged(batch * R, L, grad_y, x, grad_x)
         tiling = _loop_tiling(
             batch * R, L, accumulators=1, items=16 if precise else 32, ragged=ragged
@@ -673,16 +675,17 @@ def _jvp(call, x, tangent_x):
         return (None,)
     tangent_y = call.empty("y")
     call = call.laid_out({"x": x, "tangent_x": tangent_x})
+    L = call.size["L"]
+    widest = call.widest_row(L)
     rows = call.params["rows"]
     precise = call.is_precise("T")
     batch = call.size["..."]
     R = call.size["R"]
-    L = call.size["L"]
     options = {"rows_2": rows, "PRECISE": precise}
-    if L <= 8192:
+    if widest >= L:
         tiling = _row_tiling(batch * R, L, items=16 if precise else 32)
-        call.launch(_causal_softmax_jvp, tiling, (x, tangent_x, tangent_y), **options)
-    if L > 8192:
+        call.launch_if_fits(_causal_softmax_jvp, tiling, (x, tangent_x, tangent_y), **options)
+    if widest < L:
         ragged = call.is_ragged(batch * R, L, x, tangent_x, tangent_y)
         tiling = _loop_tiling(
             batch * R, L, accumulators=2, items=16 if precise else 32, ragged=ragged

@@ -1044,11 +1044,12 @@ def _prepare(op, inputs, groups, eps):
 def _forward(call, save, x, weight, bias):
     y = call.empty("y")
     call = call.laid_out({"x": x, "weight": weight, "bias": bias}, peel=True)
-    B = call.size["B"]
-    G = call.size["G"]
     C = call.size["C"]
     outer = call.size["outer"]
     inner = call.size["inner"]
+    widest = call.widest_row(C * outer * inner)
+    B = call.size["B"]
+    G = call.size["G"]
     width = (B * G * (C * outer * inner) // 1048576 + 1) * 1024
     pieces = (C * outer * inner + width - 1) // width
     is_split = C * outer * inner >= 65536 and B * G <= 127
@@ -1058,12 +1059,12 @@ def _forward(call, save, x, weight, bias):
     variance_sum_pieces = call.scratch(B * G * pieces) if is_split else None
     batch = call.size["..."]
     precise = call.is_precise("T", "W")
-    if C * outer * inner <= 8192:
+    if C * outer * inner <= widest:
         tiling = _row_tiling(B * G, C * outer * inner, items=16 if precise else 32)
-        call.launch(
+        call.launch_if_fits(
             _group_norm_forward, tiling, (x, weight, bias, y, variance, center), batch=batch
         )
-    if C * outer * inner > 8192 and not is_split:
+    if C * outer * inner > widest and not is_split:
         tiling = _loop_tiling(B * G, C * outer * inner, accumulators=1, items=16 if precise else 32)
         call.launch(
             _group_norm_forward_wide,

@@ -821,8 +821,9 @@ def _prepare(op, inputs, eps):
 def _forward(call, save, x, weight, bias):
     y = call.empty("y")
     call = call.laid_out({"x": x, "weight": weight, "bias": bias})
-    batch = call.size["..."]
     N = call.size["N"]
+    widest = call.widest_row(N)
+    batch = call.size["..."]
     width = (batch * N // 1048576 + 1) * 1024
     pieces = (N + width - 1) // width
     is_split = N >= 65536 and batch <= 127
@@ -831,10 +832,10 @@ def _forward(call, save, x, weight, bias):
     sum_x_pieces = call.scratch(batch * pieces) if is_split else None
     variance_sum_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T", "W")
-    if N <= 8192:
+    if widest >= N:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
-        call.launch(_layer_norm_forward, tiling, (x, weight, bias, y, variance, center))
-    if N > 8192 and not is_split:
+        call.launch_if_fits(_layer_norm_forward, tiling, (x, weight, bias, y, variance, center))
+    if widest < N and not is_split:
         ragged = call.is_ragged(batch, N, x, y)
         tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32, ragged=ragged)
         call.launch(

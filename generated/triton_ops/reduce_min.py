@@ -665,8 +665,9 @@ def _vjp(call, wanted, x, y_unrounded, grad_y):
         return (None,)
     grad_x = call.empty("x")
     call = call.laid_out({"x": x, "grad_y": grad_y, "grad_x": grad_x})
-    batch = call.size["..."]
     N = call.size["N"]
+    widest = call.widest_row(N)
+    batch = call.size["..."]
     width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
         256 if call.is_crossed else 1024
     )
@@ -676,10 +677,10 @@ def _vjp(call, wanted, x, y_unrounded, grad_y):
     )
     ties_sum_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
-    if N <= 8192 and not call.is_crossed:
+    if widest >= N and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
-        call.launch(_reduce_min_vjp, tiling, (x, grad_y, y_unrounded, grad_x))
-    if not (N <= 8192 and not call.is_crossed) and not is_split:
+        call.launch_if_fits(_reduce_min_vjp, tiling, (x, grad_y, y_unrounded, grad_x))
+    if not (widest >= N and not call.is_crossed) and not is_split:
         tiling = _loop_tiling(
             batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
         )

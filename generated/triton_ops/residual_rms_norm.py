@@ -1066,20 +1066,21 @@ def _forward(call, save, h, x, w, scale, w2):
     s = call.empty("s")
     y = call.empty("y")
     call = call.laid_out({"h": h, "x": x, "w": w, "w2": w2})
+    N = call.size["N"]
+    widest = call.widest_row(N)
     batch = call.size["..."]
     mean_square = call.scratch(batch) if save else None
     mean_square_2 = call.scratch(batch) if save else None
-    N = call.size["N"]
     precise = call.is_precise("T", "W")
-    if N <= 8192:
+    if widest >= N:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
-        call.launch(
+        call.launch_if_fits(
             _residual_rms_norm_forward,
             tiling,
             (h, x, w, scale, w2, s, y, mean_square, mean_square_2),
             T=call.tl_dtype["T"],
         )
-    if N > 8192:
+    if widest < N:
         ragged = call.is_ragged(batch, N, x, h, s, y)
         tiling = _loop_tiling(batch, N, accumulators=1, ragged=ragged)
         call.launch(

@@ -111,6 +111,7 @@ def _rms_norm_vjp(
     rows,
     N,
     strips,
+    N_ABOVE_8192: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -121,29 +122,34 @@ def _rms_norm_vjp(
     col_inside = col < N
 
     grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    if grad_x_ptr is not None:
-        weight = 1.0
-        if weight_ptr is not None:
-            weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
+    if grad_x_ptr is not None and weight_ptr is not None:
+        weight_offset = col * weight_strides[0]
+    if grad_x_ptr is not None and weight_ptr is not None and not N_ABOVE_8192:
+        weight_held = tl.load(weight_ptr + weight_offset, col_inside).to(COMPUTE)
     first_row = strip * ROWS
     while first_row < rows:
         row, row_inside = _rows(first_row, rows, ROWS)
-        mean_square = tl.load(mean_square_ptr + row, row_inside)
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
         inside = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         x_row = _offset(row, batch_axes, x_strides[0])
         x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        mean_square = tl.load(mean_square_ptr + row, row_inside)
+        if grad_x_ptr is not None and weight_ptr is not None and N_ABOVE_8192:
+            weight_reloaded = tl.load(weight_ptr + weight_offset, col_inside).to(COMPUTE)
         rstd = _rsqrt(mean_square)
-        grad_x_term = x * rstd
-        if grad_x_ptr is not None:
-            grad_x_term_2 = grad_y * weight
-            grad_rstd = tl.sum(tl.where(col_inside, grad_x_term_2 * x, 0.0), 1, keep_dims=True)
-            grad_x = rstd * grad_x_term_2 - grad_rstd / N / mean_square * grad_x_term
-            tl.store(grad_x_ptr + row * N + col, grad_x, inside)
+        grad_weight_sum_term = x * rstd
         if grad_weight_partial_ptr is not None:
-            grad_weight_sum += tl.where(row_inside, grad_y * grad_x_term, 0.0)
+            grad_weight_sum += tl.where(row_inside, grad_y * grad_weight_sum_term, 0.0)
+        if grad_x_ptr is not None:
+            weight = 1.0
+            if weight_ptr is not None:
+                weight = weight_reloaded if N_ABOVE_8192 else weight_held
+            grad_x_term = grad_y * weight
+            grad_rstd = tl.sum(tl.where(col_inside, grad_x_term * x, 0.0), 1, keep_dims=True)
+            grad_x = rstd * grad_x_term - grad_rstd / N / mean_square * grad_weight_sum_term
+            tl.store(grad_x_ptr + row * N + col, grad_x, inside)
         first_row += strips * ROWS
 
     if grad_weight_partial_ptr is not None:
@@ -588,18 +594,19 @@ def _prepare(op, inputs, eps):
 def _forward(call, save, x, weight):
     y = call.empty("y")
     call = call.laid_out({"x": x, "weight": weight})
-    batch = call.size["..."]
     N = call.size["N"]
+    widest = call.widest_row(N)
+    batch = call.size["..."]
     width = (batch * N // 1048576 + 1) * 1024
     pieces = (N + width - 1) // width
     is_split = N >= 65536 and batch <= 127
     mean_square = call.scratch(batch) if save else None
     mean_square_sum_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T", "W")
-    if N <= 8192:
+    if widest >= N:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
-        call.launch(_rms_norm_forward, tiling, (x, weight, y, mean_square))
-    if N > 8192 and not is_split:
+        call.launch_if_fits(_rms_norm_forward, tiling, (x, weight, y, mean_square))
+    if widest < N and not is_split:
         ragged = call.is_ragged(batch, N, x, y)
         tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32, ragged=ragged)
         call.launch(_rms_norm_forward_wide, tiling, (x, weight, None, y, mean_square, None))
@@ -628,22 +635,26 @@ def _vjp(call, wanted, x, weight, mean_square, grad_y):
     if grad_x is None and grad_weight is None:
         return None, None
     call = call.laid_out({"x": x, "weight": weight, "grad_y": grad_y})
-    batch = call.size["..."]
     N = call.size["N"]
-    strips = _strips(batch, N, 1, call.device, whole_rows=True)
+    widest = call.widest_row(N)
+    batch = call.size["..."]
+    strips = _strips(batch, N, 1, call.device, whole_rows=True, widest=widest)
     width = (batch * N // 1048576 + 1) * 1024
     pieces = (N + width - 1) // width
     is_split = N >= 65536 and batch <= 127
     grad_weight_partial = call.scratch(strips * N) if grad_weight is not None else None
-    grad_rstd = call.scratch(batch) if N > 8192 and grad_x is not None else None
+    grad_rstd = call.scratch(batch) if widest < N and grad_x is not None else None
     grad_rstd_pieces = call.scratch(batch * pieces) if is_split and grad_rstd is not None else None
     precise = call.is_precise("T", "W")
-    if N <= 8192:
+    if widest >= N:
         tiling = _row_tiling(batch, N, strips, items=16 if precise else 32)
-        call.launch(
-            _rms_norm_vjp, tiling, (x, weight, grad_y, mean_square, grad_x, grad_weight_partial)
+        call.launch_if_fits(
+            _rms_norm_vjp,
+            tiling,
+            (x, weight, grad_y, mean_square, grad_x, grad_weight_partial),
+            N_ABOVE_8192=N > 8192,
         )
-    if N > 8192 and not is_split and grad_x is not None:
+    if widest < N and not is_split and grad_x is not None:
         ragged = call.is_ragged(batch, N, grad_y, x)
         tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32, ragged=ragged)
         call.launch(_rms_norm_vjp_statistics, tiling, (x, weight, grad_y, grad_rstd, None))
@@ -655,11 +666,11 @@ def _vjp(call, wanted, x, weight, mean_square, grad_y):
             (x, weight, grad_y, grad_rstd, grad_rstd_pieces),
             SPLITS=True,
         )
-    if is_split and N > 8192 and grad_x is not None:
+    if is_split and widest < N and grad_x is not None:
         ragged = call.is_ragged(batch, pieces, grad_rstd_pieces)
         tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged)
         call.launch(_rms_norm_vjp_join, tiling, (grad_rstd_pieces, grad_rstd))
-    if N > 8192:
+    if widest < N:
         tiling = _pointwise_tiling(batch, N, strips, items=16 if precise else 32)
         call.launch(
             _rms_norm_vjp_wide,
@@ -679,8 +690,9 @@ def _jvp(call, x, weight, tangent_x, tangent_weight):
     call = call.laid_out(
         {"x": x, "weight": weight, "tangent_x": tangent_x, "tangent_weight": tangent_weight}
     )
-    batch = call.size["..."]
     N = call.size["N"]
+    widest = call.widest_row(N)
+    batch = call.size["..."]
     width = (batch * N // 1048576 + 1) * 1024
     pieces = (N + width - 1) // width
     is_split = N >= 65536 and batch <= 127
@@ -689,10 +701,12 @@ def _jvp(call, x, weight, tangent_x, tangent_weight):
         call.scratch(batch * pieces) if is_split and tangent_x is not None else None
     )
     precise = call.is_precise("T", "W")
-    if N <= 8192:
+    if widest >= N:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
-        call.launch(_rms_norm_jvp, tiling, (x, weight, tangent_x, tangent_weight, tangent_y))
-    if N > 8192 and not is_split:
+        call.launch_if_fits(
+            _rms_norm_jvp, tiling, (x, weight, tangent_x, tangent_weight, tangent_y)
+        )
+    if widest < N and not is_split:
         ragged = call.is_ragged(batch, N, tangent_x, x, tangent_y)
         tiling = _loop_tiling(batch, N, accumulators=2, ragged=ragged)
         call.launch(

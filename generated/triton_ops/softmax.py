@@ -447,8 +447,9 @@ def _prepare(op, inputs, axis):
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
     N = call.size["N"]
+    widest = call.widest_row(N)
+    batch = call.size["..."]
     width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
         256 if call.is_crossed else 1024
     )
@@ -459,10 +460,10 @@ def _forward(call, save, x):
     peak_pieces = call.scratch(batch * pieces) if is_split else None
     total_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
-    if N <= 8192 and not call.is_crossed:
+    if widest >= N and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
-        call.launch(_softmax_forward, tiling, (x, y), PRECISE=precise)
-    if not (N <= 8192 and not call.is_crossed) and not is_split:
+        call.launch_if_fits(_softmax_forward, tiling, (x, y), PRECISE=precise)
+    if not (widest >= N and not call.is_crossed) and not is_split:
         ragged = call.is_ragged(batch, N, x, y)
         tiling = _loop_tiling(
             batch,
@@ -499,8 +500,9 @@ def _vjp(call, wanted, y, grad_y):
         return (None,)
     grad_x = call.empty("x")
     call = call.laid_out({"grad_y": grad_y, "y": y, "grad_x": grad_x})
-    batch = call.size["..."]
     N = call.size["N"]
+    widest = call.widest_row(N)
+    batch = call.size["..."]
     width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
         256 if call.is_crossed else 1024
     )
@@ -510,10 +512,10 @@ def _vjp(call, wanted, y, grad_y):
     )
     grad_x_sum_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
-    if N <= 8192 and not call.is_crossed:
+    if widest >= N and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
-        call.launch(_softmax_vjp, tiling, (grad_y, y, grad_x))
-    if not (N <= 8192 and not call.is_crossed) and not is_split:
+        call.launch_if_fits(_softmax_vjp, tiling, (grad_y, y, grad_x))
+    if not (widest >= N and not call.is_crossed) and not is_split:
         ragged = call.is_ragged(batch, N, grad_y, y, grad_x)
         tiling = _loop_tiling(
             batch,
@@ -540,13 +542,14 @@ def _jvp(call, x, tangent_x):
         return (None,)
     tangent_y = call.empty("y")
     call = call.laid_out({"x": x, "tangent_x": tangent_x, "tangent_y": tangent_y})
+    N = call.size["N"]
+    widest = call.widest_row(N)
     precise = call.is_precise("T")
     batch = call.size["..."]
-    N = call.size["N"]
-    if N <= 8192 and not call.is_crossed:
+    if widest >= N and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
-        call.launch(_softmax_jvp, tiling, (x, tangent_x, tangent_y), PRECISE=precise)
-    if not (N <= 8192 and not call.is_crossed):
+        call.launch_if_fits(_softmax_jvp, tiling, (x, tangent_x, tangent_y), PRECISE=precise)
+    if not (widest >= N and not call.is_crossed):
         ragged = call.is_ragged(batch, N, x, tangent_x, tangent_y)
         tiling = _loop_tiling(
             batch,
