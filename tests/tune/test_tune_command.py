@@ -204,3 +204,10 @@ def test_the_documented_file_is_what_tune_writes():
     assert FILE.read_text() == text
     save()
     assert json.loads(FILE.read_text()) == {"format": 1, "gpus": {}}
+
+
+@pytest.mark.exhaustive
+def test_a_row_above_the_usual_limit_is_tuned_as_it_is_launched(gpu):
+    output = nuvecgen("tune softmax --size batch=2 --size N=16384")
+    assert "_softmax_forward" in output
+    assert "_wide" not in output
