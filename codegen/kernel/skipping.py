@@ -9,6 +9,7 @@ from functools import cache
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
+from nuvecgen.codegen.graph.host import HOST_OPS
 from nuvecgen.codegen.graph.margins import margin_of
 from nuvecgen.codegen.graph.node import BARRIERS, Names, Node, rewrite, walk
 from nuvecgen.codegen.kernel.axes import PIECE, ROW
@@ -131,18 +132,33 @@ class _Assuming:
                 return self.is_constant(node.args[0], not value)
             case "exp" | "exp2" if value == 0:
                 return self.is_constant(node.args[0], -math.inf)
+            case "round":
+                return own[0]
+            case "multiply" | "divide" if math.isinf(value):
+                return self._is_scaled(node, own)
             case "negative":
                 return self.is_constant(node.args[0], -value)
             case "multiply" if value == 0:
                 return build.any_of(own)
-            case "divide" | "round" if value == 0:
+            case "divide" if value == 0:
                 return own[0]
             case "add" | "subtract" if value == 0:
                 return build.all_of(own)
             case "fma":
-                return build.all_of([own[2], build.any_of(own[:2])]) if value == 0 else own[2]
+                is_zero = build.all_of([own[2], build.any_of(own[:2])])
+                return is_zero if value == 0 else build.any_of([own[2], self._is_scaled(node, own)])
             case "add":
                 return build.any_of(own)
             case "subtract":
                 return own[0]
         return build.FALSE
+
+    def _is_scaled(self, node: Node, is_infinite: Sequence[Node]) -> Node:
+        """A positive factor that the host knows leaves an infinity as it is."""
+        ways = []
+        for at in (0,) if node.op == "divide" else (0, 1):
+            factor = node.args[1 - at]
+            if factor.is_host and all(n.op in HOST_OPS for n in walk([factor]) if n.args):
+                is_positive = build.flag(build.apply("greater", factor, build.ZERO))
+                ways.append(build.all_of([is_infinite[at], is_positive]))
+        return build.any_of(ways)

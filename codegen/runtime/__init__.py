@@ -36,7 +36,7 @@ from nuvecgen.codegen.runtime.dots import (
 from nuvecgen.codegen.runtime.in_place import _InPlaceOp
 from nuvecgen.codegen.runtime.lists import _ListOp
 from nuvecgen.codegen.runtime.op import _Op
-from nuvecgen.codegen.runtime.operands import _aligned, _are_padded, _constant_at
+from nuvecgen.codegen.runtime.operands import _aligned, _constant_at, _padded_axis
 from nuvecgen.codegen.runtime.product_tiling import (
     _chain_tiling,
     _product_tiling,

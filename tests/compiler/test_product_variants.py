@@ -199,6 +199,18 @@ def test_odd_sizes_large_enough_to_be_padded(target, depth, cols):
     assert_matches(load("matmul", target), torch.matmul, inputs)
 
 
+@pytest.mark.parametrize("scaling", ["{} / sqrt(D)", "0.5 * {}", "cast({}, float32)"])
+def test_a_mask_before_the_scale_skips_as_many_tiles(write, scaling):
+    def bytes_of_values(score):
+        axes = {"q": "Q, D", "k": "K, D", "v": "K, E", "out": "Q, E"}
+        op = load(write(ORDERED.format(**axes).replace(MASKED, score)), "metal")
+        op(*[floats(256, 4)] * 3)
+        return sum(own.traffic.loaded[own.slots.index("v")] for own in op.launches)
+
+    assert bytes_of_values(scaling.format(MASKED)) == bytes_of_values(MASKED)
+
+
+MASKED = "where(index(K) <= index(Q), sum(q * k, D), -inf)"
 ORDERED = """
     op: ordered
     inputs:

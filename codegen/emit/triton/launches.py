@@ -21,6 +21,7 @@ from nuvecgen.codegen.kernel.axes import HOLDS
 from nuvecgen.codegen.kernel.function import Kernel, Launch
 from nuvecgen.codegen.schedule.plan import Doubling, Stage
 from nuvecgen.codegen.schedule.product_stages import is_chained
+from nuvecgen.codegen.schedule.residency import raisable_limit
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ def _lines(
 ) -> list[str]:
     given = [f"{name}={value}" for name, value in own.keywords.items() if name not in common]
     given += [f"**{shared}"] if len(given) < len(own.keywords) else []
-    call = f"call.launch({', '.join([own.text.name, 'tiling', own.tensors, *given])})"
+    method = "launch_if_fits" if raisable_limit(own.text.kernel.plan, own.stage) else "launch"
+    call = f"call.{method}({', '.join([own.text.name, 'tiling', own.tensors, *given])})"
     doubling = own.stage.doubling
     lines = [*own.preparations, *(_repeated(function, doubling, call) if doubling else [call])]
     if own.stage.is_needless_in_place:
@@ -97,9 +99,10 @@ def _launch(
         keywords["PRECISE"] = _is_precise(function, kernel)
     if "PRECISION" in text.by_name:
         keywords["PRECISION"] = function.code(kernel.plan.precision).text
-    if "PADDED" in text.by_name:
-        operands = dict.fromkeys(load.name for load in products.paddable(text.kernel))
-        keywords["PADDED"] = f"_are_padded({', '.join(map(function.variable, operands))})"
+    for name, load in text.padded.items():
+        axes = ", ".join(map(str, products.paddable(text.kernel)[load].axes))
+        strides = f"call.stride[{literal(load.name)}]"
+        keywords[name] = f"_padded_axis({function.variable(load.name)}, {strides}, {axes})"
     if may_fuse is not build.TRUE:
         keywords["enable_fp_fusion"] = function.code(may_fuse).text
     lines.append(f"tiling = {_tiling(function, kernel)}")

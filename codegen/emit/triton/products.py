@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 from nuvecgen.codegen.emit.host_python import literal
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import Node, walk
-from nuvecgen.codegen.kernel.axes import COL, DEPTH, DEPTH_T, FEATURE, IS_FULL, ROW, TILE_AXES
+from nuvecgen.codegen.graph.program import Buffer
+from nuvecgen.codegen.kernel.axes import (
+    COL,
+    DEPTH,
+    DEPTH_T,
+    FEATURE,
+    IS_FULL,
+    ROW,
+    TILE_AXES,
+    inside,
+)
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.tree import Loop, loops
+from nuvecgen.codegen.schedule.plan import Plan
 from nuvecgen.codegen.schedule.product_stages import is_chained
 
 _LONGEST_IMPRECISE = 128
@@ -109,28 +121,46 @@ def constant_strides(kernel: Kernel) -> dict[str, int]:
     return {buffer.name: buffer.dims.index(tiles.depth[-1]) for buffer in streamed}
 
 
-def paddable(kernel: Kernel) -> dict[Node, Node]:
-    """The operands that the launcher may copy into longer rows, and how often each element is used.
+@dataclass(frozen=True)
+class Paddable:
+    reuse: Node
+    """How many elements of the other operand each of its own meets."""
+    axes: tuple[int | None, ...]
+    """For each axis of its tile, the axis of the tensor that it runs along from end to end."""
+
+
+def paddable(kernel: Kernel) -> dict[Node, Paddable]:
+    """The operands that the launcher may copy into longer rows.
 
     They are tensors that a plain product takes whole. One that is overwritten stays the caller's.
     """
-    plan = kernel.plan
-    if plan.is_peeled or any(own.overwritten or is_chained(own) for own in plan.stages):
+    plan, frame, tiles = kernel.plan, kernel.stage.frame, kernel.stage.contraction
+    if not tiles or tiles.is_blocked or plan.is_peeled:
         return {}
+    if any(own.overwritten or is_chained(own) for own in plan.stages):
+        return {}
+    takes = (n for n in walk(write.value for write in kernel.stage.writes) if n.op == "take")
+    taken, depth = {node.args[0].name for node in takes}, plan.count(tiles.depth)
+    ends = {build.apply("less", build.index(axis), depth) for axis in (DEPTH, DEPTH_T)}
+    ends |= {inside(ROW), inside(COL), IS_FULL}
+    sides = ((frame.rows, tiles.depth), frame.cols), ((tiles.depth, frame.cols), frame.rows)
     found = {}
     for dot in _dots(kernel):
-        for operand, other in zip(dot.args[:2], ("cols", "rows"), strict=True):
-            tests = walk(operand.args[1:], lambda n: n.args if n.op in ("and", "or") else ())
-            is_whole = all(map(_is_extent, (n for n in tests if n.op not in ("and", "or"))))
-            if _is_stored(operand) and is_whole and plan.buffers[operand.name] in plan.strided:
-                found[operand] = kernel.extents[other]
+        for load, (along, others) in zip(dot.args[:2], sides, strict=True):
+            tests = walk(load.args[1:], lambda n: n.args if n.op in ("and", "or") else ())
+            is_whole = ends.issuperset(n for n in tests if n.op not in ("and", "or"))
+            if not _is_stored(load) or not is_whole or load.name in taken:
+                continue
+            axes = tuple(_axis_of(plan, plan.buffers[load.name], dims) for dims in along)
+            if axes != (None, None):
+                found[load] = Paddable(plan.count(others), axes)
     return found
 
 
-def _is_extent(test: Node) -> bool:
-    if test.op == "less":
-        return test.args[0].op == "index" and test.args[1].is_host and test.args[1].op != "param"
-    return test.op == "inside" or test is IS_FULL
+def _axis_of(plan: Plan, buffer: Buffer, dims: Sequence[str]) -> int | None:
+    parts = {dim for axis in plan.split_axes.get(buffer.like, ()) for dim in axis}
+    plain = {*buffer.dims}.difference(parts, plan.groups) if buffer in plan.strided else ()
+    return buffer.dims.index(dims[0]) if len(dims) == 1 and dims[0] in plain else None
 
 
 def tiling(kernel: Kernel, host: Callable[[Node], str]) -> str:
