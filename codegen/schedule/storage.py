@@ -161,7 +161,7 @@ def _why_read(output: Result, named: Collection[str], vjp: Program) -> str:
         loads = sum(node.op == "input" and node.dims == value.dims for node in nodes)
         return f"The formula rounds it anyway, and it stands for {loads} inputs." * (loads > 1)
     if _is_weighted_by_scores(output, vjp) and only_meets_cotangents(value, vjp):
-        return "Its terms were rounded as much, and it only meets a cotangent in a sum."
+        return "As in flash attention, it only meets a cotangent in a sum."
     saves_a_pass = buffer.name in named and any(node.op in BARRIERS for node in nodes)
     is_large = all({*own.dims} - {PART} <= value.dims for own in vjp.inputs)
     is_enough = saves_a_pass and is_large and is_only_a_factor(value, vjp)
