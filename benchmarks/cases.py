@@ -25,7 +25,7 @@ Shape = tuple[int, ...]
 def our_op(name: str) -> Function:
     """The Triton function of a spec in `specs/`, or else of a built-in."""
     path = SPECS / f"{name}.yaml"
-    return getattr(load(path if path.exists() else name, target="triton").module, name)
+    return getattr(load(path if path.exists() else name, target="triton").module, path.stem)
 
 
 @dataclass(frozen=True)

@@ -2,82 +2,50 @@
 
 import argparse
 import os
-import re
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 
 if __name__ == "__main__":
     # Triton reads this when it is imported, and cannot compile afterwards.
     os.environ.pop("TRITON_INTERPRET", None)
 
 import torch
+from attention_cases import ATTENTIONS
 from checking import both_ways, reference
-from product_cases import PRODUCTS
+from product_cases import MATMULS, SIZE, Unit
+from product_counts import Cost, kernels, our_cost, rival_cost
 from racing import Race, Runner, add_race_options, run_races, title
 from tables import print_header, print_row, versions
 from timings import OURS, report
 
 from nuvecgen.codegen.bench.timing import Gpu
-from nuvecgen.codegen.run.triton_cpu import compile_only
 from nuvecgen.codegen.run.triton_cpu.stand_in import TARGETS
 
 RIVAL = "PyTorch"
-SIZE = 4096
-
-_MATRIX = re.compile(r"\b(HGMMA|UTCHMMA|HMMA|DMMA|v_mfma)")
-
-
-@dataclass(frozen=True)
-class Compiled:
-    name: str
-    matrix_instructions: tuple[str, ...]
-    has_asynchronous_loads: bool
-    registers: int
-    spill_bytes: int
-    shared_bytes: int
-
-
-def compiled(name: str, target: str, dtype: torch.dtype = torch.bfloat16) -> list[Compiled]:
-    """Each launch, forward and then backward. One that needs too much shared memory raises."""
-    with compile_only(target) as launches:
-        inputs = PRODUCTS[name].inputs(SIZE, "cpu", dtype)
-        launches.clear()
-        result = PRODUCTS[name].ours()(*inputs)
-        if result.requires_grad:
-            torch.autograd.grad(result, inputs, torch.empty_like(result))
-    return [
-        Compiled(
-            launch.name.removeprefix(f"_{PRODUCTS[name].op}_"),
-            tuple(sorted({*_MATRIX.findall(launch.sass)})),
-            "LDGSTS" in launch.sass,
-            launch.registers,
-            launch.spill_bytes,
-            launch.kernel.metadata.shared,
-        )
-        for launch in launches
-    ]
+PRODUCTS = MATMULS | ATTENTIONS
 
 
 class ProductRace(Race):
     @classmethod
     def at(cls, name: str, size: int) -> "ProductRace":
-        return cls(name, PRODUCTS[name].shapes(size)[0][-2], size)
+        return cls(name, size if PRODUCTS[name].unit in (Unit.STEP, Unit.SCORES) else 1, size)
 
     def start(self, device: str) -> tuple[list[torch.Tensor], Callable[[str], Runner | None]]:
         case = PRODUCTS[self.op]
         inputs = case.inputs(self.width, device)
         plain = case.unpacked(inputs)
-        if case.is_quantized:
-            seeds, expected = [], [case.eager(*(x.float() for x in plain))]
-        else:
+        if case.gradients:
             seeds, expected = reference(case.eager, plain)
+        else:
+            wide = (x.float() if x.is_floating_point() else x for x in plain)
+            seeds, expected = [], [case.eager(*wide)]
 
         def runner(name: str) -> Runner:
+            function, given = case.eager, plain
             if name == OURS:
-                function, given = case.ours(), inputs
-            else:
-                function, given = case.rival(plain) if case.rival else case.eager, plain
+                function, given = case.ours(self.width), inputs
+            elif case.rival:
+                function = torch.compile(case.rival(plain), dynamic=False)
 
             def both() -> list[torch.Tensor]:
                 return both_ways(function, given, seeds) if seeds else [function(*given)]
@@ -87,28 +55,55 @@ class ProductRace(Race):
         return expected, runner
 
 
-def print_counts(names: Sequence[str], targets: Sequence[str]) -> None:
-    print("Read from compiled code, in bfloat16. These are not timings.")
+def _joined(figures: Iterable[object]) -> str:
+    return " + ".join(map(str, figures))
+
+
+def _cells(cost: Cost) -> list[str]:
+    counts = [own.instructions for own in cost.passes if own.instructions]
+    return [
+        _joined(own.launches for own in cost.passes),
+        str(max(cost.passes[0].kernels, key=lambda own: own.shared_bytes).programs),
+        _joined(f"{count:.{int(count < 20)}f}" for count in counts) or "-",
+        str(max(kernel.spill_bytes for own in cost.passes for kernel in own.kernels)),
+        f"{cost.scratch_bytes / 2**20:.1f}".removesuffix(".0"),
+        _joined(f"{own.seconds * 1e6:.0f}" for own in cost.passes),
+    ]
+
+
+def print_costs(names: Sequence[str]) -> None:
+    print("Ours / Inductor's, as forward + backward, read from code compiled for sm_90.")
+    print(f"These are not timings. {versions('torch', 'triton')}.\n")
+    columns = ["Launches", "Programs", "Instructions", "Spilled bytes", "Scratch MiB"]
+    print_header(["Case", *columns, "Predicted µs"])
+    for name in names:
+        ours = _cells(our_cost(PRODUCTS[name]))
+        try:
+            theirs = _cells(rival_cost(PRODUCTS[name]))
+        except Exception as error:
+            print(f"Inductor, {name}: {type(error).__name__}: {error}", file=sys.stderr)
+            theirs = ["?"] * len(ours)
+        print_row([name, *map(" / ".join, zip(ours, theirs, strict=True))])
+
+
+def print_kernels(names: Sequence[str], targets: Sequence[str]) -> None:
+    print("Each of our launches, read from compiled code. These are not timings.")
     print(versions("torch", "triton"), end="\n\n")
-    columns = ["Matrix instructions", "Asynchronous loads", "Registers", "Spills", "Shared KiB"]
-    print_header(["Op", "GPU", "Launches", *columns])
+    print_header(["Case", "GPU", "Matrix instructions", "Registers", "Spills", "Shared KiB"])
     for name in names:
         for target in targets:
-            kernels = compiled(name, target)
-            tiled = [kernel for kernel in kernels if kernel.matrix_instructions]
-            kinds = sorted({kind for kernel in tiled for kind in kernel.matrix_instructions})
-            figures = ((k.registers, k.spill_bytes, k.shared_bytes // 1024) for k in kernels)
-            is_pipelined = tiled and all(kernel.has_asynchronous_loads for kernel in tiled)
-            cells = [", ".join(kinds) or "none", "yes" if is_pipelined else "no"]
-            cells += [" / ".join(map(str, own)) for own in zip(*figures, strict=True)]
-            print_row([name, target, len(kernels), *cells])
+            found = kernels(PRODUCTS[name], target)
+            kinds = sorted({kind for kernel in found for kind in kernel.matrix_instructions})
+            figures = ((k.registers, k.spill_bytes, k.shared_bytes // 1024) for k in found)
+            cells = (" / ".join(map(str, own)) for own in zip(*figures, strict=True))
+            print_row([name, target, ", ".join(kinds) or "none", *cells])
 
 
 def main(arguments: Sequence[str], gpu: Gpu) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="OP", help=", ".join(PRODUCTS))
     parser.add_argument(
-        "--gpu", nargs="+", choices=TARGETS, help="compile for these, and no timing"
+        "--gpu", nargs="+", choices=TARGETS, help="list our kernels for these, and time nothing"
     )
     parser.add_argument("--size", type=int, default=SIZE, help="of the matrices that are timed")
     add_race_options(parser)
@@ -116,8 +111,11 @@ def main(arguments: Sequence[str], gpu: Gpu) -> int:
     if unknown := {*options.names} - {*PRODUCTS}:
         parser.error(f"no benchmark is named {min(unknown)}")
     names = options.names or list(PRODUCTS)
-    if options.gpu or (gpu.device == "cuda" and not torch.cuda.is_available()):
-        print_counts(names, options.gpu or ["sm_90"])
+    if options.gpu:
+        print_kernels(names, options.gpu)
+        return 0
+    if gpu.device == "cuda" and not torch.cuda.is_available():
+        print_costs(names)
         return 0
     contenders = [OURS, RIVAL]
     races = [ProductRace.at(name, options.size) for name in names]

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from cases import CASES
 from gpu import RowRace
 from options import size
-from product_cases import PRODUCTS
-from products import ProductRace
+from products import PRODUCTS, ProductRace
 from racing import RIGHT, add_race_options, run_races, title
 from timings import OURS
 

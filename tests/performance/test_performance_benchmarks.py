@@ -17,7 +17,7 @@ import torch
 from cases import CASES
 from checking import OUR_TOLERANCE, agrees
 from performance_clock import FakeGpu
-from product_cases import PRODUCTS
+from products import PRODUCTS
 from racing import run_races
 from timings import OURS, WRONG, Timing
 from triton.language.extra import libdevice
