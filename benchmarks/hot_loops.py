@@ -34,14 +34,14 @@ def hot_loops(launch: CompiledLaunch) -> list[Loop]:
     loops = []
     for dots in dict.fromkeys(_dots(launch.kernel.asm["ttir"])):
         work = sum(rows * depth * cols for rows, depth, cols in dots)
-        # A tile too small for all the warps is multiplied by several of them.
+        # More than that where ptxas unrolled the loop, or where warps repeat a small tile.
         flops = [sum(own.matrix_flops for own in body) * launch.num_warps for body in bodies]
         least = min(count for count in flops if count >= 2 * work)
         body = bodies[flops.index(least)]
         loops.append(
             Loop(
                 launch.num_warps,
-                sum(not own.matrix_flops for own in body),
+                sum(not own.matrix_flops for own in body) * 2 * work // least,
                 len(dots),
                 (dots[0][0], dots[0][2]),
                 work,

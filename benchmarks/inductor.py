@@ -111,9 +111,11 @@ def _largest_tile(choices: Sequence[Any]) -> list[Any]:
     def merit(choice: Any) -> tuple[int, ...]:
         facts = choice.info_dict()
         rows, depth, cols = map(int, facts["tile_shape"].strip("()").split(","))
-        stages = facts["num_stages"]
-        fits = stages * depth * (rows + cols) * 2 <= _H100.shared_memory_per_block_optin
-        if choice.input_nodes[0].get_dtype() == torch.float8_e4m3fn:
+        stages, dtype = facts["num_stages"], choice.input_nodes[0].get_dtype()
+        fits = (
+            stages * depth * (rows + cols) * dtype.itemsize <= _H100.shared_memory_per_block_optin
+        )
+        if dtype == torch.float8_e4m3fn:
             # Each step's sum has registers of its own, so a warp with more would spill.
             fits &= rows * cols <= 16 * 128 * facts["num_warps"]
         return fits, rows * cols, facts["num_warps"], depth, stages

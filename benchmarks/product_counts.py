@@ -55,8 +55,8 @@ class Pass:
     loops: list[Loop]
     instructions: float | None
     """For the case's unit of work."""
-    seconds: float
-    """Predicted."""
+    seconds: float | None
+    """Predicted, unless the counter lost its way to the operands."""
 
 
 @dataclass(frozen=True)
@@ -141,10 +141,11 @@ def _cost(
     tensors = iter(watch.tensors)
     for counts in watch.passes:
         counts.profiles = [_profile(launch, next(tensors)) for launch in counts.launches]
-    return Cost([_pass(case, counts) for counts in watch.passes], scratch)
+    least = sum(tensor.nbytes for tensor in inputs[:3])
+    return Cost([_pass(case, counts, least) for counts in watch.passes], scratch)
 
 
-def _pass(case: Product, counts: Counts) -> Pass:
+def _pass(case: Product, counts: Counts, least_bytes: int) -> Pass:
     loops = [loop for launch in counts.launches for loop in hot_loops(launch)]
     issued = [loop.instructions * loop.warps / _UNIT_WARPS for loop in loops]
     instructions = None
@@ -159,7 +160,8 @@ def _pass(case: Product, counts: Counts) -> Pass:
         instructions = float(np.dot(issued, steps)) / len(loops)
     launches = len(counts.launches) + len(counts.torch_ops)
     own = [Kernel.of(launch) for launch in counts.launches]
-    return Pass(own, launches, loops, instructions, predict(counts).seconds)
+    seconds = float(predict(counts).seconds) if counts.bytes_moved > 0.9 * least_bytes else None
+    return Pass(own, launches, loops, instructions, seconds)
 
 
 def _profile(launch: CompiledLaunch, tensors: Sequence[Tensor]) -> Profile:

@@ -67,7 +67,7 @@ def _cells(cost: Cost) -> list[str]:
         _joined(f"{count:.{int(count < 20)}f}" for count in counts) or "-",
         str(max(kernel.spill_bytes for own in cost.passes for kernel in own.kernels)),
         f"{cost.scratch_bytes / 2**20:.1f}".removesuffix(".0"),
-        _joined(f"{own.seconds * 1e6:.0f}" for own in cost.passes),
+        _joined(f"{own.seconds * 1e6:.0f}" if own.seconds else "?" for own in cost.passes),
     ]
 
 
