@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 import torch
 import triton
-from checking import both_ways, reference
+from checking import OUR_TOLERANCE, agrees, both_ways, reference
 from hot_loops import loop_spans
 from performance_clock import FakeGpu
 from product_cases import SIZE
@@ -34,19 +34,20 @@ PORTABLE = ["matmul", "linear_gelu", "4bit_matmul", "attention_64", "attention_1
 PORTABLE += ["capped_attention_64", "capped_attention_128"]
 
 # Forward and backward, for 128 by 64 scores. The target is for causal attention. A variant that
-# does more for each score, or misses it, has a ceiling just above its figure under any Triton.
+# does more for each score, or misses it, has a ceiling just above its worse figure of
+# Triton 3.6 and 3.9.
 CAUSAL = (330, 800)
 INSTRUCTIONS = {
     "attention_64": CAUSAL,
     "attention_128": CAUSAL,
     "token_major_attention": (330, 860),
     "window_attention": (330, 820),
-    "sloped_attention": (425, 1100),
-    "sigmoid_attention": (445, 1300),
+    "sloped_attention": (475, 1130),
+    "sigmoid_attention": (445, 1580),
     "float_mask_attention": (520, 1420),
     "bool_mask_attention": (555, 1650),
-    "capped_attention_64": (670, 2220),
-    "capped_attention_128": (710, 2490),
+    "capped_attention_64": (670, 2370),
+    "capped_attention_128": (710, 2570),
 }
 # Missed targets.
 SPILLS = {"packed_gate": 8, "cast_linear": 16, "token_major_attention": 24, "window_attention": 8}
@@ -146,14 +147,14 @@ def test_the_order_of_axes_does_not_change_the_schedule(compiling):
 
 
 def _matvec():
-    """For each weight: bytes, and the instructions of the loop."""
+    """For each weight: bytes, and the instructions of the loop without masks."""
     case = PRODUCTS["4bit_matvec"]
     with compile_only("sm_90"):
         inputs, function = case.inputs(SIZE, "cpu"), case.ours(SIZE)
     with counting() as counts:
         function(*inputs)
     (launch,), tiling = counts.launches, _vector_tiling(1, 2 * SIZE)
-    trip = 32 * launch.num_warps * max(map(len, loop_spans(parse(launch.sass))))
+    trip = 32 * launch.num_warps * min(map(len, loop_spans(parse(launch.sass))))
     return counts.bytes_moved / (2 * SIZE**2), trip / (tiling["ROWS"] * tiling["DEPTH"])
 
 
@@ -242,3 +243,13 @@ def test_errors_are_within_twice_those_of_pytorchs_fused_kernels(name):
     # No fused kernel gives a slope's gradient, which is the fifth result.
     for at, (ours, theirs, exact) in enumerate(list(found)[:4]):
         assert (ours - exact).norm() <= 2 * (theirs - exact).norm(), at
+
+
+@slow
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+@pytest.mark.parametrize("name", [name for name, case in PRODUCTS.items() if case.rival])
+def test_each_rival_computes_the_same_function(name):
+    case = PRODUCTS[name]
+    inputs = [tensor.detach() for tensor in case.inputs(256, "cpu")]
+    expected = case.eager(*(x.float() if x.is_floating_point() else x for x in inputs))
+    assert agrees([case.rival(inputs)(*inputs)], [expected], OUR_TOLERANCE)
