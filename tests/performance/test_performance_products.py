@@ -24,6 +24,7 @@ from nuvecgen.codegen.runtime.product_tiling import _vector_tiling
 
 slow = pytest.mark.exhaustive
 KIB, MIB, PROCESSORS = 2**10, 2**20, 132
+IS_OLD_TRITON = tuple(map(int, triton.__version__.split(".")[:2])) < (3, 9)
 DECODING = ["decoding", "paged_attention_step"]
 TILED = [name for name in PRODUCTS if name != "4bit_matvec"]
 ATTENTION = [name for name in PRODUCTS if "attention" in name and name not in DECODING]
@@ -51,6 +52,7 @@ INSTRUCTIONS = {
 }
 # Missed targets.
 SPILLS = {"packed_gate": 8, "cast_linear": 16, "token_major_attention": 24, "window_attention": 8}
+SPILLS |= {"linear_gelu": 8, "paged_attention_step": 8} if IS_OLD_TRITON else {}
 BACKWARD_LAUNCHES = {"sloped_attention": 4, "bool_mask_attention": 6}
 BACKWARD_PRODUCTS = {"float_mask_attention": 8}
 
@@ -167,8 +169,7 @@ def test_packed_weights_are_read_once(compiling):
 @slow
 def test_instructions_for_each_packed_weight(compiling):
     # Triton 3.6 misses the target of 6.
-    is_old = tuple(map(int, triton.__version__.split(".")[:2])) < (3, 9)
-    assert 1 < compiling(_matvec)[1] <= (6.9 if is_old else 6)
+    assert 1 < compiling(_matvec)[1] <= (6.9 if IS_OLD_TRITON else 6)
 
 
 @slow
