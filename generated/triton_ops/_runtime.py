@@ -2383,11 +2383,13 @@ def _distance(
 
 
 @triton.jit
-def _by_vectors(mask: tl.tensor, padded: tl.constexpr) -> tl.tensor:
+def _by_vectors(mask: tl.tensor, axis: tl.constexpr) -> tl.tensor:
     # Where rows go on with zeros, the first element of a vector can speak for all of it. A hint
     # needs an operation to hold it.
-    if padded:
-        mask = tl.max_constancy(mask & (_opaque_zero() == 0), (16, 16))
+    if axis == 0:
+        mask = tl.max_constancy(mask & (_opaque_zero() == 0), (16, 1))
+    elif axis == 1:
+        mask = tl.max_constancy(mask & (_opaque_zero() == 0), (1, 16))
     return mask
 
 
@@ -2796,12 +2798,12 @@ def _padded(tensor: torch.Tensor) -> Any:
     return padded
 
 
-def _are_padded(*operands: Any) -> bool:
-    """Whether some were copied, and all may be read to the end of a vector."""
-    given = [operand for operand in operands if operand is not None]
-    rest = [operand for operand in given if not hasattr(operand, "ends_in_zeros")]
-    axes = (axis for own in rest for axis in zip(own.stride(), own.shape, strict=True))
-    return len(rest) < len(given) and all(size % 16 == 0 or step != 1 for step, size in axes)
+def _padded_axis(operand: Any, strides: Any, *axes: int | None) -> int:
+    """Which of a tile's axes runs along the rows of a padded copy, or -1."""
+    if not hasattr(operand, "ends_in_zeros"):
+        return -1
+    along = (at for at, axis in enumerate(axes) if axis is not None and strides[axis] == 1)
+    return next(along, -1)
 
 
 # --------------------------------------------------------------------------------------------------

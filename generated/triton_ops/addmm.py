@@ -26,7 +26,6 @@ import triton.language as tl
 
 from ._runtime import (
     _aligned,
-    _are_padded,
     _before,
     _both_ways,
     _by_vectors,
@@ -42,6 +41,7 @@ from ._runtime import (
     _offset,
     _Op,
     _Overload,
+    _padded_axis,
     _parts,
     _pointwise_tiling,
     _product_tiling,
@@ -92,7 +92,8 @@ def _addmm_forward(
     beta: tl.float64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
+    A_PADDED: tl.constexpr,
+    B_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -127,12 +128,12 @@ def _addmm_forward(
             depth_inside = (depth < K) | is_full
             a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
             a_mask = row_mask & depth_inside
-            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, A_PADDED), other=0.0)
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
             b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
             b_mask = col_mask & depth_t_inside
-            b = tl.load(b_ptr + b_offset, _by_vectors(b_mask, PADDED), other=0.0)
+            b = tl.load(b_ptr + b_offset, _by_vectors(b_mask, B_PADDED), other=0.0)
             product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
@@ -165,7 +166,8 @@ def _addmm_grad_a(
     alpha: tl.float64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
+    GRAD_Y_PADDED: tl.constexpr,
+    B_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -200,13 +202,13 @@ def _addmm_grad_a(
             grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
             grad_y_mask = row_mask & depth_inside
             grad_y = tl.load(
-                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, GRAD_Y_PADDED), other=0.0
             )
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < N) | is_full
             b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
             b_mask = col_mask & depth_t_inside
-            b = tl.load(b_ptr + b_offset, _by_vectors(b_mask, PADDED), other=0.0)
+            b = tl.load(b_ptr + b_offset, _by_vectors(b_mask, B_PADDED), other=0.0)
             grad_a_product_so_far = _dot(grad_y, b, grad_a_product_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
@@ -236,7 +238,8 @@ def _addmm_grad_b(
     alpha: tl.float64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
+    A_PADDED: tl.constexpr,
+    GRAD_Y_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -270,13 +273,13 @@ def _addmm_grad_b(
             depth_inside = (depth < M) | is_full
             a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
             a_mask = row_mask & depth_inside
-            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, A_PADDED), other=0.0)
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < M) | is_full
             grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
             grad_y_mask = col_mask & depth_t_inside
             grad_y = tl.load(
-                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, GRAD_Y_PADDED), other=0.0
             )
             grad_b_product_so_far = _dot(a, grad_y, grad_b_product_so_far, OPERAND, PRECISION)
 
@@ -345,7 +348,6 @@ def _addmm_complex_forward(
     beta: tl.float64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -383,14 +385,14 @@ def _addmm_complex_forward(
             row_mask = row_inside | is_full
             depth_inside = (depth < K) | is_full
             a_mask = row_mask & depth_inside
-            a_imag = tl.load(a_ptr + a_offset + 1, _by_vectors(a_mask, PADDED), other=0.0)
+            a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
             b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
             b_mask = col_mask & depth_t_inside
-            b_real = tl.load(b_ptr + b_offset, _by_vectors(b_mask, PADDED), other=0.0)
-            a_real = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
-            b_imag = tl.load(b_ptr + b_offset + 1, _by_vectors(b_mask, PADDED), other=0.0)
+            b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
+            a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
+            b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
             a_imag_by_b_real_so_far = _dot(
                 a_imag, b_real, a_imag_by_b_real_so_far, OPERAND, PRECISION
             )
@@ -446,7 +448,6 @@ def _addmm_complex_grad_a(
     alpha: tl.float64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -483,19 +484,14 @@ def _addmm_complex_grad_a(
             row_mask = row_inside | is_full
             depth_inside = (depth < N) | is_full
             grad_y_mask = row_mask & depth_inside
-            grad_y_real = tl.load(
-                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
-            )
+            grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
             b_offset = (b_base + depth_t * b_strides[2] + col * b_strides[1]) * 2
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < N) | is_full
             b_mask = col_mask & depth_t_inside
-            b_imag = tl.load(b_ptr + b_offset + 1, _by_vectors(b_mask, PADDED), other=0.0)
-            grad_y_offset_2 = grad_y_offset + 1
-            grad_y_imag = tl.load(
-                grad_y_ptr + grad_y_offset_2, _by_vectors(grad_y_mask, PADDED), other=0.0
-            )
-            b_real = tl.load(b_ptr + b_offset, _by_vectors(b_mask, PADDED), other=0.0)
+            b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
+            grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
+            b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
             grad_y_real_by_b_imag_so_far = _dot(
                 grad_y_real, b_imag, grad_y_real_by_b_imag_so_far, OPERAND, PRECISION
             )
@@ -558,7 +554,6 @@ def _addmm_complex_grad_b(
     alpha: tl.float64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -595,21 +590,16 @@ def _addmm_complex_grad_b(
             row_mask = row_inside | is_full
             depth_inside = (depth < M) | is_full
             a_mask = row_mask & depth_inside
-            a_imag = tl.load(a_ptr + a_offset + 1, _by_vectors(a_mask, PADDED), other=0.0)
+            a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
             grad_y_offset = (
                 grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
             ) * 2
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < M) | is_full
             grad_y_mask = col_mask & depth_t_inside
-            grad_y_real = tl.load(
-                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
-            )
-            a_real = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
-            grad_y_offset_t = grad_y_offset + 1
-            grad_y_imag = tl.load(
-                grad_y_ptr + grad_y_offset_t, _by_vectors(grad_y_mask, PADDED), other=0.0
-            )
+            grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
+            a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
+            grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
             grad_y_real_by_a_imag_so_far = _dot(
                 a_imag, grad_y_real, grad_y_real_by_a_imag_so_far, OPERAND, PRECISION
             )
@@ -871,7 +861,10 @@ def _addmm_jvp(
     beta: tl.float64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
+    A_PADDED: tl.constexpr,
+    TANGENT_B_PADDED: tl.constexpr,
+    TANGENT_A_PADDED: tl.constexpr,
+    B_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -913,7 +906,7 @@ def _addmm_jvp(
             a_mask = row_mask & depth_inside
             if tangent_b_ptr is not None:
                 a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-                a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+                a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, A_PADDED), other=0.0)
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
             tangent_b_mask = col_mask & depth_t_inside
@@ -921,16 +914,20 @@ def _addmm_jvp(
                 tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
                 tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
                 tangent_b = tl.load(
-                    tangent_b_ptr + tangent_b_offset, _by_vectors(tangent_b_mask, PADDED), other=0.0
+                    tangent_b_ptr + tangent_b_offset,
+                    _by_vectors(tangent_b_mask, TANGENT_B_PADDED),
+                    other=0.0,
                 )
             if tangent_a_ptr is not None:
                 tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
                 tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
                 tangent_a = tl.load(
-                    tangent_a_ptr + tangent_a_offset, _by_vectors(a_mask, PADDED), other=0.0
+                    tangent_a_ptr + tangent_a_offset,
+                    _by_vectors(a_mask, TANGENT_A_PADDED),
+                    other=0.0,
                 )
                 b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-                b = tl.load(b_ptr + b_offset, _by_vectors(tangent_b_mask, PADDED), other=0.0)
+                b = tl.load(b_ptr + b_offset, _by_vectors(tangent_b_mask, B_PADDED), other=0.0)
             if tangent_b_ptr is not None:
                 a_by_tangent_b_so_far = _dot(
                     a, tangent_b, a_by_tangent_b_so_far, OPERAND, PRECISION
@@ -1316,7 +1313,6 @@ def _addmm_complex_jvp(
     beta: tl.float64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -1365,7 +1361,7 @@ def _addmm_complex_jvp(
             depth_inside = (depth < K) | is_full
             a_mask = row_mask & depth_inside
             if tangent_b_ptr is not None:
-                a_imag = tl.load(a_ptr + a_offset + 1, _by_vectors(a_mask, PADDED), other=0.0)
+                a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
                 tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
                 tangent_b_offset = (tangent_b_depth_t + col * tangent_b_strides[2]) * 2
             col_mask = col_inside | is_full
@@ -1373,29 +1369,21 @@ def _addmm_complex_jvp(
             tangent_b_mask = col_mask & depth_t_inside
             if tangent_b_ptr is not None:
                 tangent_b_real = tl.load(
-                    tangent_b_ptr + tangent_b_offset, _by_vectors(tangent_b_mask, PADDED), other=0.0
+                    tangent_b_ptr + tangent_b_offset, tangent_b_mask, other=0.0
                 )
-                a_real = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+                a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
                 tangent_b_offset_t = tangent_b_offset + 1
                 tangent_b_imag = tl.load(
-                    tangent_b_ptr + tangent_b_offset_t,
-                    _by_vectors(tangent_b_mask, PADDED),
-                    other=0.0,
+                    tangent_b_ptr + tangent_b_offset_t, tangent_b_mask, other=0.0
                 )
             if tangent_a_ptr is not None:
                 tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
                 tangent_a_offset = (tangent_a_row + depth * tangent_a_strides[2]) * 2
-                tangent_a_offset_2 = tangent_a_offset + 1
-                tangent_a_imag = tl.load(
-                    tangent_a_ptr + tangent_a_offset_2, _by_vectors(a_mask, PADDED), other=0.0
-                )
+                tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset + 1, a_mask, other=0.0)
                 b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
-                b_real = tl.load(b_ptr + b_offset, _by_vectors(tangent_b_mask, PADDED), other=0.0)
-                tangent_a_real = tl.load(
-                    tangent_a_ptr + tangent_a_offset, _by_vectors(a_mask, PADDED), other=0.0
-                )
-                b_offset_t = b_offset + 1
-                b_imag = tl.load(b_ptr + b_offset_t, _by_vectors(tangent_b_mask, PADDED), other=0.0)
+                b_real = tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0)
+                tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0)
+                b_imag = tl.load(b_ptr + b_offset + 1, tangent_b_mask, other=0.0)
             if tangent_b_ptr is not None:
                 a_imag_by_tangent_b_real_so_far = _dot(
                     a_imag, tangent_b_real, a_imag_by_tangent_b_real_so_far, OPERAND, PRECISION
@@ -1691,7 +1679,12 @@ def _forward(call, save, a, b, c):
     product_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
-    options = {"batch": batch, "PRECISION": "ieee", "PADDED": _are_padded(a, b)}
+    options = {
+        "batch": batch,
+        "PRECISION": "ieee",
+        "A_PADDED": _padded_axis(a, call.stride["a"], 1, 2),
+        "B_PADDED": _padded_axis(b, call.stride["b"], 1, 2),
+    }
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(batch * M, N, tall=True)
         call.launch(_addmm_forward_vectors, tiling, (a, b, c, y))
@@ -1743,16 +1736,16 @@ def _vjp(call, wanted, a, b, grad_y):
         call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
     )
     precise = call.is_precise("T")
-    options = {"batch": batch, "PRECISION": "ieee"}
+    options = {
+        "batch": batch,
+        "PRECISION": "ieee",
+        "GRAD_Y_PADDED": _padded_axis(grad_y, call.stride["grad_y"], 1, 2),
+        "B_PADDED": _padded_axis(b, call.stride["b"], 2, 1),
+        "A_PADDED": _padded_axis(a, call.stride["a"], 2, 1),
+    }
     if not is_split and grad_a is not None:
         tiling = _product_tiling(batch, M, K, N, call.operand_dtype("T"), call.device)
-        call.launch(
-            _addmm_grad_a,
-            tiling,
-            (b, grad_y, grad_a, None),
-            PADDED=_are_padded(grad_y, b),
-            **options,
-        )
+        call.launch(_addmm_grad_a, tiling, (b, grad_y, grad_a, None), **options)
     if is_split and grad_a is not None:
         tiling = _product_tiling(
             batch, M, K, N, call.operand_dtype("T"), call.device, pieces=pieces, width=width
@@ -1762,20 +1755,13 @@ def _vjp(call, wanted, a, b, grad_y):
             tiling,
             (b, grad_y, grad_a, grad_a_product_pieces),
             SPLITS=True,
-            PADDED=_are_padded(grad_y, b),
             **options,
         )
         tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(_addmm_grad_a_join, tiling, (grad_a_product_pieces, grad_a))
     if not is_split_2 and grad_b is not None:
         tiling = _product_tiling(batch, K, N, M, call.operand_dtype("T"), call.device)
-        call.launch(
-            _addmm_grad_b,
-            tiling,
-            (a, grad_y, grad_b, None),
-            PADDED=_are_padded(a, grad_y),
-            **options,
-        )
+        call.launch(_addmm_grad_b, tiling, (a, grad_y, grad_b, None), **options)
     if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
             batch, K, N, M, call.operand_dtype("T"), call.device, pieces=pieces_2, width=width_2
@@ -1785,7 +1771,6 @@ def _vjp(call, wanted, a, b, grad_y):
             tiling,
             (a, grad_y, grad_b, grad_b_product_pieces),
             SPLITS=True,
-            PADDED=_are_padded(a, grad_y),
             **options,
         )
         tiling = _tall_tiling(batch * K * N, pieces_2)
@@ -1826,7 +1811,10 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
     options = {
         "batch": batch,
         "PRECISION": "ieee",
-        "PADDED": _are_padded(a, tangent_b, tangent_a, b),
+        "A_PADDED": _padded_axis(a, call.stride["a"], 1, 2),
+        "TANGENT_B_PADDED": _padded_axis(tangent_b, call.stride["tangent_b"], 1, 2),
+        "TANGENT_A_PADDED": _padded_axis(tangent_a, call.stride["tangent_a"], 1, 2),
+        "B_PADDED": _padded_axis(b, call.stride["b"], 1, 2),
     }
     if not is_split:
         tiling = _product_tiling(
@@ -1883,13 +1871,11 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
 
 def _forward_complex(call, save, a, b, c):
     y = call.empty("y")
-    N = call.size["N"]
-    a = _aligned(call, a, N)
-    M = call.size["M"]
-    b = _aligned(call, b, M)
     call = call.laid_out({"a": a, "b": b, "c": c})
     K = call.size["K"]
     batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
     width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
     is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
@@ -1905,7 +1891,7 @@ def _forward_complex(call, save, a, b, c):
     a_imag_by_b_real_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
-    options = {"batch": batch, "PRECISION": "ieee", "PADDED": _are_padded(a, b)}
+    options = {"batch": batch, "PRECISION": "ieee"}
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(batch * M, N)
         call.launch(
@@ -1985,14 +1971,11 @@ def _vjp_complex(call, wanted, a, b, grad_y):
     grad_c = call.empty_gradient("c") if "c" in wanted else None
     if grad_a is None and grad_b is None and grad_c is None:
         return None, None, None
-    K = call.size["K"]
-    grad_y = _aligned(call, grad_y, K)
-    M = call.size["M"]
-    b = _aligned(call, b, M)
-    N = call.size["N"]
-    a = _aligned(call, a, N)
     call = call.laid_out({"a": a, "b": b, "grad_y": grad_y})
+    N = call.size["N"]
     batch = call.size["..."]
+    M = call.size["M"]
+    K = call.size["K"]
     width = max((N * (batch * ((M + 127) // 128) * ((K + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (N + (width - 1)) // width
     width_2 = (
@@ -2042,7 +2025,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 None,
                 None,
             ),
-            PADDED=_are_padded(grad_y, b),
             **options,
         )
     if is_split and grad_a is not None:
@@ -2071,7 +2053,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 grad_y_real_by_b_imag_pieces,
             ),
             SPLITS=True,
-            PADDED=_are_padded(grad_y, b),
             **options,
         )
         tiling = _tall_tiling(batch * M * K, pieces)
@@ -2102,7 +2083,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 None,
                 None,
             ),
-            PADDED=_are_padded(a, grad_y),
             **options,
         )
     if is_split_2 and grad_b is not None:
@@ -2131,7 +2111,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 grad_y_real_by_a_imag_pieces,
             ),
             SPLITS=True,
-            PADDED=_are_padded(a, grad_y),
             **options,
         )
         tiling = _tall_tiling(batch * K * N, pieces_2)
@@ -2158,17 +2137,13 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
     if tangent_a is None and tangent_b is None and tangent_c is None:
         return (None,)
     tangent_y = call.empty("y")
-    N = call.size["N"]
-    a = _aligned(call, a, N)
-    M = call.size["M"]
-    tangent_b = _aligned(call, tangent_b, M)
-    tangent_a = _aligned(call, tangent_a, N)
-    b = _aligned(call, b, M)
     call = call.laid_out(
         {"a": a, "b": b, "tangent_a": tangent_a, "tangent_b": tangent_b, "tangent_c": tangent_c}
     )
     K = call.size["K"]
     batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
     width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
     is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
@@ -2196,11 +2171,7 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
     a_imag_by_tangent_b_real_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
-    options = {
-        "batch": batch,
-        "PRECISION": "ieee",
-        "PADDED": _are_padded(a, tangent_b, tangent_a, b),
-    }
+    options = {"batch": batch, "PRECISION": "ieee"}
     if not is_split:
         tiling = _product_tiling(
             batch,

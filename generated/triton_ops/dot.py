@@ -27,7 +27,6 @@ import triton.language as tl
 
 from ._runtime import (
     _aligned,
-    _are_padded,
     _before,
     _both_ways,
     _by_vectors,
@@ -44,6 +43,7 @@ from ._runtime import (
     _offset,
     _Op,
     _Overload,
+    _padded_axis,
     _pieces_tiling,
     _pointwise_tiling,
     _product_tiling,
@@ -93,7 +93,8 @@ def _dot_forward(
     batch,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
+    A_PADDED: tl.constexpr,
+    B_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -126,12 +127,12 @@ def _dot_forward(
             depth_inside = (depth < K) | is_full
             a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
             a_mask = row_mask & depth_inside
-            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, A_PADDED), other=0.0)
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
             b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
             b_mask = col_mask & depth_t_inside
-            b = tl.load(b_ptr + b_offset, _by_vectors(b_mask, PADDED), other=0.0)
+            b = tl.load(b_ptr + b_offset, _by_vectors(b_mask, B_PADDED), other=0.0)
             product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
@@ -163,7 +164,8 @@ def _dot_grad_a(
     batch,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
+    GRAD_Y_PADDED: tl.constexpr,
+    B_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -197,13 +199,13 @@ def _dot_grad_a(
             grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
             grad_y_mask = row_mask & depth_inside
             grad_acc = tl.load(
-                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, GRAD_Y_PADDED), other=0.0
             )
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < N) | is_full
             b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
             b_mask = col_mask & depth_t_inside
-            b = tl.load(b_ptr + b_offset, _by_vectors(b_mask, PADDED), other=0.0)
+            b = tl.load(b_ptr + b_offset, _by_vectors(b_mask, B_PADDED), other=0.0)
             grad_a_so_far = _dot(grad_acc, b, grad_a_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
@@ -232,7 +234,8 @@ def _dot_grad_b(
     batch,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
+    A_PADDED: tl.constexpr,
+    GRAD_Y_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -265,13 +268,13 @@ def _dot_grad_b(
             depth_inside = (depth < M) | is_full
             a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
             a_mask = row_mask & depth_inside
-            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, A_PADDED), other=0.0)
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < M) | is_full
             grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
             grad_y_mask = col_mask & depth_t_inside
             grad_acc = tl.load(
-                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, GRAD_Y_PADDED), other=0.0
             )
             grad_b_so_far = _dot(a, grad_acc, grad_b_so_far, OPERAND, PRECISION)
 
@@ -451,7 +454,8 @@ def _dot_float_int_forward(
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     A: tl.constexpr,
-    PADDED: tl.constexpr,
+    A_PADDED: tl.constexpr,
+    B_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -484,12 +488,12 @@ def _dot_float_int_forward(
             depth_inside = (depth < K) | is_full
             a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
             a_mask = row_mask & depth_inside
-            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, A_PADDED), other=0.0)
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
             b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
             b_mask = col_mask & depth_t_inside
-            b = tl.load(b_ptr + b_offset, _by_vectors(b_mask, PADDED), other=0.0)
+            b = tl.load(b_ptr + b_offset, _by_vectors(b_mask, B_PADDED), other=0.0)
             product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
@@ -670,7 +674,10 @@ def _dot_jvp(
     batch,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
+    A_PADDED: tl.constexpr,
+    TANGENT_B_PADDED: tl.constexpr,
+    TANGENT_A_PADDED: tl.constexpr,
+    B_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -709,7 +716,7 @@ def _dot_jvp(
             a_mask = row_mask & depth_inside
             if tangent_b_ptr is not None:
                 a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-                a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+                a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, A_PADDED), other=0.0)
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
             tangent_b_mask = col_mask & depth_t_inside
@@ -717,16 +724,20 @@ def _dot_jvp(
                 tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
                 tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
                 tangent_b = tl.load(
-                    tangent_b_ptr + tangent_b_offset, _by_vectors(tangent_b_mask, PADDED), other=0.0
+                    tangent_b_ptr + tangent_b_offset,
+                    _by_vectors(tangent_b_mask, TANGENT_B_PADDED),
+                    other=0.0,
                 )
             if tangent_a_ptr is not None:
                 tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
                 tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
                 tangent_a = tl.load(
-                    tangent_a_ptr + tangent_a_offset, _by_vectors(a_mask, PADDED), other=0.0
+                    tangent_a_ptr + tangent_a_offset,
+                    _by_vectors(a_mask, TANGENT_A_PADDED),
+                    other=0.0,
                 )
                 b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-                b = tl.load(b_ptr + b_offset, _by_vectors(tangent_b_mask, PADDED), other=0.0)
+                b = tl.load(b_ptr + b_offset, _by_vectors(tangent_b_mask, B_PADDED), other=0.0)
             if tangent_b_ptr is not None:
                 a_by_tangent_b_so_far = _dot(
                     a, tangent_b, a_by_tangent_b_so_far, OPERAND, PRECISION
@@ -1058,7 +1069,12 @@ def _forward(call, save, a, b, acc):
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
     precision = call.params["precision"]
-    options = {"batch": batch, "PRECISION": precision, "PADDED": _are_padded(a, b)}
+    options = {
+        "batch": batch,
+        "PRECISION": precision,
+        "A_PADDED": _padded_axis(a, call.stride["a"], 1, 2),
+        "B_PADDED": _padded_axis(b, call.stride["b"], 1, 2),
+    }
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(batch * M, N, tall=True)
         call.launch(_dot_forward_vectors, tiling, (a, b, acc, y))
@@ -1126,31 +1142,26 @@ def _vjp(call, wanted, a, b, grad_y):
     )
     precision = call.params["precision"]
     precise = call.is_precise("A")
-    options = {"batch": batch, "PRECISION": precision}
+    options = {
+        "batch": batch,
+        "PRECISION": precision,
+        "GRAD_Y_PADDED": _padded_axis(grad_y, call.stride["grad_y"], 1, 2),
+        "B_PADDED": _padded_axis(b, call.stride["b"], 2, 1),
+        "A_PADDED": _padded_axis(a, call.stride["a"], 2, 1),
+    }
     if not is_split and grad_a is not None:
         tiling = _product_tiling(batch, M, K, N, call.operand_dtype("A", "T"), call.device)
-        call.launch(
-            _dot_grad_a, tiling, (b, grad_y, grad_a, None), PADDED=_are_padded(grad_y, b), **options
-        )
+        call.launch(_dot_grad_a, tiling, (b, grad_y, grad_a, None), **options)
     if is_split and grad_a is not None:
         tiling = _product_tiling(
             batch, M, K, N, call.operand_dtype("A", "T"), call.device, pieces=pieces, width=width
         )
-        call.launch(
-            _dot_grad_a,
-            tiling,
-            (b, grad_y, grad_a, grad_a_pieces),
-            SPLITS=True,
-            PADDED=_are_padded(grad_y, b),
-            **options,
-        )
+        call.launch(_dot_grad_a, tiling, (b, grad_y, grad_a, grad_a_pieces), SPLITS=True, **options)
         tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(_dot_grad_a_join, tiling, (grad_a_pieces, grad_a))
     if not is_split_2 and grad_b is not None:
         tiling = _product_tiling(batch, K, N, M, call.operand_dtype("T", "A"), call.device)
-        call.launch(
-            _dot_grad_b, tiling, (a, grad_y, grad_b, None), PADDED=_are_padded(a, grad_y), **options
-        )
+        call.launch(_dot_grad_b, tiling, (a, grad_y, grad_b, None), **options)
     if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
             batch,
@@ -1162,14 +1173,7 @@ def _vjp(call, wanted, a, b, grad_y):
             pieces=pieces_2,
             width=width_2,
         )
-        call.launch(
-            _dot_grad_b,
-            tiling,
-            (a, grad_y, grad_b, grad_b_pieces),
-            SPLITS=True,
-            PADDED=_are_padded(a, grad_y),
-            **options,
-        )
+        call.launch(_dot_grad_b, tiling, (a, grad_y, grad_b, grad_b_pieces), SPLITS=True, **options)
         tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(_dot_grad_b_join, tiling, (grad_b_pieces, grad_b))
     if grad_acc is not None:
@@ -1213,7 +1217,10 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
     options = {
         "batch": batch,
         "PRECISION": precision,
-        "PADDED": _are_padded(a, tangent_b, tangent_a, b),
+        "A_PADDED": _padded_axis(a, call.stride["a"], 1, 2),
+        "TANGENT_B_PADDED": _padded_axis(tangent_b, call.stride["tangent_b"], 1, 2),
+        "TANGENT_A_PADDED": _padded_axis(tangent_a, call.stride["tangent_a"], 1, 2),
+        "B_PADDED": _padded_axis(b, call.stride["b"], 1, 2),
     }
     if not is_split:
         tiling = _product_tiling(
@@ -1378,7 +1385,8 @@ def _forward_float_int(call, save, a, b, acc):
         "A": call.tl_dtype["A"],
         "batch": batch,
         "PRECISION": precision,
-        "PADDED": _are_padded(a, b),
+        "A_PADDED": _padded_axis(a, call.stride["a"], 1, 2),
+        "B_PADDED": _padded_axis(b, call.stride["b"], 1, 2),
     }
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(batch * M, N, tall=True)

@@ -29,12 +29,9 @@ import triton
 import triton.language as tl
 
 from ._runtime import (
-    _aligned,
-    _are_padded,
     _arrange,
     _before,
     _both_ways,
-    _by_vectors,
     _Call,
     _choice,
     _columns,
@@ -144,7 +141,6 @@ def _dot_general_forward(
     B,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -179,14 +175,12 @@ def _dot_general_forward(
             row_mask = row_inside | is_full
             depth_inside = (depth < K) | is_full
             a_offset = a_base + a_row + a_depth
-            a_mask = row_mask & depth_inside
-            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            a = tl.load(a_ptr + a_offset, row_mask & depth_inside, other=0.0)
             b_depth_t = _offset(depth_t, K_axes, b_strides[1])
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
             b_offset_t = b_base + b_depth_t + b_offset
-            b_mask = col_mask & depth_t_inside
-            b = tl.load(b_ptr + b_offset_t, _by_vectors(b_mask, PADDED), other=0.0)
+            b = tl.load(b_ptr + b_offset_t, col_mask & depth_t_inside, other=0.0)
             y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
@@ -220,7 +214,6 @@ def _dot_general_grad_a(
     B,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -255,16 +248,12 @@ def _dot_general_grad_a(
             row_mask = row_inside | is_full
             depth_inside = (depth < N) | is_full
             grad_y_offset = grad_y_base + grad_y_row + grad_y_depth
-            grad_y_mask = row_mask & depth_inside
-            grad_y = tl.load(
-                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
-            )
+            grad_y = tl.load(grad_y_ptr + grad_y_offset, row_mask & depth_inside, other=0.0)
             b_depth_t = _offset(depth_t, N_axes, b_strides[2])
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < N) | is_full
             b_offset_t = b_base + b_depth_t + b_offset
-            b_mask = col_mask & depth_t_inside
-            b = tl.load(b_ptr + b_offset_t, _by_vectors(b_mask, PADDED), other=0.0)
+            b = tl.load(b_ptr + b_offset_t, col_mask & depth_t_inside, other=0.0)
             grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
@@ -299,7 +288,6 @@ def _dot_general_grad_b(
     B,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -334,16 +322,13 @@ def _dot_general_grad_b(
             row_mask = row_inside | is_full
             depth_inside = (depth < M) | is_full
             a_offset = a_base + a_depth + a_row
-            a_mask = row_mask & depth_inside
-            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            a = tl.load(a_ptr + a_offset, row_mask & depth_inside, other=0.0)
             grad_y_depth_t = _offset(depth_t, M_axes, grad_y_strides[1])
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < M) | is_full
             grad_y_offset_t = grad_y_base + grad_y_depth_t + grad_y_offset
             grad_y_mask = col_mask & depth_t_inside
-            grad_y = tl.load(
-                grad_y_ptr + grad_y_offset_t, _by_vectors(grad_y_mask, PADDED), other=0.0
-            )
+            grad_y = tl.load(grad_y_ptr + grad_y_offset_t, grad_y_mask, other=0.0)
             grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
@@ -381,7 +366,6 @@ def _dot_general_complex_forward(
     B,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -420,15 +404,15 @@ def _dot_general_complex_forward(
             row_mask = row_inside | is_full
             depth_inside = (depth < K) | is_full
             a_mask = row_mask & depth_inside
-            a_imag = tl.load(a_ptr + a_offset + 1, _by_vectors(a_mask, PADDED), other=0.0)
+            a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
             b_depth_t = _offset(depth_t, K_axes, b_strides[1])
             b_offset_t = (b_base + b_depth_t + b_offset) * 2
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
             b_mask = col_mask & depth_t_inside
-            b_real = tl.load(b_ptr + b_offset_t, _by_vectors(b_mask, PADDED), other=0.0)
-            a_real = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
-            b_imag = tl.load(b_ptr + b_offset_t + 1, _by_vectors(b_mask, PADDED), other=0.0)
+            b_real = tl.load(b_ptr + b_offset_t, b_mask, other=0.0)
+            a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
+            b_imag = tl.load(b_ptr + b_offset_t + 1, b_mask, other=0.0)
             a_imag_by_b_real_so_far = _dot(
                 a_imag, b_real, a_imag_by_b_real_so_far, OPERAND, PRECISION
             )
@@ -484,7 +468,6 @@ def _dot_general_complex_grad_a(
     B,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -523,20 +506,15 @@ def _dot_general_complex_grad_a(
             row_mask = row_inside | is_full
             depth_inside = (depth < N) | is_full
             grad_y_mask = row_mask & depth_inside
-            grad_y_real = tl.load(
-                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
-            )
+            grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
             b_depth_t = _offset(depth_t, N_axes, b_strides[2])
             b_offset_t = (b_base + b_depth_t + b_offset) * 2
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < N) | is_full
             b_mask = col_mask & depth_t_inside
-            b_imag = tl.load(b_ptr + b_offset_t + 1, _by_vectors(b_mask, PADDED), other=0.0)
-            grad_y_offset_2 = grad_y_offset + 1
-            grad_y_imag = tl.load(
-                grad_y_ptr + grad_y_offset_2, _by_vectors(grad_y_mask, PADDED), other=0.0
-            )
-            b_real = tl.load(b_ptr + b_offset_t, _by_vectors(b_mask, PADDED), other=0.0)
+            b_imag = tl.load(b_ptr + b_offset_t + 1, b_mask, other=0.0)
+            grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
+            b_real = tl.load(b_ptr + b_offset_t, b_mask, other=0.0)
             grad_y_real_by_b_imag_so_far = _dot(
                 grad_y_real, b_imag, grad_y_real_by_b_imag_so_far, OPERAND, PRECISION
             )
@@ -600,7 +578,6 @@ def _dot_general_complex_grad_b(
     B,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -639,20 +616,15 @@ def _dot_general_complex_grad_b(
             row_mask = row_inside | is_full
             depth_inside = (depth < M) | is_full
             a_mask = row_mask & depth_inside
-            a_imag = tl.load(a_ptr + a_offset + 1, _by_vectors(a_mask, PADDED), other=0.0)
+            a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
             grad_y_depth_t = _offset(depth_t, M_axes, grad_y_strides[1])
             grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < M) | is_full
             grad_y_mask = col_mask & depth_t_inside
-            grad_y_real = tl.load(
-                grad_y_ptr + grad_y_offset_t, _by_vectors(grad_y_mask, PADDED), other=0.0
-            )
-            a_real = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
-            grad_y_offset_2 = grad_y_offset_t + 1
-            grad_y_imag = tl.load(
-                grad_y_ptr + grad_y_offset_2, _by_vectors(grad_y_mask, PADDED), other=0.0
-            )
+            grad_y_real = tl.load(grad_y_ptr + grad_y_offset_t, grad_y_mask, other=0.0)
+            a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
+            grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_t + 1, grad_y_mask, other=0.0)
             grad_y_real_by_a_imag_so_far = _dot(
                 a_imag, grad_y_real, grad_y_real_by_a_imag_so_far, OPERAND, PRECISION
             )
@@ -890,7 +862,6 @@ def _dot_general_jvp(
     B,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -934,28 +905,21 @@ def _dot_general_jvp(
             depth_inside = (depth < K) | is_full
             a_mask = row_mask & depth_inside
             if tangent_b_ptr is not None:
-                a_offset = a_base + a_row + a_depth
-                a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+                a = tl.load(a_ptr + a_base + a_row + a_depth, a_mask, other=0.0)
                 tangent_b_depth_t = _offset(depth_t, K_axes, tangent_b_strides[1])
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
             tangent_b_mask = col_mask & depth_t_inside
             if tangent_b_ptr is not None:
                 tangent_b_offset_t = tangent_b_base + tangent_b_depth_t + tangent_b_offset
-                tangent_b = tl.load(
-                    tangent_b_ptr + tangent_b_offset_t,
-                    _by_vectors(tangent_b_mask, PADDED),
-                    other=0.0,
-                )
+                tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_t, tangent_b_mask, other=0.0)
             if tangent_a_ptr is not None:
                 tangent_a_depth = _offset(depth, K_axes, tangent_a_strides[2])
                 tangent_a_offset = tangent_a_base + tangent_a_row + tangent_a_depth
-                tangent_a = tl.load(
-                    tangent_a_ptr + tangent_a_offset, _by_vectors(a_mask, PADDED), other=0.0
-                )
+                tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0)
                 b_depth_t = _offset(depth_t, K_axes, b_strides[1])
                 b_offset_t = b_base + b_depth_t + b_offset
-                b = tl.load(b_ptr + b_offset_t, _by_vectors(tangent_b_mask, PADDED), other=0.0)
+                b = tl.load(b_ptr + b_offset_t, tangent_b_mask, other=0.0)
             if tangent_b_ptr is not None:
                 a_by_tangent_b_so_far = _dot(
                     a, tangent_b, a_by_tangent_b_so_far, OPERAND, PRECISION
@@ -1330,7 +1294,6 @@ def _dot_general_complex_jvp(
     B,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -1381,7 +1344,7 @@ def _dot_general_complex_jvp(
             depth_inside = (depth < K) | is_full
             a_mask = row_mask & depth_inside
             if tangent_b_ptr is not None:
-                a_imag = tl.load(a_ptr + a_offset + 1, _by_vectors(a_mask, PADDED), other=0.0)
+                a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
                 tangent_b_depth_t = _offset(depth_t, K_axes, tangent_b_strides[1])
                 tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2
             col_mask = col_inside | is_full
@@ -1389,32 +1352,22 @@ def _dot_general_complex_jvp(
             tangent_b_mask = col_mask & depth_t_inside
             if tangent_b_ptr is not None:
                 tangent_b_real = tl.load(
-                    tangent_b_ptr + tangent_b_offset_t,
-                    _by_vectors(tangent_b_mask, PADDED),
-                    other=0.0,
+                    tangent_b_ptr + tangent_b_offset_t, tangent_b_mask, other=0.0
                 )
-                a_real = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+                a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
                 tangent_b_offset_2 = tangent_b_offset_t + 1
                 tangent_b_imag = tl.load(
-                    tangent_b_ptr + tangent_b_offset_2,
-                    _by_vectors(tangent_b_mask, PADDED),
-                    other=0.0,
+                    tangent_b_ptr + tangent_b_offset_2, tangent_b_mask, other=0.0
                 )
             if tangent_a_ptr is not None:
                 tangent_a_depth = _offset(depth, K_axes, tangent_a_strides[2])
                 tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2
-                tangent_a_offset_2 = tangent_a_offset + 1
-                tangent_a_imag = tl.load(
-                    tangent_a_ptr + tangent_a_offset_2, _by_vectors(a_mask, PADDED), other=0.0
-                )
+                tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset + 1, a_mask, other=0.0)
                 b_depth_t = _offset(depth_t, K_axes, b_strides[1])
                 b_offset_t = (b_base + b_depth_t + b_offset) * 2
-                b_real = tl.load(b_ptr + b_offset_t, _by_vectors(tangent_b_mask, PADDED), other=0.0)
-                tangent_a_real = tl.load(
-                    tangent_a_ptr + tangent_a_offset, _by_vectors(a_mask, PADDED), other=0.0
-                )
-                b_offset_2 = b_offset_t + 1
-                b_imag = tl.load(b_ptr + b_offset_2, _by_vectors(tangent_b_mask, PADDED), other=0.0)
+                b_real = tl.load(b_ptr + b_offset_t, tangent_b_mask, other=0.0)
+                tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0)
+                b_imag = tl.load(b_ptr + b_offset_t + 1, tangent_b_mask, other=0.0)
             if tangent_b_ptr is not None:
                 a_imag_by_tangent_b_real_so_far = _dot(
                     a_imag, tangent_b_real, a_imag_by_tangent_b_real_so_far, OPERAND, PRECISION
@@ -1692,29 +1645,28 @@ def _prepare(
 
 def _forward(call, save, a, b):
     y = call.empty("y")
-    N = call.size["N"]
-    a = _aligned(call, a, N)
-    M = call.size["M"]
-    b = _aligned(call, b, M)
     call = call.laid_out({"a": a, "b": b, "y": y})
     K = call.size["K"]
     B = call.size["B"]
+    M = call.size["M"]
+    N = call.size["N"]
     width = max((K * (B * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
     is_split = K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     y_pieces = call.scratch(pieces * B * M * N) if is_split and not (M <= 2 and K >= 256) else None
-    options = {"PRECISION": "ieee", "PADDED": _are_padded(a, b)}
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(B * M, N, tall=True)
         call.launch(_dot_general_forward_vectors, tiling, (a, b, y))
     if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(B, M, N, K, call.operand_dtype("T"), call.device)
-        call.launch(_dot_general_forward, tiling, (a, b, y, None), **options)
+        call.launch(_dot_general_forward, tiling, (a, b, y, None), PRECISION="ieee")
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
             B, M, N, K, call.operand_dtype("T"), call.device, pieces=pieces, width=width
         )
-        call.launch(_dot_general_forward, tiling, (a, b, None, y_pieces), SPLITS=True, **options)
+        call.launch(
+            _dot_general_forward, tiling, (a, b, None, y_pieces), SPLITS=True, PRECISION="ieee"
+        )
         tiling = _tall_tiling(B * M * N, pieces)
         call.launch(_dot_general_forward_join, tiling, (y_pieces, y))
     return (y,)
@@ -1727,14 +1679,11 @@ def _vjp(call, wanted, a, b, grad_y):
     grad_b = call.empty("b") if "b" in wanted else None
     if grad_a is None and grad_b is None:
         return None, None
-    K = call.size["K"]
-    grad_y = _aligned(call, grad_y, K)
-    M = call.size["M"]
-    b = _aligned(call, b, M)
-    N = call.size["N"]
-    a = _aligned(call, a, N)
     call = call.laid_out({"a": a, "b": b, "grad_y": grad_y, "grad_a": grad_a, "grad_b": grad_b})
+    N = call.size["N"]
     B = call.size["B"]
+    M = call.size["M"]
+    K = call.size["K"]
     width = max((N * (B * ((M + 127) // 128) * ((K + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (N + (width - 1)) // width
     width_2 = max((M * (B * ((K + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
@@ -1747,13 +1696,7 @@ def _vjp(call, wanted, a, b, grad_y):
     )
     if not is_split and grad_a is not None:
         tiling = _product_tiling(B, M, K, N, call.operand_dtype("T"), call.device)
-        call.launch(
-            _dot_general_grad_a,
-            tiling,
-            (b, grad_y, grad_a, None),
-            PRECISION="ieee",
-            PADDED=_are_padded(grad_y, b),
-        )
+        call.launch(_dot_general_grad_a, tiling, (b, grad_y, grad_a, None), PRECISION="ieee")
     if is_split and grad_a is not None:
         tiling = _product_tiling(
             B, M, K, N, call.operand_dtype("T"), call.device, pieces=pieces, width=width
@@ -1764,19 +1707,12 @@ def _vjp(call, wanted, a, b, grad_y):
             (b, grad_y, grad_a, grad_a_pieces),
             SPLITS=True,
             PRECISION="ieee",
-            PADDED=_are_padded(grad_y, b),
         )
         tiling = _tall_tiling(B * M * K, pieces)
         call.launch(_dot_general_grad_a_join, tiling, (grad_a_pieces, grad_a))
     if not is_split_2 and grad_b is not None:
         tiling = _product_tiling(B, K, N, M, call.operand_dtype("T"), call.device)
-        call.launch(
-            _dot_general_grad_b,
-            tiling,
-            (a, grad_y, grad_b, None),
-            PRECISION="ieee",
-            PADDED=_are_padded(a, grad_y),
-        )
+        call.launch(_dot_general_grad_b, tiling, (a, grad_y, grad_b, None), PRECISION="ieee")
     if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
             B, K, N, M, call.operand_dtype("T"), call.device, pieces=pieces_2, width=width_2
@@ -1787,7 +1723,6 @@ def _vjp(call, wanted, a, b, grad_y):
             (a, grad_y, grad_b, grad_b_pieces),
             SPLITS=True,
             PRECISION="ieee",
-            PADDED=_are_padded(a, grad_y),
         )
         tiling = _tall_tiling(B * K * N, pieces_2)
         call.launch(_dot_general_grad_b_join, tiling, (grad_b_pieces, grad_b))
@@ -1798,17 +1733,13 @@ def _jvp(call, a, b, tangent_a, tangent_b):
     if tangent_a is None and tangent_b is None:
         return (None,)
     tangent_y = call.empty("y")
-    N = call.size["N"]
-    a = _aligned(call, a, N)
-    M = call.size["M"]
-    tangent_b = _aligned(call, tangent_b, M)
-    tangent_a = _aligned(call, tangent_a, N)
-    b = _aligned(call, b, M)
     call = call.laid_out(
         {"a": a, "b": b, "tangent_a": tangent_a, "tangent_b": tangent_b, "tangent_y": tangent_y}
     )
     K = call.size["K"]
     B = call.size["B"]
+    M = call.size["M"]
+    N = call.size["N"]
     width = max((K * (B * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
     is_split = K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) <= 32
@@ -1818,13 +1749,15 @@ def _jvp(call, a, b, tangent_a, tangent_b):
     a_by_tangent_b_pieces = (
         call.scratch(pieces * B * M * N) if is_split and tangent_b is not None else None
     )
-    options = {"PRECISION": "ieee", "PADDED": _are_padded(a, tangent_b, tangent_a, b)}
     if not is_split:
         tiling = _product_tiling(
             B, M, N, K, call.operand_dtype("T"), call.device, sums=2, left=2, right=2
         )
         call.launch(
-            _dot_general_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_y, None, None), **options
+            _dot_general_jvp,
+            tiling,
+            (a, b, tangent_a, tangent_b, tangent_y, None, None),
+            PRECISION="ieee",
         )
     if is_split and (tangent_a is not None or tangent_b is not None):
         tiling = _product_tiling(
@@ -1846,7 +1779,7 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             tiling,
             (a, b, tangent_a, tangent_b, None, tangent_a_by_b_pieces, a_by_tangent_b_pieces),
             SPLITS=True,
-            **options,
+            PRECISION="ieee",
         )
     if is_split:
         tiling = _tall_tiling(B * M * N, pieces)
@@ -1862,13 +1795,11 @@ def _jvp(call, a, b, tangent_a, tangent_b):
 
 def _forward_complex(call, save, a, b):
     y = call.empty("y")
-    N = call.size["N"]
-    a = _aligned(call, a, N)
-    M = call.size["M"]
-    b = _aligned(call, b, M)
     call = call.laid_out({"a": a, "b": b, "y": y})
     K = call.size["K"]
     B = call.size["B"]
+    M = call.size["M"]
+    N = call.size["N"]
     width = max((K * (B * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
     is_split = K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) <= 32
@@ -1884,7 +1815,6 @@ def _forward_complex(call, save, a, b):
     a_imag_by_b_real_pieces = (
         call.scratch(pieces * B * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
-    options = {"PRECISION": "ieee", "PADDED": _are_padded(a, b)}
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(B * M, N)
         call.launch(
@@ -1900,7 +1830,7 @@ def _forward_complex(call, save, a, b):
             _dot_general_complex_forward,
             tiling,
             (call.do(_parts, a), call.do(_parts, b), call.do(_parts, y), None, None, None, None),
-            **options,
+            PRECISION="ieee",
         )
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
@@ -1928,7 +1858,7 @@ def _forward_complex(call, save, a, b):
                 a_imag_by_b_real_pieces,
             ),
             SPLITS=True,
-            **options,
+            PRECISION="ieee",
         )
         tiling = _tall_tiling(B * M * N, pieces)
         call.launch(
@@ -1952,14 +1882,11 @@ def _vjp_complex(call, wanted, a, b, grad_y):
     grad_b = call.empty("b") if "b" in wanted else None
     if grad_a is None and grad_b is None:
         return None, None
-    K = call.size["K"]
-    grad_y = _aligned(call, grad_y, K)
-    M = call.size["M"]
-    b = _aligned(call, b, M)
-    N = call.size["N"]
-    a = _aligned(call, a, N)
     call = call.laid_out({"a": a, "b": b, "grad_y": grad_y, "grad_a": grad_a, "grad_b": grad_b})
+    N = call.size["N"]
     B = call.size["B"]
+    M = call.size["M"]
+    K = call.size["K"]
     width = max((N * (B * ((M + 127) // 128) * ((K + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (N + (width - 1)) // width
     width_2 = max((M * (B * ((K + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
@@ -2007,7 +1934,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 None,
             ),
             PRECISION="ieee",
-            PADDED=_are_padded(grad_y, b),
         )
     if is_split and grad_a is not None:
         tiling = _product_tiling(
@@ -2036,7 +1962,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             ),
             SPLITS=True,
             PRECISION="ieee",
-            PADDED=_are_padded(grad_y, b),
         )
         tiling = _tall_tiling(B * M * K, pieces)
         call.launch(
@@ -2067,7 +1992,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 None,
             ),
             PRECISION="ieee",
-            PADDED=_are_padded(a, grad_y),
         )
     if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
@@ -2096,7 +2020,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             ),
             SPLITS=True,
             PRECISION="ieee",
-            PADDED=_are_padded(a, grad_y),
         )
         tiling = _tall_tiling(B * K * N, pieces_2)
         call.launch(
@@ -2117,17 +2040,13 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
     if tangent_a is None and tangent_b is None:
         return (None,)
     tangent_y = call.empty("y")
-    N = call.size["N"]
-    a = _aligned(call, a, N)
-    M = call.size["M"]
-    tangent_b = _aligned(call, tangent_b, M)
-    tangent_a = _aligned(call, tangent_a, N)
-    b = _aligned(call, b, M)
     call = call.laid_out(
         {"a": a, "b": b, "tangent_a": tangent_a, "tangent_b": tangent_b, "tangent_y": tangent_y}
     )
     K = call.size["K"]
     B = call.size["B"]
+    M = call.size["M"]
+    N = call.size["N"]
     width = max((K * (B * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
     is_split = K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) <= 32
@@ -2155,7 +2074,6 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
     a_imag_by_tangent_b_real_pieces = (
         call.scratch(pieces * B * M * N) if is_split and tangent_b is not None else None
     )
-    options = {"PRECISION": "ieee", "PADDED": _are_padded(a, tangent_b, tangent_a, b)}
     if not is_split:
         tiling = _product_tiling(
             B, M, N, K, call.operand_dtype("T"), call.device, sums=8, left=2, right=2, finishes=True
@@ -2178,7 +2096,7 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
                 None,
                 None,
             ),
-            **options,
+            PRECISION="ieee",
         )
     if is_split and (tangent_a is not None or tangent_b is not None):
         tiling = _product_tiling(
@@ -2214,7 +2132,7 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
                 a_imag_by_tangent_b_real_pieces,
             ),
             SPLITS=True,
-            **options,
+            PRECISION="ieee",
         )
     if is_split:
         tiling = _tall_tiling(B * M * N, pieces)

@@ -45,7 +45,6 @@ import triton.language as tl
 
 from ._runtime import (
     _aligned,
-    _are_padded,
     _before,
     _both_ways,
     _by_vectors,
@@ -64,6 +63,7 @@ from ._runtime import (
     _offset,
     _Op,
     _Overload,
+    _padded_axis,
     _pointwise_tiling,
     _product_tiling,
     _repeated,
@@ -294,7 +294,7 @@ def _dot_scaled_grad_left(
     SPLITS: tl.constexpr,
     ALL_IN_RANGE: tl.constexpr,
     FAST_MATH: tl.constexpr,
-    PADDED: tl.constexpr,
+    GRAD_Y_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -339,7 +339,7 @@ def _dot_scaled_grad_left(
             grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
             grad_y_mask = col_mask & depth_t_inside
             grad_acc = tl.load(
-                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, GRAD_Y_PADDED), other=0.0
             )
             b_value_test = row_below_Kb | is_full
             row_mask = row_inside | is_full
@@ -400,7 +400,7 @@ def _dot_scaled_grad_right(
     SPLITS: tl.constexpr,
     ALL_IN_RANGE: tl.constexpr,
     FAST_MATH: tl.constexpr,
-    PADDED: tl.constexpr,
+    GRAD_Y_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -445,7 +445,7 @@ def _dot_scaled_grad_right(
             grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
             grad_y_mask = col_mask & depth_t_inside
             grad_acc = tl.load(
-                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, GRAD_Y_PADDED), other=0.0
             )
             a_value_test = row_below_Ka | is_full
             row_mask = row_inside | is_full
@@ -1123,7 +1123,7 @@ def _dot_scaled_int_float_grad_right(
     A_FORMAT_IS_E4M3: tl.constexpr,
     FAST_MATH: tl.constexpr,
     A: tl.constexpr,
-    PADDED: tl.constexpr,
+    GRAD_Y_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -1172,7 +1172,7 @@ def _dot_scaled_int_float_grad_right(
             grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
             grad_y_mask = col_mask & depth_t_inside
             grad_acc = tl.load(
-                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, GRAD_Y_PADDED), other=0.0
             )
             if A_FORMAT_IS_E2M1:
                 half = half_bits if A_K_PACK else depth & 1
@@ -1499,7 +1499,7 @@ def _dot_scaled_float_int_grad_left(
     B_FORMAT_IS_E4M3: tl.constexpr,
     FAST_MATH: tl.constexpr,
     B: tl.constexpr,
-    PADDED: tl.constexpr,
+    GRAD_Y_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -1548,7 +1548,7 @@ def _dot_scaled_float_int_grad_left(
             grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
             grad_y_mask = col_mask & depth_t_inside
             grad_acc = tl.load(
-                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, GRAD_Y_PADDED), other=0.0
             )
             if B_FORMAT_IS_E2M1:
                 half = half_bits if B_K_PACK else depth & 1
@@ -3610,12 +3610,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
     precise = call.is_precise("A", "uint8")
     Kb = call.size["Kb"]
     Nb = call.size["Nb"]
-    options = {
-        "batch": batch,
-        "FAST_MATH": fast_math,
-        "PRECISION": "ieee",
-        "PADDED": _are_padded(grad_y),
-    }
+    options = {"batch": batch, "FAST_MATH": fast_math, "PRECISION": "ieee"}
     if not is_split and grad_a is not None:
         tiling = _product_tiling(
             batch,
@@ -3632,6 +3627,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             tiling,
             (b, sb, grad_y, grad_left, None),
             ALL_IN_RANGE=sb is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G),
+            GRAD_Y_PADDED=_padded_axis(grad_y, call.stride["grad_y"], 2, 1),
             **options,
         )
     if is_split and grad_left is not None:
@@ -3653,6 +3649,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             (b, sb, grad_y, grad_left, grad_left_pieces),
             SPLITS=True,
             ALL_IN_RANGE=sb is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G),
+            GRAD_Y_PADDED=_padded_axis(grad_y, call.stride["grad_y"], 2, 1),
             **options,
         )
     if is_split and grad_a is not None:
@@ -3674,6 +3671,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             tiling,
             (a, sa, grad_y, grad_right, None),
             ALL_IN_RANGE=sa is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G),
+            GRAD_Y_PADDED=_padded_axis(grad_y, call.stride["grad_y"], 1, 2),
             **options,
         )
     if is_split_2 and grad_right is not None:
@@ -3695,6 +3693,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             (a, sa, grad_y, grad_right, grad_right_pieces),
             SPLITS=True,
             ALL_IN_RANGE=sa is None or (K - 1 <= 2147483647 and (K - 1) // 32 < G),
+            GRAD_Y_PADDED=_padded_axis(grad_y, call.stride["grad_y"], 1, 2),
             **options,
         )
     if is_split_2 and grad_b is not None:
@@ -4163,7 +4162,7 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
         "FAST_MATH": fast_math,
         "A": call.tl_dtype["A"],
         "PRECISION": "ieee",
-        "PADDED": _are_padded(grad_y),
+        "GRAD_Y_PADDED": _padded_axis(grad_y, call.stride["grad_y"], 1, 2),
     }
     if not is_split and grad_b is not None:
         tiling = _product_tiling(
@@ -4484,7 +4483,7 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
         "FAST_MATH": fast_math,
         "B": call.tl_dtype["B"],
         "PRECISION": "ieee",
-        "PADDED": _are_padded(grad_y),
+        "GRAD_Y_PADDED": _padded_axis(grad_y, call.stride["grad_y"], 2, 1),
     }
     if not is_split and grad_a is not None:
         tiling = _product_tiling(

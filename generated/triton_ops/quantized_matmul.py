@@ -36,7 +36,6 @@ import triton.language as tl
 
 from ._runtime import (
     _aligned,
-    _are_padded,
     _before,
     _both_ways,
     _by_vectors,
@@ -54,6 +53,7 @@ from ._runtime import (
     _offset,
     _Op,
     _Overload,
+    _padded_axis,
     _pieces_tiling,
     _product_tiling,
     _repeated,
@@ -116,7 +116,7 @@ def _quantized_matmul_forward(
     BITS_DIVIDES: tl.constexpr,
     RUN: tl.constexpr,
     RUN_2: tl.constexpr,
-    PADDED: tl.constexpr,
+    X_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -192,7 +192,7 @@ def _quantized_matmul_forward(
             depth_inside = (depth < K) | is_full
             x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
             x_mask = row_mask & depth_inside
-            x = tl.load(x_ptr + x_offset, _by_vectors(x_mask, PADDED), other=0.0)
+            x = tl.load(x_ptr + x_offset, _by_vectors(x_mask, X_PADDED), other=0.0)
             if TRANSPOSE:
                 run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
                 run_column = run_depth_t.to(tl.uint32)
@@ -318,7 +318,7 @@ def _quantized_matmul_grad_x(
     BITS_DIVIDES: tl.constexpr,
     RUN: tl.constexpr,
     RUN_2: tl.constexpr,
-    PADDED: tl.constexpr,
+    GRAD_Y_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -397,7 +397,7 @@ def _quantized_matmul_grad_x(
             grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
             grad_y_mask = row_mask & depth_inside
             grad_y = tl.load(
-                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, GRAD_Y_PADDED), other=0.0
             )
             if TRANSPOSE:
                 q_depth_t = q_base + depth_t * q_strides[1]
@@ -512,7 +512,8 @@ def _quantized_matmul_grad_weight(
     M,
     batch,
     SPLITS: tl.constexpr,
-    PADDED: tl.constexpr,
+    X_PADDED: tl.constexpr,
+    GRAD_Y_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -545,13 +546,13 @@ def _quantized_matmul_grad_weight(
             depth_inside = (depth < M) | is_full
             x_offset = x_base + depth * x_strides[1] + row * x_strides[2]
             x_mask = row_mask & depth_inside
-            x = tl.load(x_ptr + x_offset, _by_vectors(x_mask, PADDED), other=0.0)
+            x = tl.load(x_ptr + x_offset, _by_vectors(x_mask, X_PADDED), other=0.0)
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < M) | is_full
             grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
             grad_y_mask = col_mask & depth_t_inside
             grad_y = tl.load(
-                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, GRAD_Y_PADDED), other=0.0
             )
             grad_weight_so_far = _dot(x, grad_y, grad_weight_so_far, OPERAND, PRECISION)
 
@@ -1141,7 +1142,7 @@ def _quantized_matmul_tangent_y(
     BITS_DIVIDES: tl.constexpr,
     RUN: tl.constexpr,
     RUN_2: tl.constexpr,
-    PADDED: tl.constexpr,
+    TANGENT_X_PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -1334,7 +1335,9 @@ def _quantized_matmul_tangent_y(
                 tangent_x_row = tangent_x_base + row * tangent_x_strides[1]
                 tangent_x_offset = tangent_x_row + depth * tangent_x_strides[2]
                 tangent_x = tl.load(
-                    tangent_x_ptr + tangent_x_offset, _by_vectors(x_mask, PADDED), other=0.0
+                    tangent_x_ptr + tangent_x_offset,
+                    _by_vectors(x_mask, TANGENT_X_PADDED),
+                    other=0.0,
                 )
             if tangent_x_ptr is not None and TRANSPOSE:
                 scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
@@ -1611,7 +1614,7 @@ def _forward(call, save, x, q, scales, biases):
         "BITS_DIVIDES": 32 % bits == 0,
         "batch": batch,
         "PRECISION": "ieee",
-        "PADDED": _are_padded(x),
+        "X_PADDED": _padded_axis(x, call.stride["x"], 1, 2),
     }
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(batch * M, N)
@@ -1758,17 +1761,15 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
         "RUN": math.gcd(_run_length(bits, 32), 8),
         "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
         "PRECISION": "ieee",
+        "GRAD_Y_PADDED": _padded_axis(grad_y, call.stride["grad_y"], 1, 2),
+        "X_PADDED": _padded_axis(x, call.stride["x"], 2, 1),
     }
     if not is_split and grad_x is not None:
         tiling = _product_tiling(
             batch, M, K, N, call.operand_dtype("T"), call.device, right=3, computes=True
         )
         call.launch(
-            _quantized_matmul_grad_x,
-            tiling,
-            (q, scales, biases, grad_y, grad_x, None),
-            PADDED=_are_padded(grad_y),
-            **options,
+            _quantized_matmul_grad_x, tiling, (q, scales, biases, grad_y, grad_x, None), **options
         )
     if is_split and grad_x is not None:
         tiling = _product_tiling(
@@ -1788,7 +1789,6 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             tiling,
             (q, scales, biases, grad_y, grad_x, grad_x_pieces),
             SPLITS=True,
-            PADDED=_are_padded(grad_y),
             **options,
         )
         tiling = _tall_tiling(batch * M * K, pieces)
@@ -1796,11 +1796,7 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
     if not is_split_2:
         tiling = _product_tiling(batch, K, N, M, call.operand_dtype("T"), call.device)
         call.launch(
-            _quantized_matmul_grad_weight,
-            tiling,
-            (x, grad_y, grad_weight, None),
-            PADDED=_are_padded(x, grad_y),
-            **options,
+            _quantized_matmul_grad_weight, tiling, (x, grad_y, grad_weight, None), **options
         )
     if is_split_2:
         tiling = _product_tiling(
@@ -1811,7 +1807,6 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             tiling,
             (x, grad_y, None, grad_weight_pieces),
             SPLITS=True,
-            PADDED=_are_padded(x, grad_y),
             **options,
         )
         tiling = _tall_tiling(batch * K * N, pieces_2)
@@ -1937,7 +1932,7 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
         "RUN": math.gcd(_run_length(bits, 32), 8),
         "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
         "PRECISION": "ieee",
-        "PADDED": _are_padded(tangent_x),
+        "TANGENT_X_PADDED": _padded_axis(tangent_x, call.stride["tangent_x"], 1, 2),
     }
     if N <= 8192 and not transpose:
         tiling = _row_tiling(1, N)
