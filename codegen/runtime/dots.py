@@ -118,11 +118,13 @@ def _distance(
 
 
 @triton.jit
-def _by_vectors(mask: tl.tensor, padded: tl.constexpr) -> tl.tensor:
+def _by_vectors(mask: tl.tensor, axis: tl.constexpr) -> tl.tensor:
     # Where rows go on with zeros, the first element of a vector can speak for all of it. A hint
     # needs an operation to hold it.
-    if padded:
-        mask = tl.max_constancy(mask & (_opaque_zero() == 0), (16, 16))
+    if axis == 0:
+        mask = tl.max_constancy(mask & (_opaque_zero() == 0), (16, 1))
+    elif axis == 1:
+        mask = tl.max_constancy(mask & (_opaque_zero() == 0), (1, 16))
     return mask
 
 

@@ -50,9 +50,9 @@ def _padded(tensor: torch.Tensor) -> Any:
     return padded
 
 
-def _are_padded(*operands: Any) -> bool:
-    """Whether some were copied, and all may be read to the end of a vector."""
-    given = [operand for operand in operands if operand is not None]
-    rest = [operand for operand in given if not hasattr(operand, "ends_in_zeros")]
-    axes = (axis for own in rest for axis in zip(own.stride(), own.shape, strict=True))
-    return len(rest) < len(given) and all(size % 16 == 0 or step != 1 for step, size in axes)
+def _padded_axis(operand: Any, strides: Any, *axes: int | None) -> int:
+    """Which of a tile's axes runs along the rows of a padded copy, or -1."""
+    if not hasattr(operand, "ends_in_zeros"):
+        return -1
+    along = (at for at, axis in enumerate(axes) if axis is not None and strides[axis] == 1)
+    return next(along, -1)

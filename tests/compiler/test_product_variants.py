@@ -244,6 +244,18 @@ def test_the_gradient_of_a_bias_takes_only_its_own_size(write, axes):
     assert not any({"Q", "K"} <= {*buffer.dims} for plan in own.all for buffer in plan.scratch)
 
 
+@pytest.mark.parametrize("scaling", ["{} / sqrt(D)", "0.5 * {}", "cast({}, float32)"])
+def test_a_mask_before_the_scale_skips_as_many_tiles(write, scaling):
+    def bytes_of_values(score):
+        axes = {"q": "Q, D", "k": "K, D", "v": "K, E", "out": "Q, E"}
+        op = load(write(ORDERED.format(**axes).replace(MASKED, score)), "metal")
+        op(*[floats(256, 4)] * 3)
+        return sum(own.traffic.loaded[own.slots.index("v")] for own in op.launches)
+
+    assert bytes_of_values(scaling.format(MASKED)) == bytes_of_values(MASKED)
+
+
+MASKED = "where(index(K) <= index(Q), sum(q * k, D), -inf)"
 ORDERED = """
     op: ordered
     inputs:

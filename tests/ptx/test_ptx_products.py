@@ -162,3 +162,30 @@ def test_a_packed_gate():
 
     x, weight = draws("bfloat16", (144, 272), (2 * 160, 272))
     assert_matches(variant("packed_gate"), reference, (x, weight / 16))
+
+
+PADDED = {
+    "x: T[M, K]; w: T[N, K]; y = sum(where(index(K) < K - 5, x, 0) * w, K)": (
+        lambda x, w: x[:, :-5] @ w[:, :-5].T
+    ),
+    "x: T[M, K]; w: T[N, K]; y = sum(x * exp(w), K)": lambda x, w: x @ w.exp().T,
+    "x: T[M, K]; w: T[N, L]; y = sum(x * take(w, L=index(K), fill=0), K)": lambda x, w: x @ w.T,
+}
+
+
+@slow
+@pytest.mark.parametrize("lines", PADDED)
+def test_operands_of_odd_sizes_that_are_not_taken_as_they_are(lines, tmp_path):
+    x, w, formula = lines.split("; ")
+    path = tmp_path / "odd.yaml"
+    path.write_text(f"op: odd\ninputs:\n  {x}\n  {w}\noutputs:\n  y: T[M, N]\nforward: {formula}\n")
+    assert_matches(op_of(path), PADDED[lines], draws("bfloat16", (260, 257), (259, 257)))
+
+
+@slow
+def test_a_padded_operand_beside_one_with_no_rows_to_pad():
+    def strided(function):
+        return lambda a, b: function(a, b[:, ::2])
+
+    inputs = draws("bfloat16", (260, 257), (257, 518))
+    assert_matches(strided(op_of("matmul")), strided(torch.matmul), inputs)

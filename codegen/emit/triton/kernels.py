@@ -18,7 +18,7 @@ from nuvecgen.codegen.graph.node import Node, walk
 from nuvecgen.codegen.graph.primitive import Primitives
 from nuvecgen.codegen.kernel.function import Kernel
 
-_OPTIONS = ("PRECISE", "RAGGED", "PADDED", "OPERAND", "PRECISION", "DEPTH", "FEATURES")
+_OPTIONS = ("PRECISE", "RAGGED", "OPERAND", "PRECISION", "DEPTH", "FEATURES")
 """The constexprs that a kernel takes only if its code names them."""
 
 _RESERVED = (
@@ -45,6 +45,7 @@ class KernelText:
     flags: dict[str, Node]
     dtypes: dict[str, str]
     """The constexpr parameters that hold dtypes, and the type variable of each."""
+    padded: dict[str, Node]
     combiners: dict[str, Spelled]
     by_name: tuple[str, ...]
     """Its scalar parameters, which a launch fills by name."""
@@ -66,7 +67,7 @@ def print_kernel(name: str, kernel: Kernel, primitives: Primitives, floats: Floa
     varying = [*ints, *(count for count in ("strips", "pieces") if count in arguments.extents)]
     listed = ", ".join(f'"{own}"' for own in varying)
     decorator = f"@triton.jit(do_not_specialize=[{listed}])" if varying else "@triton.jit"
-    constexprs = (*flags, *dtypes, *options, "ROWS", "COLS")
+    constexprs = (*flags, *dtypes, *printer.padded, *options, "ROWS", "COLS")
     parameters = _parameters(printer, constexprs)
     body[:0] = _docstring(kernel_summary(kernel, "program", str.upper))
     definition = text.render(
@@ -78,6 +79,7 @@ def print_kernel(name: str, kernel: Kernel, primitives: Primitives, floats: Floa
         arguments,
         flags,
         dtypes,
+        printer.padded,
         printer.combiners,
         by_name=(*arguments.extents, *arguments.bound.values(), *constexprs),
         kernel=kernel,

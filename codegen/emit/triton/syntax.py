@@ -62,6 +62,8 @@ class TritonSyntax(Printer):
         """When each of the values with a name is needed."""
         self.left_operands = {node.args[0] for node in kernel.nodes if node.op == "dot"}
         self.paddable = paddable(kernel)
+        self.padded: dict[str, Node] = {}
+        """The constexpr that says along which axis an operand is padded, and that operand."""
         self.whole_sums = {dot.args[2] for dot in byte_dots(kernel, "int")}
         """The sums that are integers, where their tiles are multiplied as int8."""
         for node, name in arguments.bound.items():
@@ -258,7 +260,9 @@ class TritonSyntax(Printer):
             address = f"{self.arguments.pointer(node.name)} + {offset.text}"
         mask = self.strong(node.args[1], mask) if node.args[1] is build.FALSE else mask
         if node in self.paddable:
-            mask = Code(f"_by_vectors({mask.text}, {self.use('PADDED')})")
+            key = "padded", node.name, self.paddable[node].axes
+            self.padded[name := self.identifiers.get(key, f"{node.name.upper()}_PADDED")] = node
+            mask = Code(f"_by_vectors({mask.text}, {name})")
         masked = "" if node.args[1] is build.TRUE else f", {mask.text}"
         if node.type == PAIR:
             return Code(f"_load_pair({self.arguments.pointer(node.name)}, {offset.text}{masked})")
