@@ -7,15 +7,17 @@ with a guard, outside which it is zero, and the select waits until a sum or the 
 from __future__ import annotations
 
 import cmath
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from nuvecgen.codegen.derive.tidy import signed
-from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.graph import build, cycles
+from nuvecgen.codegen.graph.cycles import Knot
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.linearity import linear_operands, seeded_part
 from nuvecgen.codegen.graph.masks import somewhere
-from nuvecgen.codegen.graph.node import Names, Node, walk
+from nuvecgen.codegen.graph.node import BARRIERS, Names, Node, walk
 from nuvecgen.codegen.graph.products import as_products
 
 _LONGEST_STATIC = 100
@@ -49,24 +51,82 @@ def apply_guards(
     results: Sequence[Node | None], optional_seeds: Iterable[Node], names: Names
 ) -> list[tuple[Node, Node] | None]:
     """Each result in terms of input tensors, and the static condition under which it exists."""
-    optional = set(optional_seeds)
-    given = {build.given(seed.name) for seed in optional}
-    values: dict[Node, Guarded] = {}
-    for node in seeded_part([result for result in results if result]):
-        if node.op == "seed":
-            seed = Guarded(build.tensor(node.name, node.dims, node.type))
-            values[node] = seed.under(build.given(node.name)) if node in optional else seed
-        else:
-            values[node] = _shortened(_step(node, [values.get(arg) for arg in node.args]), given)
-        if node in names:
-            names.setdefault(values[node].value, names[node])
+    optional, live = set(optional_seeds), [result for result in results if result]
+    roots, knots = cycles.untied(live, names)
+    states: dict[Node, Guarded] = {}
+    guarded = partial(_guarded, optional=optional, states=states, names=names)
+    for group in cycles.groups(knots):
+        states |= _states(group, guarded(cycles.roots_of(group)))
+    values = guarded([*roots, *cycles.roots_of(knots)])
+
+    def whole(node: Node) -> Node:
+        return values[node].settled(lambda _: True) if node in values else build.zero_like(node)
 
     def finish(result: Guarded) -> tuple[Node, Node]:
         exists = build.all_of(condition for condition in result.guard if condition.is_static)
         return result.settled(lambda condition: not condition.is_static), exists
 
-    finished = (finish(values[result]) if result in values else None for result in results)
+    reached = zip(live, roots, strict=True)
+    found = {result: finish(values[root]) for result, root in reached if root in values}
+    knots = [replace(own, state=states[own.state].value) for own in knots]
+    knots = cycles.with_roots(knots, [*map(whole, cycles.roots_of(knots))])
+    closed = cycles.tied(knots, [value for value, _ in found.values()], names)
+    done = {result: (value, found[result][1]) for result, value in zip(found, closed, strict=True)}
+    finished = (result and done.get(result) for result in results)
     return [pair if pair and pair[1] is not build.FALSE else None for pair in finished]
+
+
+def _guarded(
+    roots: Sequence[Node], optional: Collection[Node], states: Mapping[Node, Guarded], names: Names
+) -> dict[Node, Guarded]:
+    """A state that is not among `states` counts as zero."""
+    given = {build.given(seed.name) for seed in optional}
+    values: dict[Node, Guarded] = dict(states)
+    for node in seeded_part(roots):
+        operands = [values.get(arg) for arg in node.args]
+        if node.op == "seed" and not cycles.is_placeholder(node):
+            seed = Guarded(build.tensor(node.name, node.dims, node.type))
+            values[node] = seed.under(build.given(node.name)) if node in optional else seed
+        elif any(operands):
+            values[node] = _shortened(_step(node, operands), given)
+        if node in names and node in values:
+            names.setdefault(values[node].value, names[node])
+    return values
+
+
+def _states(group: Sequence[Knot], sources: Mapping[Node, Guarded]) -> dict[Node, Guarded]:
+    """Until some live term enters a cycle its states are zero, whatever factors they pass."""
+    dim, reverse, carried = group[0].dim, group[0].reverse, cycles.carried_part(group)
+    kept = frozenset.intersection(*(node.dims for node in carried))
+    kept = kept.difference(*(node.over for node in carried))
+    kept -= {node.name for node in carried if node.op in (*BARRIERS, "stack")}
+
+    def weakened(condition: Node) -> Node:
+        """What a `take` at a fixed step merely leaves out is not guarded. Nor is a test on a state,
+        which would take a sweep of its own."""
+        if len(ways := build.terms("or", condition)) > 1:
+            return build.any_of(map(weakened, ways))
+        if len(terms := build.terms("and", condition)) > 1:
+            return build.all_of(map(weakened, terms))
+        position = _only_position(condition, dim)
+        is_carried = any(node.op == "previous" for node in walk([condition]))
+        is_known = condition.dims <= kept and not (is_carried or (position and position.is_host))
+        return condition if is_known else build.TRUE
+
+    def live(nodes: Iterable[Node]) -> Node:
+        guards = (sources[node].guard for node in nodes if node in sources)
+        return build.any_of(build.all_of(map(weakened, guard)) for guard in guards)
+
+    entered = live(knot.update for knot in group)
+    if dim in entered.dims:
+        seen = build.recurrence(build.const(1, REAL), build.convert(entered, REAL), dim, reverse)
+        has_entered = build.previous(
+            build.apply("greater", seen, build.ZERO), dim, reverse, build.FALSE
+        )
+        entered = build.all_of([_static_part(entered), has_entered])
+    guard = build.terms("and", build.any_of([entered, live(knot.initial for knot in group)]))
+    states = (knot.state for knot in group)
+    return {own: Guarded(build.tensor(own.name, own.dims, own.type), (*guard,)) for own in states}
 
 
 def _unique(*conditions: Node) -> tuple[Node, ...]:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from nuvecgen.codegen.derive.plain import plain
 from nuvecgen.codegen.derive.transpose import transpose
 from nuvecgen.codegen.errors import NeedsRule
-from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.graph import build, cycles
 from nuvecgen.codegen.graph.combiner import operands as operands_of
+from nuvecgen.codegen.graph.cycles import Knot
 from nuvecgen.codegen.graph.function import Linear, Rules
 from nuvecgen.codegen.graph.linearity import with_linear_operands, with_seeds
 from nuvecgen.codegen.graph.node import Names, Node, walk
@@ -31,9 +32,13 @@ def linearize(
     """
     for_vjp = prefix.startswith("grad")
     tangents: dict[Node, Node | None] = dict(seeds)
-    for node in walk(outputs, _active_operands):
-        operands = [tangents[arg] for arg in _active_operands(node)]
-        if node in seeds or not any(operands):
+
+    def followed(node: Node) -> Sequence[Node]:
+        return () if node in seeds else _active_operands(node)
+
+    for node in walk(outputs, followed):
+        operands = [tangents[arg] for arg in followed(node)]
+        if not any(operands):
             tangents.setdefault(node, None)
             continue
         if node.op == "ruled":
@@ -47,6 +52,9 @@ def linearize(
             tangent = with_linear_operands(node, operands)
         elif node.op == "recurrence":
             tangent = _recurrence_tangent(node, *operands[:2])
+        elif node.op == "previous":
+            known = {arg: tangents[arg] for arg in node.args}
+            tangent = _cycle_tangent(node, known, primitive_rule, names, prefix)
         elif node.op == "scan":
             tangent = _scan_tangent(node, operands[0], primitive_rule, prefix)
         else:
@@ -76,7 +84,9 @@ def as_jvp(rules: Rules, *, for_vjp: bool) -> Linear:
 
 def applied_rules(outputs: Sequence[Node]) -> list[str]:
     """The ops whose rules the derivative of `outputs` rests on."""
-    active = (node for node in walk(outputs, _active_operands) if _active_operands(node))
+    steps = (own for node in cycles.leaders(walk(outputs)) for own in cycles.updates(node))
+    nodes = walk([*outputs, *steps], _active_operands)
+    active = (node for node in nodes if _active_operands(node))
     owners = (
         node.value[0].owner if node.op == "ruled" else node.name if node.op == "reduce" else node.op
         for node in active
@@ -108,6 +118,41 @@ def _recurrence_tangent(h: Node, tangent_a: Node | None, tangent_b: Node | None)
         earlier = build.previous(h, h.name, reverse, build.zero_like(h))
         terms = build.add(build.multiply(tangent_a, earlier), terms)
     return build.recurrence(h.args[0], terms, h.name, reverse)
+
+
+def _cycle_tangent(
+    node: Node, known: Mapping[Node, Node | None], rule: PrimitiveRule, names: Names, prefix: str
+) -> Node | None:
+    """The tangents of a cycle's states are a cycle too, of those that some seed reaches."""
+    states, updates = cycles.family(node), cycles.updates(node, names=names)
+    firsts = [known[own] for own in cycles.initials(node)]
+    active: dict[Node, Node] = {}
+    while True:
+        seeds = {**known, **{state: active.get(state) for state in states}}
+        found = linearize(updates, seeds, rule, names, prefix)
+        reached = (at for at in range(len(states)) if found[at] or firsts[at])
+        before, active = (
+            active,
+            {
+                states[at]: cycles.placeholder(
+                    str(at), states[at].dims, states[at].type, is_seeded=True
+                )
+                for at in reached
+            },
+        )
+        if active == before:
+            break
+    knots = [
+        Knot(
+            active[state],
+            *(own or build.zero_like(state) for own in ends),
+            node.name,
+            node.args[-1],
+        )
+        for state, *ends in zip(states, found, firsts, strict=True)
+        if state in active
+    ]
+    return cycles.tied(knots, [active[node]], names)[0] if node in active else None
 
 
 def _scan_tangent(y: Node, tangent: Node | None, rule: PrimitiveRule, prefix: str) -> Node | None:

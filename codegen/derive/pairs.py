@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from nuvecgen.codegen.derive.plain import plain
-from nuvecgen.codegen.derive.scans import without_recurrences
+from nuvecgen.codegen.derive.scans import reduced_states, without_recurrences
 from nuvecgen.codegen.derive.tidy import signed
-from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.graph import build, cycles
 from nuvecgen.codegen.graph.combiner import Combiner, operands, scan
+from nuvecgen.codegen.graph.cycles import Knot
 from nuvecgen.codegen.graph.dtypes import COMPLEX, REAL
-from nuvecgen.codegen.graph.node import PART, Names, Node, make, rewrite, walk
-from nuvecgen.codegen.graph.program import Buffer, Program, Programs, Result
+from nuvecgen.codegen.graph.node import PART, Names, Node, make, rewrite
+from nuvecgen.codegen.graph.program import Buffer, Program, Programs, Result, roots_of
 
 PrimitiveFormula = Callable[[Node, Names], Node | None]
 
@@ -24,10 +25,13 @@ def in_pairs(programs: Programs, formula: PrimitiveFormula) -> Programs:
         is_complex = programs.overload.type_of(own.dtype) == COMPLEX
         return replace(own, dims=(*own.dims, PART)) if is_complex else own
 
+    tensors = (*programs.forward.inputs, *(result.buffer for result in programs.forward.results))
+    carried = reduced_states(roots_of(programs.forward), [frozenset(own.dims) for own in tensors])
+
     def program(own: Program) -> Program:
         names, values = dict(own.names), [result.value for result in own.results]
-        values = without_recurrences(values, names)
-        if any(node.type == COMPLEX for node in walk(values)):
+        values = without_recurrences(values, names, carried)
+        if any(node.type == COMPLEX for node in cycles.with_steps(values)):
             values = _lowered(values, formula, names)
         values = [
             build.stack(PART, [part(z) for part in _PARTS]) if z.type == COMPLEX else z
@@ -52,7 +56,10 @@ def _lowered(roots: Sequence[Node], formula: PrimitiveFormula, names: Names) -> 
 
     def rule(node: Node, args: list[Node]) -> Node:
         is_complex_scan = node.op == "scan" and COMPLEX in node.value[0].types
-        value = _scan_by_parts(node, args, lower) if is_complex_scan else _by_parts(node, args)
+        if node.op == "previous":
+            value: Node | None = _cycle_by_parts(node, args, lower, names)
+        else:
+            value = _scan_by_parts(node, args, lower) if is_complex_scan else _by_parts(node, args)
         if value is None:
             expansion = formula(make(node.op, args, node.type), names)
             assert expansion is not None, f"`{node.op}` has no complex formula."
@@ -102,8 +109,7 @@ def _scan_by_parts(
     whole, slot = node.value
 
     def split(values: Sequence[Node]) -> tuple[Node, ...]:
-        pairs = ([part(z) for part in _PARTS] if z.type == COMPLEX else [z] for z in values)
-        return tuple(part for pair in pairs for part in pair)
+        return tuple(part for z in values for part in _split(z))
 
     def paired(parts: Sequence[Node]) -> list[Node]:
         rest = iter(parts)
@@ -117,3 +123,27 @@ def _scan_by_parts(
     parts = Combiner(f"{whole.name}_complex", split(bodies), identities)
     found: Node = paired(scan(parts, split(args[:-1]), node.name, args[-1]))[slot]
     return found
+
+
+def _cycle_by_parts(
+    node: Node, args: list[Node], lower: Callable[[Sequence[Node]], list[Node]], names: Names
+) -> Node:
+    """Each complex state becomes two real ones."""
+    node, states = build.rebuild(node, args), []
+    for slot, own in enumerate(cycles.family(node)):
+        type, count = (REAL, 2) if own.type == COMPLEX else (own.type, 1)
+        parts = [
+            cycles.placeholder(f"{slot} {n}", own.dims, type, is_seeded=False) for n in range(count)
+        ]
+        states.append(build.from_parts(*parts) if own.type == COMPLEX else parts[0])
+    updates = lower(cycles.updates(node, states, names))
+    knots = [
+        Knot(*parts, node.name, args[-1])
+        for own in zip(states, updates, cycles.initials(node), strict=True)
+        for parts in zip(*map(_split, own), strict=True)
+    ]
+    return cycles.tied(knots, [states[node.value[1]]], names)[0]
+
+
+def _split(z: Node) -> list[Node]:
+    return [part(z) for part in _PARTS] if z.type == COMPLEX else [z]

@@ -12,7 +12,7 @@ from nuvecgen.codegen.derive.shifts import idle_shifts
 from nuvecgen.codegen.derive.sums import merge_phases, merge_sums
 from nuvecgen.codegen.derive.tidy import tidy
 from nuvecgen.codegen.derive.transpose import transpose
-from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.graph import build, cycles
 from nuvecgen.codegen.graph.function import Linear, Overload, Rules, Signature
 from nuvecgen.codegen.graph.node import Names, Node, walk
 from nuvecgen.codegen.graph.program import Buffer, Formula, Program, Programs, Result
@@ -115,10 +115,14 @@ class _Deriver:
         names, results = dict(step.names), step.linear.results
         roots = [result for result in results if result]
         new = plain(roots, self.fixed_sizes, names, is_stable=True)
-        values = merge_sums(tidy([new[root] for root in roots], names), self.primal, names)
-        values = merge_phases(values, self.primal, names)
+        values, knots = cycles.untied([new[root] for root in roots], names)
+        values = merge_sums(tidy([*values, *cycles.roots_of(knots)], names), self.primal, names)
+        # A step's values are all in registers, so its sums wait for nothing.
+        values = values if knots else merge_phases(values, self.primal, names)
         if step.subject.rules == Rules():
             values = tidy(self.simplify(values, self.primal, names), names)
+        knots = cycles.with_roots(knots, values[len(roots) :])
+        values = cycles.tied(knots, values[: len(roots)], names)
         done = {root: value for root, value in zip(roots, values, strict=True) if value.is_seeded}
         results = tuple(result and done.get(result) for result in results)
         return Formula(replace(step.linear, results=results), names)

@@ -8,7 +8,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from nuvecgen.codegen.derive.cycles import transposed
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import COMPLEX
 from nuvecgen.codegen.graph.function import Linear
@@ -38,6 +40,10 @@ def transpose(
 
     A name that starts with `prefix` passes from a node to its cotangent.
     """
+    return transposed(linear, seeds, names, partial(_transpose, names=names, prefix=prefix))
+
+
+def _transpose(linear: Linear, seeds: Sequence[Node | None], names: Names, prefix: str) -> Linear:
     shares: defaultdict[Node, list[_Share]] = defaultdict(list)
     cotangents: dict[Node, Node] = {}
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+from functools import partial
 
 from nuvecgen.codegen.elaborate import recovery
 from nuvecgen.codegen.elaborate.computable import check_computable
+from nuvecgen.codegen.elaborate.cycles import read_with_cycles
 from nuvecgen.codegen.elaborate.expressions import Reader
 from nuvecgen.codegen.elaborate.scope import Scope, Value
 from nuvecgen.codegen.errors import Faults, Location
@@ -15,6 +17,13 @@ from nuvecgen.codegen.spec.formula import Assignment, Formula
 
 def read_assignments(scope: Scope, formula: Formula, faults: Faults) -> dict[str, Location]:
     """Adds the formula's names to the scope, and returns where each was assigned."""
+    calls = (call for line in formula.assignments for call in line.value.calls)
+    if not any(getattr(call.func, "id", "") == "previous" for call in calls):
+        return _read_lines(formula, scope, faults)
+    return read_with_cycles(scope, formula, faults, partial(_read_lines, formula))
+
+
+def _read_lines(formula: Formula, scope: Scope, faults: Faults) -> dict[str, Location]:
     assigned: dict[str, Location] = {}
     names, is_top = scope.context.names, scope.spec is scope.context.top
     taken, results = _taken_names(scope, formula), {t.name for t in scope.spec.tensors}

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from nuvecgen.codegen.elaborate import hints, indexing, lists, scans
 from nuvecgen.codegen.elaborate.computable import check_computable
+from nuvecgen.codegen.elaborate.cycles import read_previous
 from nuvecgen.codegen.elaborate.expressions import Reader
 from nuvecgen.codegen.elaborate.scope import Scope, Value, combined
 from nuvecgen.codegen.elaborate.usage import at_least, check_usage, exactly, own_dims, widened
@@ -198,6 +199,7 @@ FORMS: dict[str, Callable[[Reader, ast.Call], Value]] = {
     **indexing.FORMS,
     **lists.FORMS,
     **scans.FORMS,
+    "previous": read_previous,
     "lowest": _limit,
     "highest": _limit,
     "uniform": _uniform,

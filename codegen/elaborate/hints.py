@@ -10,6 +10,7 @@ from nuvecgen.codegen.errors import nearest, suggestion
 from nuvecgen.codegen.graph.dtypes import canonical_dtype
 from nuvecgen.codegen.graph.node import BATCH
 from nuvecgen.codegen.spec.declarations import CONSTANTS
+from nuvecgen.codegen.spec.formula import Formula
 
 REDUCTIONS = ("sum", "mean", "prod", "max", "min", "any", "all")
 AXIS_KEYWORDS = ("dim", "axis", "keepdim", "keepdims")
@@ -188,9 +189,10 @@ def for_name(scope: Scope, name: str, before: str) -> str:
         return f"There is no `{name}`, since `{tensor}` is listed under `no_grad`.{_seeds(scope)}"
     message = f"`{name}` is not defined at this point."
     formulas = filter(None, (spec.forward, *spec.rules(is_complex=False)))
-    for assignment in (own for formula in formulas for own in formula.assignments):
+    for formula, assignment in ((own, line) for own in formulas for line in own.assignments):
         for target in (target for target in assignment.targets if target.id == name):
-            return f"{message} It is assigned on line {assignment.value.locate(target).line}."
+            line = assignment.value.locate(target).line
+            return f"{message} It is assigned on line {line}.{_for_later_name(formula, name)}"
     if any(tensor.name == name for tensor in spec.inputs):
         return f"`{name}` is a tensor, and only params and dimensions can decide this."
     known = [*scope.values, *scope.dims, *scope.doubtful, *CONSTANTS, "True", "False"]
@@ -199,6 +201,17 @@ def for_name(scope: Scope, name: str, before: str) -> str:
     if name == "e":
         return f"{message} For a power of e, write `exp(x)`."
     return message + suggestion(name, known) + _seeds(scope)
+
+
+def _for_later_name(formula: Formula, name: str) -> str:
+    paths = {name: [name]}
+    for line in formula.assignments:
+        if path := next((paths[own] for own in sorted(line.value.mentions) if own in paths), None):
+            if any(target.id == name for target in line.targets):
+                cycle = " -> ".join(f"`{own}`" for own in (*path, name))
+                return f" The cycle {cycle} needs a step between: write `previous({name}, N)`."
+            paths |= {target.id: [*path, target.id] for target in line.targets}
+    return f" For its value one step earlier, write `previous({name}, N)`."
 
 
 def _seeds(scope: Scope) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from nuvecgen.codegen.elaborate import lists, unsigned
@@ -47,8 +47,17 @@ def _locate(
     position, size = index.node, scope.size(along)
     inside = [build.apply("greater_equal", position, build.integer(0))]
     inside.append(build.apply("less", position, size))
+    clamps &= not _is_renaming(scope, position, along)
     at = scope.unflatten(build.clamped(position, size) if clamps else position, along)
     return at, index.dims, build.all_of(inside)
+
+
+def _is_renaming(scope: Scope, position: Node, along: Sequence[str]) -> bool:
+    """Whether it is the index of another dimension, which `sizes` makes as long."""
+    sizes, (dim, *others) = scope.context.sizes, along or [""]
+    pairs = ((position.name, dim), (dim, position.name))
+    is_as_long = any(sizes.get(one) is build.size(other) for one, other in pairs)
+    return position.op == "index" and not others and is_as_long
 
 
 def _require_a_place(scope: Scope, along: Collection[str], dims: frozenset[str], use: str) -> None:

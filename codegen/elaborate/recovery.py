@@ -57,6 +57,8 @@ def _unknown_words(reader: Reader) -> Iterator[SpecError]:
                 if name not in functions:
                     yield reader.error(tree, hints.for_function(name, functions))
                 parts = [*tree.args, *(keyword.value for keyword in tree.keywords)]
+                # It may name a value from further down.
+                parts = parts[name == "previous" :]
             case ast.Call():
                 yield reader.error(tree, hints.for_method(scope, tree, functions))
                 continue

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from nuvecgen.codegen.elaborate.expressions import Reader
 from nuvecgen.codegen.elaborate.scope import Scope, Value, combined
-from nuvecgen.codegen.elaborate.usage import check_usage, exactly, one_dim, own_dims
+from nuvecgen.codegen.elaborate.usage import check_usage, exactly, flag_keyword, one_dim, own_dims
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.combiner import Combiner, Slots, of_primitive, operands, scan
 from nuvecgen.codegen.graph.dtypes import BOOL, DTYPES, INDEX, KINDS
@@ -21,12 +21,6 @@ JOINING = ("scan", "reduce")
 _MOST_VALUES = 8
 
 
-def _flag(reader: Reader, keywords: dict[str, ast.expr], name: str, default: bool) -> Node:
-    if name not in keywords:
-        return build.const(default, BOOL)
-    return build.flag(reader.condition(keywords[name], "where(c, a, b)"))
-
-
 def _recurrence(reader: Reader, call: ast.Call) -> Value:
     usage = "recurrence(a, b, N, reverse=False, initial=0)"
     keywords = check_usage(reader, call, usage, range(3, 6), ("reverse", "initial"))
@@ -36,7 +30,7 @@ def _recurrence(reader: Reader, call: ast.Call) -> Value:
     carried = build.add(build.multiply(a.node, initial.node), b.node)
     if not own_dims(reader, call.args[2:3], a.dims | b.dims):
         return combined(carried, [a, b, initial])
-    dim, reverse = one_dim(reader, call.args[2]), _flag(reader, keywords, "reverse", False)
+    dim, reverse = one_dim(reader, call.args[2]), flag_keyword(reader, keywords, "reverse", False)
     if dim in initial.dims:
         raise reader.error(trees[2], f"The initial value cannot have `{dim}`.")
     terms = b.node
@@ -72,8 +66,11 @@ def read_scan(reader: Reader, call: ast.Call) -> list[Value]:
     if form == "reduce":
         nodes, dims = _totals(scope, combiner, nodes, over), dims.difference(over)
     else:
-        dim, reverse = one_dim(reader, call.args[1]), _flag(reader, keywords, "reverse", False)
-        inclusive = _flag(reader, keywords, "inclusive", True)
+        dim, reverse = (
+            one_dim(reader, call.args[1]),
+            flag_keyword(reader, keywords, "reverse", False),
+        )
+        inclusive = flag_keyword(reader, keywords, "inclusive", True)
         nodes = tuple(
             build.where(inclusive, node, build.previous(node, dim, reverse, identity))
             for node, identity in zip(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -112,6 +112,32 @@ class Context:
         return known if known and known.op == "const" else build.size(dim)
 
 
+@dataclass(frozen=True)
+class Shift:
+    """One call of `previous`."""
+
+    expression: Expression
+    call: ast.Call
+    target: str
+    state: Node
+    """Stands for its result, until the whole formula has been read."""
+    initial: Value
+    dim: str
+    reverse: Node
+
+
+@dataclass
+class Carried:
+    """What `previous` knows while one formula is read."""
+
+    assigned: frozenset[str]
+    guesses: Mapping[ast.Call, Value]
+    """The dimensions and the type of each call's result."""
+    spare_dims: frozenset[str] = frozenset()
+    """Those that a state counts as having, whether it varies along them or not."""
+    shifts: list[Shift] = field(default_factory=list)
+
+
 @dataclass
 class Scope:
     spec: Spec
@@ -124,6 +150,7 @@ class Scope:
     is_rule: bool = False
     doubtful: set[str] = field(default_factory=set)
     """The names that a mistake left with no value. Lines that use them get no errors for it."""
+    carried: Carried | None = None
 
     @property
     def is_complex(self) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from nuvecgen.codegen.elaborate.expressions import Reader
 from nuvecgen.codegen.elaborate.scope import Value, describe
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.dtypes import INDEX
+from nuvecgen.codegen.graph.dtypes import BOOL, INDEX
 from nuvecgen.codegen.graph.node import Node
 
 
@@ -22,6 +22,12 @@ def check_usage(
     if len(call.args) not in count:
         raise reader.error(call, f"Wrong number of arguments. Write `{usage}`.")
     return {keyword.arg or "": keyword.value for keyword in call.keywords}
+
+
+def flag_keyword(reader: Reader, keywords: dict[str, ast.expr], name: str, default: bool) -> Node:
+    if name not in keywords:
+        return build.const(default, BOOL)
+    return build.flag(reader.condition(keywords[name], "where(c, a, b)"))
 
 
 def exactly(count: int) -> range:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from nuvecgen.codegen.emit.identifiers import ascii_name
 from nuvecgen.codegen.graph.dtypes import kind_of
 from nuvecgen.codegen.graph.function import Signature
+from nuvecgen.codegen.graph.node import dim_name
 from nuvecgen.codegen.host.modes import seed_prefix
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.variants import FLAGS
@@ -153,6 +154,9 @@ def launch_summary(stage: Stage, unit: str) -> str:
         return f"One or two vectors: each {unit} multiplies one by some rows of the matrix."
     if stage.contraction and not stage.frame.cols:
         return f"Each {unit} reduces some rows of a product, which is never stored."
+    if stage.steps:
+        place = "Rows of any width, in memory," if stage.is_looped else "Whole rows, in registers,"
+        return f"{place} are carried along {dim_name(stage.steps.dim)} a step at a time."
     if stage.is_needless_in_place:
         return "Copies the input. It is not launched where the output takes the input's memory."
     if stage.doubling:

@@ -11,8 +11,8 @@ from nuvecgen.codegen.emit.python_source import python_snippets
 from nuvecgen.codegen.emit.snippets import metal_snippets
 from nuvecgen.codegen.emit.triton.linking import exported
 from nuvecgen.codegen.errors import SpecError
-from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.node import Names, Node, rewrite, walk
+from nuvecgen.codegen.graph import build, cycles
+from nuvecgen.codegen.graph.node import Names, Node, rewrite
 from nuvecgen.codegen.graph.primitive import NATIVE
 from nuvecgen.codegen.graph.program import Program, Programs
 from nuvecgen.codegen.spec.library import registry_helpers
@@ -21,7 +21,7 @@ from nuvecgen.codegen.spec.model import Spec
 
 def natives_in(overloads: Iterable[Programs]) -> list[Spec]:
     programs = (p for own in overloads for p in (own.forward, own.vjp, own.jvp, *own.second))
-    nodes = walk(result.value for program in programs for result in program.results)
+    nodes = cycles.with_steps(result.value for program in programs for result in program.results)
     return list(dict.fromkeys(node.value.spec for node in nodes if node.op == NATIVE))
 
 
@@ -47,8 +47,13 @@ def fitted(programs: Programs, target: str) -> Programs:
 def as_formulas(roots: Sequence[Node], names: Names, target: str = "") -> dict[Node, Node]:
     """Writes out the primitives that have a `forward`, but for those that `target` spells."""
 
+    def in_step(updates: list[Node]) -> list[Node]:
+        return [*map(as_formulas(updates, names, target).__getitem__, updates)]
+
     def rule(node: Node, args: list[Node]) -> Node:
         node = build.rebuild(node, args)
+        if node.op == "previous":
+            return cycles.with_new_step(node, in_step, names)
         is_wanted = node.op == NATIVE and target not in node.value.primitive.spellings
         formula = primitive_formula(node, names) if is_wanted else None
         if formula is None:

@@ -65,6 +65,9 @@ def _tied_by_result(result: Result, inputs: set[str]) -> Iterator[str]:
             continue
         if not seeded.isdisjoint(node.args):
             seeded.add(node)
+        if node.op == "previous":
+            yield from (node.name, *_mixed_in_step(node))
+            continue
         yield from [node.name] if node.op in _MEASURES else node.into
         # A derivative is linear in its seeds, so a sum of them can be taken in parts. A guard
         # only says where that sum has no terms.
@@ -72,3 +75,8 @@ def _tied_by_result(result: Result, inputs: set[str]) -> Iterator[str]:
         is_guard = (node.op, node.name) == ("reduce", "any")
         adds_up = (is_sum and node in seeded) or is_guard
         yield from (dim for dim in node.over if dim in result.buffer.dims or not adds_up)
+
+
+def _mixed_in_step(node: Node) -> Iterator[str]:
+    for own in walk(node.value[0].updates):
+        yield from (*own.over, *own.into) if own.args else ()

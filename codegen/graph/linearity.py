@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.graph import build, cycles
 from nuvecgen.codegen.graph.node import Node, walk
 
 
@@ -28,6 +28,8 @@ def linear_operands(node: Node) -> Sequence[int] | None:
             return (0,)
         case "reduce" if node.name == "sum":
             return (0,)
+        case "previous":
+            return [at for at, arg in enumerate(node.args) if arg.is_seeded]
         case "recurrence":
             return (1,)
         case "put" if node.name == "set":
@@ -45,14 +47,16 @@ def is_linear(root: Node) -> bool:
     def is_term(node: Node) -> bool:
         return node.is_seeded or build.is_const(node, 0)
 
-    for node in seeded_part([root]):
+    (root,), knots = cycles.untied([root], {})
+    roots = [root, *cycles.roots_of(knots)]
+    for node in seeded_part(roots):
         linear = linear_operands(node)
         if linear is None or any(
             not is_term(arg) if position in linear else arg.is_seeded
             for position, arg in enumerate(node.args)
         ):
             return False
-    return is_term(root)
+    return all(map(is_term, roots))
 
 
 def with_linear_operands(node: Node, operands: Sequence[Node | None]) -> Node | None:

@@ -9,11 +9,12 @@ An op is either the name of a primitive of the registry, or one of these:
     convert, round                a change of type; rounding to a storage dtype
     bitcast                       the bits of the dtype in `value`, read as the dtype in `name`
     reduce, take, scatter, put, stack, recurrence, scan, argsort
+    previous, final               carried state: see `graph.cycles`
     product                       a sum that the scheduler has seen to be a matrix product
     stored                        an operand of a product, which the scheduler has chosen to store
     spanned                       a test, and where along a sum it may hold and must: see `spans`
     limit                         the lowest or highest value of an integer type
-    operand                       what a scan's combiner is applied to
+    operand                       what a scan's combiner or a cycle's step is applied to
     shape, pitch, list, entry, pick, fold, coordinate, flatten          see `graph.lists`
     complex, real, imag, conjugate
     native                        one of the user's own primitives
@@ -48,7 +49,8 @@ _HOST_LEAVES = ("const", "param", "size", "given", "shape", "pitch", "entry", "c
 _LOGIC = ("and", "or", "not")
 SCATTERS = ("scatter", "put")
 SCANS = ("recurrence", "scan", "total")
-BARRIERS = ("reduce", "product", "argsort", *SCATTERS, *SCANS)
+CYCLES = ("previous", "final")
+BARRIERS = ("reduce", "product", "argsort", *SCATTERS, *SCANS, *CYCLES)
 """Ops whose result is not a function of their operands at the same position."""
 _ON_DEVICE = (*BARRIERS, "stack", "round", "bitcast", "load", "thinned", "strided")
 
@@ -122,7 +124,7 @@ def _dims(
     """`over` lists the dimensions that an op consumes, and `into` those that it brings."""
     if op == "take":
         return args[0].dims.difference(over).union(*(index.dims for index in args[1:]))
-    if op == "ruled":
+    if op == "ruled" or op in CYCLES:
         return frozenset(into)
     return frozenset[str]().union(*(arg.dims for arg in args)).difference(over).union(into)
 

@@ -9,7 +9,7 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import INDEX
 from nuvecgen.codegen.graph.node import BATCH, PART, Names, Node, make
 from nuvecgen.codegen.graph.program import Buffer, innermost
-from nuvecgen.codegen.kernel.axes import COL, KEPT, PIECE, ROW, STRIP, TILE, inside
+from nuvecgen.codegen.kernel.axes import COL, KEPT, PIECE, ROW, STEP, STRIP, TILE, inside
 from nuvecgen.codegen.schedule.indexing import unflatten
 from nuvecgen.codegen.schedule.plan import Plan, Stage
 
@@ -27,7 +27,7 @@ Run = tuple[tuple[str, ...], Node]
 """Some dimensions, and the index that runs over them all."""
 
 
-def frame_runs(stage: Stage) -> list[Run]:
+def frame_runs(plan: Plan, stage: Stage) -> list[Run]:
     column, strips = build.index(COL), stage.strips
     runs = [((strips or stage).frame.rows, build.index(ROW)), (stage.frame.cols, column)]
     if strips:
@@ -36,6 +36,10 @@ def frame_runs(stage: Stage) -> list[Run]:
             ((strips.dim,), build.index(STRIP)),
             ((strips.tiles,), build.index(TILE) if stage.is_tiled else build.integer(0)),
         ]
+    if stage.steps:
+        dims, step = (stage.steps.dim,), build.index(STEP)
+        left = build.subtract(build.subtract(plan.count(dims), build.integer(1)), step)
+        runs.append((dims, build.where(stage.steps.reverse, left, step)))
     if stage.pieces:
         runs.append(((stage.pieces.dim,), column if stage.joins_pieces else build.index(PIECE)))
     return runs
@@ -141,9 +145,13 @@ class Addressing:
             position = _within(buffer, dim, position)
             if position.op not in ("index", "quotient", "remainder"):
                 checks.append(build.apply("greater_equal", position, build.integer(0)))
-            checks.append(build.apply("less", position, self.plan.room((dim,), buffer.chunks)))
+            checks.append(build.apply("less", position, self._length(buffer, dim)))
         axes = offset.dims.union(*(check.dims for check in checks))
         return build.all_of([*checks, *(own for axis, own in self.extents.items() if axis in axes)])
+
+    def _length(self, buffer: Buffer, dim: str) -> Node:
+        held = innermost(buffer.chunks, dim)
+        return held.length if held else self.plan.room([dim])
 
     def _dense_offset(self, buffer: Buffer, positions: list[Node]) -> Node:
         dims, total, start = buffer.dims, build.integer(0), 0

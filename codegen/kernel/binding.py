@@ -106,12 +106,21 @@ class _Binder:
                 self._branch(statement, block[at + 1 :])
                 continue
             self._bind(operands_of(statement))
+            if isinstance(statement, Update):
+                self._before_update(statement.state, block[at + 1 :])
             if isinstance(statement, Loop | Items):
                 self._hoist(statement)
                 body = self._nested().block(statement.body, reads_first=True)
                 statement = replace(statement, body=body)
             self.statements.append(statement)
         return tuple(self.statements)
+
+    def _before_update(self, state: Node, later: Block) -> None:
+        """States that are carried together all take their new values from the old ones."""
+        for value in (own.value for own in later if isinstance(own, Update)):
+            if self.kernel.stage.steps and state in walk([value], self.kernel.operands):
+                self._bind([value])
+                self._let(value)
 
     def _nested(self, condition: Node = build.TRUE) -> _Binder:
         settled = (*self.settled, *build.terms("and", condition))

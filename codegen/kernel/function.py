@@ -90,6 +90,7 @@ class Kernel:
     @cached_property
     def inputs(self) -> list[Buffer]:
         loaded = {node.name for node in self.nodes if node.op in _READS}
+        loaded -= {buffer.name for buffer in self.outputs}
         return [buffer for name, buffer in self.plan.buffers.items() if name in loaded]
 
     @cached_property
@@ -133,7 +134,7 @@ class Kernel:
         if self.variants:
             return any(own.alone.is_bulk(buffer, offset) for own in self.variants)
         stage, frame = self.stage, self.stage.frame
-        if stage.family not in ("pointwise", "loop") or stage.strips or stage.pieces:
+        if stage.family not in ("pointwise", "loop") or stage.strips or stage.pieces or stage.steps:
             return False
         is_run = (
             len(frame.cols) == 1 and frame.cols[0] not in self.plan.groups and not stage.is_tall

@@ -14,6 +14,7 @@ from nuvecgen.codegen.kernel.products import lower_products
 from nuvecgen.codegen.kernel.result_rows import renew_rows
 from nuvecgen.codegen.kernel.rows import lower_rows
 from nuvecgen.codegen.kernel.runs import share_runs
+from nuvecgen.codegen.kernel.steps import lower_steps
 from nuvecgen.codegen.kernel.thread_products import map_products
 from nuvecgen.codegen.kernel.thread_rows import map_rows
 from nuvecgen.codegen.kernel.variants import merged
@@ -25,7 +26,8 @@ def lower(plan: Plan, stage: Stage, primitives: Primitives, *, on_tiles: bool) -
     plan = plan.seen_from(stage)
     if stage.contraction:
         return lower_products(plan, stage, primitives)
-    return lower_rows(plan, stage, primitives, on_tiles=on_tiles)
+    lowering = lower_steps if stage.steps else lower_rows
+    return lowering(plan, stage, primitives, on_tiles=on_tiles)
 
 
 def for_tiles(plan: Plan, stages: Sequence[Stage], primitives: Primitives) -> Kernel:

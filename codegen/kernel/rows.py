@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import reduce
 
 from nuvecgen.codegen.graph import build
@@ -14,7 +14,7 @@ from nuvecgen.codegen.graph.primitive import Primitives
 from nuvecgen.codegen.kernel import one_pass
 from nuvecgen.codegen.kernel.accumulator import PER_ELEMENT, PER_ROW, Accumulator, starts, updates
 from nuvecgen.codegen.kernel.addressing import Addressing, frame_runs
-from nuvecgen.codegen.kernel.axes import COL, LANE, PIECE, ROW, STRIP, inside
+from nuvecgen.codegen.kernel.axes import COL, LANE, PIECE, ROW, STEP, STRIP, inside
 from nuvecgen.codegen.kernel.elements import Elements, identity_of, lowered_operands
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.tree import Block, Collective, Loop, Start, Statement, Store, under
@@ -25,13 +25,15 @@ from nuvecgen.codegen.schedule.scans import CARRIED, siblings
 
 
 def lower_rows(plan: Plan, stage: Stage, primitives: Primitives, *, on_tiles: bool) -> Kernel:
-    return _Lowering(plan, stage, primitives, on_tiles).kernel()
+    return RowLowering(plan, stage, primitives, on_tiles).kernel()
 
 
-class _Lowering(Elements):
+class RowLowering(Elements):
     def __init__(self, plan: Plan, stage: Stage, primitives: Primitives, on_tiles: bool) -> None:
         names: Names = {}
-        super().__init__(plan, stage, Addressing(plan, stage, names, frame_runs(stage)), names)
+        super().__init__(
+            plan, stage, Addressing(plan, stage, names, frame_runs(plan, stage)), names
+        )
         self.primitives, self.on_tiles = primitives, on_tiles
         self.finds_runs = not on_tiles
         self.collectives: dict[Hashable, Collective] = {}
@@ -51,12 +53,8 @@ class _Lowering(Elements):
         """At its widest, a row and its running sums leave few registers to spare."""
 
     def kernel(self) -> Kernel:
-        for node in walk((n for write in self.stage.writes for n in write.nodes), lowered_operands):
-            self.passes[node] = max((self.passes[arg] for arg in lowered_operands(node)), default=0)
-            self.lowered[node] = self._lower(node)
-            if node in self.plan.names:
-                self.names.setdefault(self.lowered[node], self.plan.names[node])
-
+        roots = (node for write in self.stage.writes for node in write.nodes)
+        self.lower_in_turn(walk(roots, lowered_operands))
         stores: Block = ()
         row_stores: Block = ()
         strip_stores: Block = ()
@@ -71,7 +69,9 @@ class _Lowering(Elements):
             else:
                 stores += self.store(write, (ROW, COL))
 
-        body = (*self.carries, *self._passes(stores, updates(carried)), *row_stores)
+        per_element = (w.value for w in self.stage.writes if not w.is_per_row(self.stage.frame))
+        passes = self._passes(stores, updates(carried), self.passes_for(per_element))
+        body = (*self.carries, *passes, *row_stores)
         if strips := self.stage.strips:
             strip = Loop(ROW, build.integer(0), self.plan.count(strips.frame.rows), body)
             body = (*starts(carried), strip, *strip_stores)
@@ -79,15 +79,24 @@ class _Lowering(Elements):
             self.plan, self.stage, body, self.names, frozenset(self.addressing.own_offsets)
         )
 
-    def _passes(self, stores: Block, partial_sums: Block) -> Iterator[Statement]:
+    def lower_in_turn(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            self.passes[node] = self.passes_for(lowered_operands(node))
+            self.lowered[node] = self._lower(node)
+            if node in self.plan.names:
+                self.names.setdefault(self.lowered[node], self.plan.names[node])
+
+    def passes_for(self, values: Iterable[Node]) -> int:
+        return max((self.passes[value] for value in values), default=0)
+
+    def _passes(self, stores: Block, partial_sums: Block, last: int) -> Iterator[Statement]:
+        """`last` counts the passes that the stores and the partial sums wait for."""
         if self.earlier_pieces:
             yield from self._pass(tuple(self.earlier_pieces), is_over_pieces=True)
         if self.meetings:
             yield from self._pass((*self.meetings, *stores), is_over_pieces=False)
             return
         # The stores join the last pass if they need nothing from it.
-        per_element = [w for w in self.stage.writes if not w.is_per_row(self.stage.frame)]
-        last = max((self.passes[write.value] for write in per_element), default=0)
         last = len(self.accumulators) if self.stage.joins_pieces else last
         count = max(len(self.accumulators), last + 1 if stores or partial_sums else 0)
         for number in range(count):
@@ -210,6 +219,7 @@ class _Lowering(Elements):
     ) -> Node:
         """A role settles how it starts. Launches that share a kernel share those of one role."""
         self.roles[role] += 1
+        dims += (STEP,) * bool(self.stage.steps)
         variable = make(op, (), type, into=dims, value=(role, self.roles[role]))
         self.names[variable] = name
         return variable
@@ -221,7 +231,7 @@ class _Lowering(Elements):
             masked = build.where(inside(COL), operand, identity)
             return make("reduce", (masked,), node.type, name=node.name, over=(COL,))
 
-        label = self.plan.names[node].removeprefix("piece_")
+        label = self.plan.names.get(node, node.name).removeprefix("piece_")
         when = build.all_of(self.need[node])
         if self.on_tiles and node in self.followed and not self.stage.is_tall:
             masked = build.where(inside(COL), operand, identity)
@@ -250,7 +260,7 @@ class _Lowering(Elements):
 
     def _lead(self, node: Node, masked: Node, when: Node) -> Node:
         """Reduces each tile as it comes, so that a follower can use the row's value so far."""
-        label, initial = self.plan.names[node], masked.args[2]
+        label, initial = self.plan.names.get(node, node.name), masked.args[2]
         combine = self.primitives[node.name].combine
         state = self._state(f"{label}_so_far", REAL, (label, node.name, "so far"))
         # It has `lane` so that it stays inside the loop.

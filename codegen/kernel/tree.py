@@ -14,6 +14,7 @@ Their operands are graph nodes over the kernel's axes, with these further ops:
     dot                    adds the product of two tiles to a third; `value`: they are bounded.
                            With a `name`, the second is transposed
     before, distance       whether the depth is below a position; how far past it, as a float
+    spread                 its operand, as a tile with these axes
     shared                 a result of a `Collective`
     thinned, repeated      the first position of each run; a run's value, at all its positions
     run_sum                the sum of each run

@@ -36,6 +36,7 @@ from nuvecgen.codegen.kernel.axes import (
     MATRIX,
     PIECE,
     ROW,
+    STEP,
     STRIP,
     TILE,
 )
@@ -177,7 +178,7 @@ class PlanRun:
     def _passes(self, kernel: Kernel) -> list[list[Node]]:
         """The loads of each pass over memory. Only a kernel with loops makes more than one."""
         everything = self._loads(kernel.roots)
-        if not (kernel.stage.is_looped or kernel.stage.contraction):
+        if kernel.stage.steps or not (kernel.stage.is_looped or kernel.stage.contraction):
             return [everything]
         looped = {DEPTH, DEPTH_T, LAP} if kernel.stage.contraction else {COL}
         passes = []
@@ -266,6 +267,7 @@ def _dims(stage: Stage, buffer: Buffer, axes: Iterable[str]) -> Dims:
     """The dimensions that lie along some of a kernel's axes. A list is its own axis."""
     along = {ROW: (stage.strips or stage).frame.rows, COL: stage.frame.cols, LANE: ()}
     along |= {PIECE: (stage.pieces.dim,)} if stage.pieces else {}
+    along |= {STEP: (stage.steps.dim,)} if stage.steps else {}
     if strips := stage.strips:
         tiles = (strips.tiles,) if stage.family == "pointwise" else ()
         along |= {KEPT: strips.kept, STRIP: (strips.dim,), TILE: tiles}

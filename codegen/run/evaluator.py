@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -196,6 +197,8 @@ class Evaluator:
                 return np.concatenate(parts, self.order.index(node.name))
             case "recurrence" | "scan":
                 return self._either_way(node, args[:-1], args[-1])
+            case "previous":
+                return self._carried(node, args)
             case "native" if formula := formula_at(node):
                 return self.values([formula], dict(zip(node.args, args, strict=True)))[formula]
             case "native":
@@ -266,6 +269,37 @@ class Evaluator:
         if reverse.all() or not reverse.any():
             return scanned(-1 if reverse.any() else 1)
         return np.where(reverse, scanned(-1), scanned(1))
+
+    def _carried(self, node: Node, args: list[Array]) -> Array:
+        reverse, steps = args[-1], range(self.sizes[node.name])
+        if reverse.all() or not reverse.any():
+            return self._stepped(node, args, steps[::-1] if reverse.any() else steps)
+        return np.where(reverse, *(self._stepped(node, args, own) for own in (steps[::-1], steps)))
+
+    def _stepped(self, node: Node, args: list[Array], steps: range) -> Array:
+        (step, slot), axis = node.value, self.order.index(node.name)
+        one = self._at_one(node.name)
+        given = [
+            np.broadcast_to(x, self._shape(n.dims))
+            for n, x in zip(step.operands, args, strict=False)
+        ]
+        states, found = args[len(given) : -1], {}
+        for at in steps:
+            known = {
+                leaf: x.take([at], axis) if node.name in leaf.dims else x
+                for leaf, x in zip(step.operands, given, strict=True)
+            }
+            for leaf, x in zip(step.states, states, strict=True):
+                known[leaf] = np.broadcast_to(x, one._shape(leaf.dims))
+            found[at], values = known[step.states[slot]], one.values(step.updates, known)
+            states = [values[update] for update in step.updates]
+        return np.concatenate([found[at] for at in sorted(found)], axis) if steps else np.zeros(())
+
+    def _at_one(self, dim: str) -> Evaluator:
+        """The same, for one position along a dimension."""
+        one = copy.copy(self)
+        one.sizes = {**self.sizes, dim: 1}
+        return one
 
     def _recurrence(self, node: Node, operands: list[Array], axis: int) -> Array:
         h = np.array(operands[1])

@@ -70,6 +70,7 @@ from nuvecgen.codegen.runtime.tiling import (
     _row_tiling,
     _scan_tiling,
     _sort_tiling,
+    _steps_tiling,
     _strips,
     _tall_tiling,
 )

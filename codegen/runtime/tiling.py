@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from nuvecgen.codegen.host.tile_sizes import RESIDENT_COLUMNS, TILE_COLUMNS
+from nuvecgen.codegen.runtime.tensors import _IS_INTERPRETED
 
 # The `grid`, Triton's launch options, a kernel's `rows` and `cols`, and the sizes of its tiles.
 _Tiling = dict[str, Any]
@@ -104,6 +105,14 @@ def _scan_tiling(rows: int, cols: int, tall: bool = False) -> _Tiling:
     return _tiling(rows, cols, 2048 // tile_cols, tile_cols, items=8)
 
 
+def _steps_tiling(rows: int, cols: int, device: torch.device) -> _Tiling:
+    # A step waits for the last, so each processor should have several warps to run meanwhile.
+    tile_cols = _cover(cols) if cols > 1 else 1
+    share = _cover(rows * tile_cols // (8 * _processors(device)))
+    size = max(min(share, 512), 512 if _IS_INTERPRETED else 32, tile_cols)
+    return _tiling(rows, cols, size // tile_cols, tile_cols)
+
+
 def _sort_tiling(rows: int, cols: int) -> _Tiling:
     tile_cols = min(_cover(cols), TILE_COLUMNS)
     return _tiling(rows, cols, TILE_COLUMNS // tile_cols, tile_cols, -(-cols // tile_cols), items=8)
@@ -116,7 +125,6 @@ def _processors(device: torch.device) -> int:
     return torch.cuda.get_device_properties(device).multi_processor_count if is_gpu else 132
 
 
-@functools.lru_cache(maxsize=256)
 def _chunks(start: int, length: int, step: int, reverse: bool = False) -> list[tuple[int, int]]:
     """Where each starts, and how long it is."""
     chunks, end = [], start + length
@@ -127,6 +135,7 @@ def _chunks(start: int, length: int, step: int, reverse: bool = False) -> list[t
     return chunks[::-1] if reverse else chunks
 
 
+@functools.lru_cache(maxsize=256)
 def _strips(
     rows: int,
     cols: int,

@@ -30,9 +30,11 @@ def _cut_scatter(cutter: Cutter, node: Node) -> None:
         buffer = done[0].buffer
         cutter.pending.remove(done[0])
     else:
-        buffer = cutter.buffer(node, cutter.ordered(node.dims), is_zeroed=node.op == "scatter")
-    if node.op == "put":
-        cutter.add_pointwise("copy", buffer.dims, Write(buffer, node.args[0]))
+        is_zeroed = node.op == "scatter" and not cutter.chunks
+        buffer = cutter.buffer(node, cutter.ordered(node.dims), is_zeroed=is_zeroed)
+    if not buffer.is_zeroed:
+        base = node.args[0] if node.op == "put" else build.zero_like(node)
+        cutter.add_pointwise("copy", buffer.dims, Write(buffer, base))
     dims = cutter.ordered(node.dims.difference(node.into).union(node.over))
     cutter.add_pointwise("scatter", dims, Write(buffer, updates, node.name or "add", at))
     cutter.replace({node: read(buffer, node)})

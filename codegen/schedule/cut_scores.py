@@ -21,7 +21,8 @@ from nuvecgen.codegen.schedule.products import is_inner
 def cut_scores(cutter: Cutter) -> bool:
     """Returns whether there was such a result."""
     nodes = walk(write.value for write in cutter.pending)
-    if any(_cut_scatter(cutter, node) for node in nodes if node.op == "scatter"):
+    scatters = (node for node in nodes if node.op == "scatter" and not cutter.chunks)
+    if any(_cut_scatter(cutter, node) for node in scatters):
         return True
     for node in nodes:
         if _is_sum(node) and (layout := _layout(cutter, node.args[0], node.over)):

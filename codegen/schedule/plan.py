@@ -119,6 +119,16 @@ class Contraction:
 
 
 @dataclass(frozen=True)
+class Steps:
+    """How a kernel over rows goes along a dimension that its frame lacks, carrying states."""
+
+    dim: str
+    reverse: Node
+    spares: tuple[str | None, ...] = ()
+    """For each state and then each sum along the steps, any buffer that stands in for registers."""
+
+
+@dataclass(frozen=True)
 class Doubling:
     """A launch that is repeated, with `size` doubled each time, for as long as it is too small."""
 
@@ -155,6 +165,7 @@ class Stage:
     """For each value of a scan in pieces, how to read what a piece comes to."""
     doubling: Doubling | None = None
     contraction: Contraction | None = None
+    steps: Steps | None = None
     is_needless_in_place: bool = False
     """It only copies an input to the output that overwrites it."""
     overwritten: frozenset[str] = frozenset()
@@ -175,7 +186,7 @@ class Stage:
     @property
     def is_usual(self) -> bool:
         """Whether a call at a model's ordinary sizes may run it."""
-        return self.role in ("", "finish")
+        return self.role in ("", "finish", "steps")
 
     @property
     def is_tiled(self) -> bool:

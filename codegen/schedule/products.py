@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.node import Node, walk
+from nuvecgen.codegen.graph.node import Names, Node, rewrite, walk
 from nuvecgen.codegen.graph.products import (
     CHUNKED,
     INNER,
@@ -75,6 +75,17 @@ def with_products(program: Program, programs: Programs, scores: Scores) -> Progr
         return _along_one_side(total) if inner_products(*total.args) else total
 
     return program.rewritten(exchanged).rewritten(found)
+
+
+def with_plain_products(roots: Sequence[Node], names: Names) -> list[Node]:
+    """For graphs that hold no scores, such as the step of a cycle."""
+
+    def found(node: Node, args: list[Node]) -> Node:
+        total = build.rebuild(node, args)
+        return (as_products(total.args[0], total.over) if _is_sum(total) else None) or total
+
+    new = rewrite(roots, found, names)
+    return [new[root] for root in roots]
 
 
 def _merged_with_inner_sum(total: Node) -> Node:

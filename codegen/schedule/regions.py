@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
-from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
-from nuvecgen.codegen.graph.node import BARRIERS, SCATTERS, Node, walk
-from nuvecgen.codegen.graph.program import Chunks
-from nuvecgen.codegen.schedule.cutter import Cutter, read, with_values
+from nuvecgen.codegen.graph.node import BARRIERS, CYCLES, Node, walk
+from nuvecgen.codegen.schedule.cutter import Cutter, read
 from nuvecgen.codegen.schedule.names import purposes
 from nuvecgen.codegen.schedule.plan import Write
 
@@ -19,58 +17,72 @@ class Region:
     dim: str
     inside: frozenset[Node]
     """What depends on its sources, and on no other position along the dimension."""
-    exits: tuple[Node, ...]
-    """Those that are needed outside it, and the sums along the dimension that it adds to."""
-    is_last: bool
-    """Nothing later needs its sources again."""
+    totals: frozenset[Node]
+    """The sums along the dimension that it adds to."""
+    needed_whole: frozenset[Node]
+    """What is inside, and is read at other positions."""
+    exits: tuple[Node, ...] = ()
+    """What it stores for later launches, or as results."""
+    is_last: bool = False
+    """Nothing later needs any more of it."""
+
+    def with_exits(self, pending: Sequence[Write], can_leave: Callable[[Node], bool]) -> Region:
+        def leaves(node: Node) -> bool:
+            is_own = node in self.inside and node.op != "stored"
+            return node in self.totals or (is_own and can_leave(node))
+
+        outside = walk((write.value for write in pending), lambda n: () if leaves(n) else n.args)
+        is_last = all(leaves(node) for node in outside if node in self.inside)
+        return replace(self, exits=tuple(filter(leaves, outside)), is_last=is_last)
 
 
-def region_of(
-    pending: Sequence[Write],
-    dim: str,
-    sources: Collection[Node],
-    large: frozenset[str] | None = None,
-) -> Region:
-    """No value that has all the `large` dimensions leaves it."""
-    roots = [write.value for write in pending]
-    inside, totals, after = set[Node](), set[Node](), set[Node]()
-    for node in walk(roots):
+def region_of(pending: Sequence[Write], dim: str, sources: Collection[Node]) -> Region:
+    inside, totals, after, needed_whole = set[Node](), set[Node](), set[Node](), set[Node]()
+    for node in walk([*(write.value for write in pending), *sources]):
+        is_carried = node.op in CYCLES and node.name == dim
         if not after.isdisjoint(node.args) or not totals.isdisjoint(node.args):
             after.add(node)
-        elif node in sources or not inside.isdisjoint(node.args):
-            own = inside if node in sources or _is_local(node, dim) else after
-            (totals if dim in node.over and _is_sum(node) else own).add(node)
-
-    def can_leave(node: Node) -> bool:
-        is_small = large is None or not large <= node.dims
-        return node in totals or (node in inside and is_small and node.op != "stored")
-
-    outside = walk(roots, lambda node: () if can_leave(node) else node.args)
-    is_last = not any(node in sources and not can_leave(node) for node in outside)
-    return Region(dim, frozenset(inside | totals), tuple(filter(can_leave, outside)), is_last)
+        elif node in sources or is_carried:
+            (inside if node in sources else after).add(node)
+        elif inside.isdisjoint(node.args):
+            continue
+        elif _is_local(node, dim):
+            inside.add(node)
+        elif _is_sum(node):
+            totals.add(node)
+        else:
+            after.add(node)
+            needed_whole |= inside.intersection(node.args)
+    return Region(dim, *map(frozenset, (inside, totals, needed_whole)))
 
 
 def _is_local(node: Node, dim: str) -> bool:
-    """A scatter would need its zeros again for each chunk."""
-    is_along = dim in node.over or (node.op in BARRIERS and node.name == dim)
-    return not is_along and node.op not in SCATTERS
+    is_along = dim in node.over or (node.op in BARRIERS and dim in (node.name, *node.into))
+    return not is_along and node.op not in CYCLES
 
 
 def _is_sum(node: Node) -> bool:
     return node.op == "product" or (node.op, node.name, node.type) == ("reduce", "sum", REAL)
 
 
-def store_first(cutter: Cutter, region: Region, cut: Callable[[Cutter], None]) -> bool:
+def store_first(
+    cutter: Cutter, region: Region, cut: Callable[[Cutter], None], others: Sequence[Node] = ()
+) -> bool:
     """Cuts the barriers that a region reads and does not own. Returns whether there were any."""
 
     def is_foreign(node: Node) -> bool:
-        return node.op in BARRIERS and node not in region.inside
+        return node.op in BARRIERS and node not in region.inside and node not in region.totals
 
-    nodes = walk(region.exits, lambda node: () if is_foreign(node) else node.args)
-    stores = [_scratch(cutter, node) for node in filter(is_foreign, nodes)]
+    nodes = walk([*region.exits, *others], lambda node: () if is_foreign(node) else node.args)
+    foreign = [*filter(is_foreign, nodes)]
+    store_all(cutter, foreign, cut)
+    return bool(foreign)
+
+
+def store_all(cutter: Cutter, nodes: Sequence[Node], cut: Callable[[Cutter], None]) -> None:
+    stores = [_scratch(cutter, node) for node in nodes]
     cut(replace(cutter, pending=[*stores]))
     cutter.replace({store.value: read(store.buffer, store.value) for store in stores})
-    return bool(stores)
 
 
 def _scratch(cutter: Cutter, node: Node, *, is_added: bool = False) -> Write:
@@ -79,21 +91,8 @@ def _scratch(cutter: Cutter, node: Node, *, is_added: bool = False) -> Write:
     return Write(buffer, node, is_added=is_added)
 
 
-def cut_region(
-    cutter: Cutter,
-    region: Region,
-    chunks: Chunks,
-    replacements: Mapping[Node, Node],
-    cut: Callable[[Cutter], None],
-) -> None:
-    """Adds the launches of one chunk, in which the sources become `replacements`."""
-    writes = leave(cutter, region)
-    values = build.substitute([write.value for write in writes], replacements, cutter.names)
-    cut(cutter.within(chunks, with_values(writes, values)))
-
-
-def leave(cutter: Cutter, region: Region) -> list[Write]:
-    """The writes that take a region's values out of it. What is still pending reads them."""
+def leave(cutter: Cutter, region: Region) -> tuple[list[Write], dict[Node, Node]]:
+    """The writes that take a region's values out of it, and how what is pending reads those."""
     roots = [write.value for write in cutter.pending]
     purpose = purposes(roots, cutter.names)
     for node in region.exits:
@@ -103,5 +102,4 @@ def leave(cutter: Cutter, region: Region) -> list[Write]:
     later = walk((w.value for w in cutter.pending), lambda n: () if n in region.exits else n.args)
     kept = (node for node in later if node in region.exits)
     stores = [_scratch(cutter, node, is_added=region.dim not in node.dims) for node in kept]
-    cutter.replace({store.value: read(store.buffer, store.value) for store in stores})
-    return [*done, *stores]
+    return [*done, *stores], {store.value: read(store.buffer, store.value) for store in stores}

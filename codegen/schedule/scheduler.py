@@ -24,6 +24,7 @@ from nuvecgen.codegen.schedule.scans import without_reads_back
 from nuvecgen.codegen.schedule.scatters import with_simple_atomics
 from nuvecgen.codegen.schedule.sharing import with_shared_buffers
 from nuvecgen.codegen.schedule.stages import cut
+from nuvecgen.codegen.schedule.steps import with_ends
 from nuvecgen.codegen.schedule.storage import decide_storage
 
 _LARGEST_UNROLLED = 4
@@ -111,7 +112,9 @@ def _plan(
     node_names = dict(program.names)
     values = [result.value for result in program.results]
     inputs, outputs = list(program.inputs), [result.buffer for result in program.results]
-    is_scanned = any(n.op in ("scan", "argsort") and n.name == BATCH for n in walk(values))
+    nodes = walk(values)
+    is_scanned = any(n.op in ("scan", "argsort") and n.name == BATCH for n in nodes)
+    is_scanned |= any(node.op == "previous" for node in nodes)
     is_peeled = order[-1:] == [BATCH] and not is_scanned
     if is_peeled:
         values, order = indexing.peel_batch(values, node_names), list(indexing.peel(order))
@@ -123,6 +126,7 @@ def _plan(
     unrolled = _unrolled_dims(values, fixed_sizes)
     fixed = {build.size(dim): build.integer(size) for dim, size in fixed_sizes.items()}
     storable = {*order}.difference(signature.lists)
+    values = with_ends(values, fixed, node_names)
     values = indexing.push_down_takes(with_simple_atomics(values, node_names), node_names, storable)
     values = without_reads_back(build.substitute(values, fixed, node_names), fixed, node_names)
     values = indexing.without_full_covers(values, fixed_sizes, node_names)
@@ -160,6 +164,7 @@ def _plan(
     read = {node.name for node in nodes if node.op == "input"}
     inputs = [buffer for buffer in inputs if buffer.name in read]
     written = {write.buffer for write in all_writes}
+    read |= {name for own in cutter.stages if own.steps for name in own.steps.spares if name}
     laid_out = (
         *inputs,
         *(buffer for buffer in outputs if has_axis or buffer.like in (*placed, *handed)),

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
 
 from nuvecgen.codegen.graph import build
@@ -20,7 +20,13 @@ from nuvecgen.codegen.schedule.products import inner_products, is_inner
 
 def with_sliced_products(programs: Sequence[Program]) -> list[Program]:
     """The forward program, which comes first, decides for all."""
-    roots, takes = roots_of(programs[0]), defaultdict(list)
+    rule = slicing_for(roots_of(programs[0]))
+    return [program.rewritten(rule) for program in programs]
+
+
+def slicing_for(roots: Sequence[Node]) -> Callable[[Node, list[Node]], Node]:
+    """A rule for `rewrite`."""
+    takes = defaultdict(list)
     for node in walk(roots):
         for product in _sliced(node):
             takes[product].append(node)
@@ -32,18 +38,13 @@ def with_sliced_products(programs: Sequence[Program]) -> list[Program]:
     chosen = (take for item in takes.items() if repeats_nothing(*item) for take in item[1])
     slices = {(take.over, take.args[1]) for take in chosen}
 
-    def sliced(program: Program) -> Program:
-        names = dict(program.names)
+    def rule(node: Node, args: list[Node]) -> Node:
+        node = build.rebuild(node, args)
+        if slices and (products := _sliced(node)) and (node.over, node.args[1]) in slices:
+            return at_positions(node.args[0], build.positions(node), through=products)
+        return node
 
-        def rule(node: Node, args: list[Node]) -> Node:
-            node = build.rebuild(node, args)
-            if (products := _sliced(node)) and (node.over, node.args[1]) in slices:
-                return at_positions(node.args[0], build.positions(node), through=products)
-            return node
-
-        return program.rewritten(rule, names)
-
-    return [*map(sliced, programs)] if slices else [*programs]
+    return rule
 
 
 def _sliced(take: Node) -> list[Node]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
+from nuvecgen.codegen.graph.node import BARRIERS, CYCLES, Node, walk
 from nuvecgen.codegen.schedule import finishing
 from nuvecgen.codegen.schedule.cut_alone import cut_alone
 from nuvecgen.codegen.schedule.cut_chunks import cut_chunks
+from nuvecgen.codegen.schedule.cut_cycles import cut_cycles
 from nuvecgen.codegen.schedule.cut_products import cut_products
 from nuvecgen.codegen.schedule.cut_rows import cut_fused, cut_padded
 from nuvecgen.codegen.schedule.cutter import Cutter
@@ -18,6 +19,8 @@ def cut(cutter: Cutter) -> None:
     while cutter.pending:
         if node := _ready_alone(cutter):
             cut_alone(cutter, node)
+        elif any(node.op in CYCLES for node in walk(write.value for write in cutter.pending)):
+            cut_cycles(cutter, cut)
         elif any(map(is_chunked, walk(write.value for write in cutter.pending))):
             cut_chunks(cutter, cut)
         elif not _has_plain_work(cutter) and _has_products(cutter):
@@ -33,7 +36,7 @@ def _ready_alone(cutter: Cutter) -> Node | None:
     blocked: set[Node] = set()
     for node in walk(write.value for write in cutter.pending):
         is_waiting = not blocked.isdisjoint(node.args)
-        if node.op in BARRIERS and node.op not in ("reduce", "product") and not is_waiting:
+        if node.op in BARRIERS and node.op not in ("reduce", "product", *CYCLES) and not is_waiting:
             return node
         if is_waiting or node.op in BARRIERS:
             blocked.add(node)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.graph import build, cycles
 from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.cost import is_operation
 from nuvecgen.codegen.graph.dtypes import REAL
@@ -33,6 +33,7 @@ _CHEAP = {"add", "subtract", "multiply", "where", *build.COMPARISONS}
 _COMPARED = "It is compared with its own maximum, and a second sum could differ in its last bit."
 _SCORES = "Scores outgrow their operands, so each tile is made where it is used."
 _LOGITS = "It outgrows every tensor, so it is made and reduced a chunk at a time."
+_REPLAYED = "Each segment is replayed from a checkpoint, so memory grows with a square root."
 _LAYER = "Each tile of the next product would repeat this whole one."
 
 
@@ -144,9 +145,13 @@ def _across_passes(programs: Programs, outputs: Mapping[Node, str]) -> list[Deci
 
     seeds = {buffer.name for buffer in vjp.inputs if buffer.name != buffer.like}
 
+    carried = cycles.carried_dims(roots_of(vjp))
+
     def choice(node: Node) -> tuple[bool, str]:
         if node in outputs:
             return True, outputs[node]
+        if carried[node]:
+            return False, _REPLAYED * (node.op == "previous")
         if node.op in ("reduce", "take") and _is_statistic(node, seeds):
             return True, "Recomputing would take another pass over the chunks of a product."
         if (

@@ -88,9 +88,18 @@ def _operand_use(node: Node, position: int, use: Node) -> Node:
             return _is_counted(
                 build.recurrence(_ONE, build.convert(use, REAL), node.name, backward)
             )
+        case "previous", _:
+            return _use_in_steps(node, position, use)
         case "stack", _:
             return build.take(use, {node.name: build.integer(position)})
     return _anywhere(use, node.into)
+
+
+def _use_in_steps(node: Node, position: int, use: Node) -> Node:
+    """A step counts as reading all of its operands, until the last step whose state is used."""
+    used = build.convert(_anywhere(use, use.dims - {node.name}), REAL)
+    later = _is_counted(build.recurrence(_ONE, used, node.name, build.negation(node.args[-1])))
+    return later if node.name in node.args[position].dims else _anywhere(later, [node.name])
 
 
 def _use_of_source(take: Node, use: Node) -> Node:

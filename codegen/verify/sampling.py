@@ -96,7 +96,7 @@ def is_elementwise(subject: Subject, roots: Sequence[Node]) -> bool:
     """Whether one element shows all that there is to see."""
     tensors = (*subject.signature.inputs, *subject.signature.outputs)
     return all(tensor.dims == (BATCH,) for tensor in tensors) and not any(
-        node.over or node.op in ("index", "size", "recurrence", "scan", "argsort")
+        node.over or node.op in ("index", "size", "recurrence", "scan", "previous", "argsort")
         for node in walk(roots)
     )
 

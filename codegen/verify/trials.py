@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -124,6 +125,11 @@ class TrialEvaluator(Evaluator):
         if key not in self._shapes:
             self._shapes[key] = super()._shape(key | {TRIAL})
         return self._shapes[key]
+
+    def _at_one(self, dim: str) -> Evaluator:
+        one = copy.copy(self)
+        one.sizes, one._shapes = {**self.sizes, dim: 1}, {}
+        return one
 
     def _index(self, dim: str) -> Array:
         return np.arange(self.sizes[dim]).reshape([-1 if d == dim else 1 for d in self.order])

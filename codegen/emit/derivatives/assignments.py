@@ -10,6 +10,7 @@ from functools import cache
 
 from nuvecgen.codegen.emit.code import Binding, Code
 from nuvecgen.codegen.emit.derivatives.syntax import OPERATORS, Phrase, Speller
+from nuvecgen.codegen.graph import cycles
 from nuvecgen.codegen.graph.node import Names, Node, walk
 from nuvecgen.codegen.schedule.names import UniqueNames
 from nuvecgen.codegen.spec.declarations import CONSTANTS
@@ -39,19 +40,33 @@ class _Writer:
     ) -> None:
         self.hints, self.names = hints, UniqueNames(taken)
         self.codes = {node: Code(name) for node, name in known.items()}
+        self.known, self.carried = known, Names()
+        """The name of each value that a `previous` reads."""
         self.roles: Names = {}
         self.lines: list[str] = []
         self.defined: dict[str, Node] = {}
 
         @cache
         def phrase(node: Node) -> Phrase:
-            return Phrase((), lambda: Code(known[node])) if node in known else speller.phrase(node)
+            if node in known:
+                return Phrase((), lambda: Code(known[node]))
+            return self._previous(node) if node.op == "previous" else speller.phrase(node)
 
-        self.phrase = phrase
+        self.phrase, self.speller = phrase, speller
+
+    def _previous(self, node: Node) -> Phrase:
+        """It names what each step leaves, ahead of the line that assigns that."""
+        update = cycles.updates(node, names=self.hints)[node.value[1]]
+        if update not in self.carried:
+            label = self.hints.get(update, "carried")
+            self.carried[update] = self.known.get(update) or self.names.new(label)
+        return self.speller.previous(node, self.carried[update])
 
     def write(self, results: Mapping[str, Node | None]) -> None:
         roots = [root for root in results.values() if root]
-        nodes = walk(roots, lambda node: self.phrase(node).operands)
+        nodes: list[Node] = []
+        while missing := [root for root in (*roots, *self.carried) if root not in nodes]:
+            nodes = walk([*nodes, *missing], lambda node: self.phrase(node).operands)
         uses = Counter(operand for node in nodes for operand in self.phrase(node).operands)
         for node in nodes:
             if _is_function(node) and len(node.args) == 1:
@@ -60,7 +75,9 @@ class _Writer:
             own = [name for name, root in results.items() if root is node]
             self.codes[node] = code = self._spell(node, len(own[0]) if own else 16)
             is_repeated = uses[node] > 1 and not self._reads_well_twice(node, code)
-            if not own and (is_repeated or self._is_authored(node)):
+            if node in self.carried and node not in self.known:
+                self._assign(self.carried[node], node)
+            elif not own and (is_repeated or self._is_authored(node)):
                 self._name(node)
             for name in own:
                 self._assign(name, node)

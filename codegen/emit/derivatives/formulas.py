@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from nuvecgen.codegen.derive.linearize import applied_rules
 from nuvecgen.codegen.derive.plain import plain
@@ -11,7 +12,7 @@ from nuvecgen.codegen.elaborate.primitives import primitive_formula
 from nuvecgen.codegen.emit.derivatives.assignments import assignments
 from nuvecgen.codegen.emit.derivatives.syntax import Speller
 from nuvecgen.codegen.emit.native import as_formulas
-from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.graph import build, cycles
 from nuvecgen.codegen.graph.cost import Cost, cost_of
 from nuvecgen.codegen.graph.function import Definition, Function, Overload, Rules, Signature
 from nuvecgen.codegen.graph.node import Names, Node, rewrite, walk
@@ -93,6 +94,8 @@ class _Writer:
             return spec.forward.text
 
         def rule(node: Node, args: list[Node]) -> Node:
+            if node.op == "previous":
+                return _in_step(build.rebuild(node, args), rule, names)
             return args[0] if node.op in ("ruled", "steadied") else _plain(node, args, names)
 
         names = dict(self.overload.names)
@@ -181,6 +184,13 @@ class _Writer:
         return known
 
 
+def _in_step(node: Node, rule: Callable[[Node, list[Node]], Node], names: Names) -> Node:
+    def change(updates: list[Node]) -> list[Node]:
+        return [*map(rewrite(updates, rule, names).__getitem__, updates)]
+
+    return cycles.with_new_step(node, change, names)
+
+
 def _plain(node: Node, args: list[Node], names: Names) -> Node:
     """The user's own primitives give way to their formulas, so the text needs no native code."""
     node = build.rebuild(node, args)
@@ -190,5 +200,7 @@ def _plain(node: Node, args: list[Node], names: Names) -> Node:
 def _spelled_out(node: Node, args: list[Node], names: Names) -> Node:
     """A reviewer needs the mathematics of a primitive that only serves a derivative."""
     node = _plain(node, args, names)
+    if node.op == "previous":
+        return _in_step(node, partial(_spelled_out, names=names), names)
     has_formula = node.op in PRIMITIVES and builtin(node.op).forward is not None
     return (primitive_formula(node, names) if has_formula else None) or node

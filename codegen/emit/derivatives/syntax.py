@@ -14,7 +14,7 @@ from functools import partial
 from nuvecgen.codegen.emit import code as syntax
 from nuvecgen.codegen.emit.code import Binding, Code
 from nuvecgen.codegen.emit.host_python import literal
-from nuvecgen.codegen.graph import build, lists
+from nuvecgen.codegen.graph import build, cycles, lists
 from nuvecgen.codegen.graph.combiner import operands as operands_of
 from nuvecgen.codegen.graph.dtypes import COMPLEX, INDEX, REAL, kind_of
 from nuvecgen.codegen.graph.host import HOST_OPS
@@ -189,6 +189,15 @@ class Speller:
     def _along(self, node: Node, x: Code) -> Code:
         """An operand of a scan or a sort, given the dimension if no operand varies along it."""
         return self._spread(x, frozenset([node.name]).difference(*(a.dims for a in node.args)))
+
+    def previous(self, node: Node, name: str) -> Phrase:
+        initial = cycles.initials(node)[node.value[1]]
+
+        def spell(first: Code, reverse: Code) -> Code:
+            given = [] if build.is_const(initial, 0) else [f"initial={first.text}"]
+            return _call("previous", name, node.name, *given, *_reversal(reverse))
+
+        return Phrase((initial, node.args[-1]), spell)
 
     def _recurrence(self, node: Node, a: Code, b: Code, reverse: Code) -> Code:
         return _call("recurrence", a, self._along(node, b), node.name, *_reversal(reverse))

@@ -33,6 +33,8 @@ _PARTIAL_SUMS = 2**20
 
 
 def item_counts(stage: Stage) -> tuple[int, ...]:
+    if stage.steps and not stage.is_looped:
+        return 4, RESIDENT_COLUMNS // THREADS
     return shape_of(stage).items if stage.contraction else _ITEMS[stage.family]
 
 

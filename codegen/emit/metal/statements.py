@@ -16,7 +16,7 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.combiner import Combiner
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import Node
-from nuvecgen.codegen.kernel.axes import COL, DEPTH, FEATURE, LAP, PART, ROW
+from nuvecgen.codegen.kernel.axes import COL, DEPTH, FEATURE, LAP, PART, ROW, STEP
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.tree import Call, Items, Loop, Start, Statement, Store, Update, loops
 
@@ -74,6 +74,7 @@ class MetalPrinter(MetalSyntax):
                     FEATURE: self._steps,
                     LAP: self._laps,
                     PART: self._parts,
+                    STEP: self._turns,
                 }
                 ways.get(statement.axis, self._list)(statement)
             case _:
@@ -165,6 +166,11 @@ class MetalPrinter(MetalSyntax):
             "// Every team takes the same number of turns, so that all of them reach each barrier."
         )
         self.add(why, _for("first_row", "0", "rows", "strips"), *lines, "}")
+
+    def _turns(self, loop: Loop) -> None:
+        with self.nested() as lines:
+            self.block(loop.body)
+        self.add(f"for (long step = 0; step < {self.code(loop.end).text}; ++step) {{", *lines, "}")
 
     def _columns(self, loop: Loop) -> None:
         first, end = self.code(loop.start).text, self.code(loop.end).at(Binding.SUM)

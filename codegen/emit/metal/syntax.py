@@ -107,6 +107,8 @@ class MetalSyntax(Printer):
         match node.op:
             case "const":
                 return _literal(node, type)
+            case "spread":
+                return operands[0]
             case "index":
                 return Code(self.use(node.name))
             case "builtin" if node.type == BOOL:

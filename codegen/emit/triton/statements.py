@@ -23,11 +23,13 @@ from nuvecgen.codegen.kernel.axes import (
     LAP,
     PART,
     ROW,
+    STEP,
     sure_axes,
 )
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.tree import (
     Block,
+    Call,
     Collective,
     Loop,
     Start,
@@ -85,6 +87,8 @@ class TritonPrinter(TritonSyntax):
                 )
             case Collective():
                 self._collective(statement)
+            case Call("barrier"):
+                self.add("tl.debug_barrier()")
             case Loop():
                 ways = {
                     ROW: self._rows,
@@ -93,6 +97,7 @@ class TritonPrinter(TritonSyntax):
                     FEATURE: self._features,
                     LAP: self._laps,
                     PART: self._parts,
+                    STEP: self._steps,
                 }
                 ways.get(statement.axis, self._list)(statement)
             case _:
@@ -213,6 +218,16 @@ class TritonPrinter(TritonSyntax):
             self.block(loop.body)
             self.add("first_row += strips * ROWS")
         self.add(f"first_row = {self.use('strip')} * ROWS", "while first_row < rows:", *lines)
+
+    def _steps(self, loop: Loop) -> None:
+        # Loads run steps ahead, unless a step reads what the last one stored.
+        count = self.code(loop.end).text
+        steps = (
+            f"range({count})" if self.kernel.stage.is_looped else f"tl.range({count}, num_stages=3)"
+        )
+        with self.nested({STEP: "tl.cast(turn, tl.int64)"}) as lines:
+            self.block(loop.body)
+        self.add(f"for turn in {steps}:", *lines)
 
     def _columns(self, loop: Loop) -> None:
         first, end = self.code(loop.start), self.code(loop.end).at(Binding.SUM)

@@ -105,6 +105,9 @@ class TritonSyntax(Printer):
                 return replace(syntax.number(literal(node.value)), is_weak=True)
             case "index":
                 return Code(self.use(node.name))
+            case "spread":
+                width = "COLS" if COL in node.into else "1"
+                return Code(f"_tile({texts[0]}, {self.dtype(node.type.name)}, ROWS, {width})")
             case "covered":
                 return Code(self.use("covered"))
             case "inside":
