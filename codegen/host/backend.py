@@ -26,12 +26,12 @@ class Launch:
     outputs: tuple[str, ...]
     function: str
     """The inline function that the entry point calls, with its template arguments."""
-    constants: tuple[int, ...]
-    """The last of those, which the file's own entry point leaves to run time."""
     slot_types: tuple[str, ...]
     """The Metal type of each slot's elements."""
     shared: int
     """How many `long`s of threadgroup memory the function takes."""
+    constants: tuple[int, ...] = ()
+    """The last of the function's arguments, which the file's own entry point leaves to run time."""
 
     def body(self, slots: Sequence[str], group: str, thread: str) -> str:
         """What an entry point does, given the text of its arguments."""

@@ -21,7 +21,7 @@ inline void step(Source source, Ints ints, Floats scale, device float* target, u
 }
 
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-[[host_name("step")]] [[kernel]] void step_entry(
+[[host_name("input_step")]] [[kernel]] void step_entry(
     device const float* source [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* scale [[buffer(2)]],
@@ -36,7 +36,12 @@ inline void step(Source source, Ints ints, Floats scale, device float* target, u
 
 def step(backend, target, to, scale, source, at):
     slots = ("float", "long", "float", "float")
-    names = {"entry": "step", "function": "nuvecgen_input::step", "inputs": "s", "outputs": "t"}
+    names = {
+        "entry": "input_step",
+        "function": "nuvecgen_input::step",
+        "inputs": "s",
+        "outputs": "t",
+    }
     launch = Launch(
         **names, groups=1, threads=32, ints=(to, at), floats=(scale,), slot_types=slots, shared=0
     )
