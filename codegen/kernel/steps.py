@@ -59,14 +59,15 @@ class _Steps(RowLowering):
         each = [write for write in writes if dim in write.buffer.dims]
         wide = [own for own in states if self._is_per_element(own)]
         narrow = [own for own in states if own not in wide]
-        wide_updates, narrow_updates = self._updates(wide), self._updates(narrow)
+        (wide_sums, wide_updates), (sums, updates) = self._updates(wide), self._updates(narrow)
         stores, row_stores = self._stores(each)
         if self.on_tiles and not self.stage.is_looped:
-            body = (*stores, *row_stores, *wide_updates, *narrow_updates)
+            body = (*stores, *row_stores, *wide_sums, *sums, *wide_updates, *updates)
         else:
             values = [w.value for w in each if not w.is_per_row(self.stage.frame)]
             last = self.passes_for([*values, *(own.update for own in wide)])
-            body = (*self._passes(stores, wide_updates, last), *row_stores, *narrow_updates)
+            passes = self._passes(stores, (*wide_sums, *wide_updates), last)
+            body = (*passes, *row_stores, *sums, *updates)
         stores, row_stores = self._stores(write for write in writes if write not in each)
         loop = Loop(STEP, _ZERO, count, (*body, *self._wait()))
         after = (*self._pass(stores, is_over_pieces=False), *row_stores)
@@ -121,15 +122,21 @@ class _Steps(RowLowering):
             return Store(spare, value, *self._place(spare, step))
         variable = self.variables[state]
         shape = variable.dims - {STEP}
-        # A loop keeps each variable's shape and type, and one state may take another's old value.
-        if not (value.args and value.type == REAL and sure_axes(value) >= shape):
+        # Triton's loops keep each variable's shape and type. Another state's old value is copied.
+        is_alike = value.type == REAL and sure_axes(value) >= shape
+        if value.op == "state" or (self.on_tiles and not is_alike):
             value = make("spread", (value,), value.type, into=sorted(shape))
         return Update(variable, value)
 
-    def _updates(self, states: Sequence[_State]) -> Block:
+    def _updates(self, states: Sequence[_State]) -> tuple[Block, Block]:
+        """Those of the sums, which read the old states; and those of the states, all at once."""
         following = build.add(build.index(STEP), _ONE)
-        pairs = ((own.when, self._write(own, own.update, following)) for own in states)
-        return tuple(statement for pair in pairs for statement in under(*pair))
+        blocks: dict[bool, Block] = {True: (), False: ()}
+        for own in states:
+            blocks[own.end.op == "reduce"] += under(
+                own.when, self._write(own, own.update, following)
+            )
+        return blocks[True], blocks[False]
 
     def _start(self, states: Sequence[_State]) -> Block:
         starts: list[Statement] = []

@@ -94,8 +94,8 @@ class _Mapper:
                 return (Start(carry, self.identities[carry]),) if state.value == 0 else ()
             case Start(state, initial) if state.op == "element":
                 return (Start(state.args[0], initial),)
-            case Store(value=value) if value.op == "element":
-                return (_store_run(statement, value.args[0]) or statement,)
+            case Store(value=value) if value.op == "element" and self.kernel.stage.strips:
+                return (_store_run(statement, value.args[0]) or Items(_AXES, (statement,)),)
             case Store():
                 return (by_one_thread(statement),)
             case Loop(axis) if axis == COL:

@@ -129,7 +129,7 @@ class _Sweeps:
         return cutter.scratch[-1]
 
     def _step(self) -> Node:
-        """With segments of the square root of the length, checkpoints take no more than one does."""
+        """At the square root of the length, all checkpoints take no more than one segment."""
         if self.step is None:
             cutter, one = self.cutter, build.integer(1)
             length = cutter.count([self.dim])

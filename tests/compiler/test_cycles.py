@@ -326,7 +326,8 @@ def test_steps_that_a_where_drops_may_hold_nan(make):
 @slow
 @pytest.mark.parametrize("text", [CELL, PATHS, LAGGED, (SPECS / "delta_rule.yaml").read_text()])
 def test_the_derivative_file_is_a_spec_whose_rules_pass_the_check(write, text):
-    (written,) = generate(find(write(text)), targets=["derivatives"]).values()
+    spec = find(write(text))
+    written = generate(spec, targets=["metal"])[f"derivatives/{spec.name}.yaml"]
     assert "previous(" in written.partition("\nvjp:")[2]
     path = write(text)
     path.write_text(written)

@@ -108,7 +108,7 @@ class MetalSyntax(Printer):
             case "const":
                 return _literal(node, type)
             case "spread":
-                return operands[0]
+                return Code(f"{type}({texts[0]})")
             case "index":
                 return Code(self.use(node.name))
             case "builtin" if node.type == BOOL:
