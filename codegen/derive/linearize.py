@@ -130,28 +130,17 @@ def _cycle_tangent(
     while True:
         seeds = {**known, **{state: active.get(state) for state in states}}
         found = linearize(updates, seeds, rule, names, prefix)
-        reached = (at for at in range(len(states)) if found[at] or firsts[at])
-        before, active = (
-            active,
-            {
-                states[at]: cycles.placeholder(
-                    str(at), states[at].dims, states[at].type, is_seeded=True
-                )
-                for at in reached
-            },
-        )
-        if active == before:
+        reached = [at for at in range(len(states)) if found[at] or firsts[at]]
+        if len(reached) == len(active):
             break
-    knots = [
-        Knot(
-            active[state],
-            *(own or build.zero_like(state) for own in ends),
-            node.name,
-            node.args[-1],
-        )
-        for state, *ends in zip(states, found, firsts, strict=True)
-        if state in active
-    ]
+        for at in reached:
+            own = states[at]
+            active[own] = cycles.placeholder(str(at), own.dims, own.type, is_seeded=True)
+    knots = []
+    for at in reached:
+        zero = build.zero_like(states[at])
+        ends = found[at] or zero, firsts[at] or zero
+        knots.append(Knot(active[states[at]], *ends, node.name, node.args[-1]))
     return cycles.tied(knots, [active[node]], names)[0] if node in active else None
 
 

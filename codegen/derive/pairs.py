@@ -138,9 +138,9 @@ def _cycle_by_parts(
         states.append(build.from_parts(*parts) if own.type == COMPLEX else parts[0])
     updates = lower(cycles.updates(node, states, names))
     knots = [
-        Knot(*parts, node.name, args[-1])
+        Knot(state, update, initial, node.name, args[-1])
         for own in zip(states, updates, cycles.initials(node), strict=True)
-        for parts in zip(*map(_split, own), strict=True)
+        for state, update, initial in zip(*map(_split, own), strict=True)
     ]
     return cycles.tied(knots, [states[node.value[1]]], names)[0]
 

@@ -77,8 +77,8 @@ def _copied(scope: Scope, carried: Carried) -> Scope:
     """A trial leaves no names or requirements behind."""
     parts = (own.name for own in fields(Context) if own.name not in ("top", "library"))
     context = replace(scope.context, **{n: copy.copy(getattr(scope.context, n)) for n in parts})
-    own = {"values": dict(scope.values), "doubtful": set(scope.doubtful)}
-    return replace(scope, context=context, carried=carried, **own)
+    values, doubtful = dict(scope.values), set(scope.doubtful)
+    return replace(scope, context=context, carried=carried, values=values, doubtful=doubtful)
 
 
 def _guesses(scope: Scope, earlier: dict[ast.Call, Value]) -> dict[ast.Call, Value]:
@@ -113,10 +113,9 @@ def _tie(scope: Scope, shifts: Sequence[Shift], assigned: frozenset[str]) -> Non
     roots = [n for own in lines.values() for n in (own.node, own.is_huge, own.unwrapped) if n]
     roots += (own.node for own in context.advice)
     new = dict(zip(roots, cycles.tied([*knots], roots, context.names), strict=True))
-    for name, own in lines.items():
-        wide = own.unwrapped and new[own.unwrapped]
-        own = replace(own, node=new[own.node], is_huge=new[own.is_huge], unwrapped=wide)
-        scope.values[name] = own
+    for name, value in lines.items():
+        node, wide = new[value.node], value.unwrapped and new[value.unwrapped]
+        scope.values[name] = replace(value, node=node, is_huge=new[value.is_huge], unwrapped=wide)
     context.advice[:] = [replace(own, node=new[own.node]) for own in context.advice]
 
 

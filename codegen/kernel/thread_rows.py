@@ -94,8 +94,11 @@ class _Mapper:
                 return (Start(carry, self.identities[carry]),) if state.value == 0 else ()
             case Start(state, initial) if state.op == "element":
                 return (Start(state.args[0], initial),)
-            case Store(value=value) if value.op == "element" and self.kernel.stage.strips:
-                return (_store_run(statement, value.args[0]) or Items(_AXES, (statement,)),)
+            # A state that is stored at each step changes before its pass has ended.
+            case Store(value=value) if value.op == "element" and not self.kernel.stage.steps:
+                is_after_pass = self.kernel.stage.strips is not None
+                each = Items(_AXES, (statement,)) if is_after_pass else statement
+                return (_store_run(statement, value.args[0]) or each,)
             case Store():
                 return (by_one_thread(statement),)
             case Loop(axis) if axis == COL:

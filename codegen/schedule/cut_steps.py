@@ -59,7 +59,7 @@ def cut_together(cutter: Cutter, fusion: steps.StepFusion) -> None:
         spare = Buffer(cutter.buffer_names.new(f"{name}_spare"), end.type.name, dims, when=is_wide)
         spares.append(spare if end.dims == frame.dims else None)
     cutter.scratch += filter(None, spares)
-    wide = replace(own, spares=tuple(spare and spare.name for spare in spares))
+    wide = replace(own, spares=tuple(spare.name if spare else None for spare in spares))
     cutter.add(Stage("loop", "wide_steps", frame, writes, is_wide, steps=wide))
 
 

@@ -53,7 +53,7 @@ def region_of(pending: Sequence[Write], dim: str, sources: Collection[Node]) -> 
         else:
             after.add(node)
             needed_whole |= inside.intersection(node.args)
-    return Region(dim, *map(frozenset, (inside, totals, needed_whole)))
+    return Region(dim, frozenset(inside), frozenset(totals), frozenset(needed_whole))
 
 
 def _is_local(node: Node, dim: str) -> bool:

@@ -61,7 +61,8 @@ def with_spans(cutter: Cutter, stage: Stage, cut: Callable[[Cutter], None]) -> S
         return stage
     blocks = _Blocks(cutter, row)
     gated = [(when, own) for when, orderings in tests.values() for own in orderings]
-    bounds = _bounds(*(blocks.holds(gated, is_sure=own) for own in (False, True)), depth)
+    may, must = (blocks.holds(gated, is_sure=own) for own in (False, True))
+    bounds = _bounds(may, must, depth)
     when = build.any_of(write.when for write in stage.writes)
     stores = []
     for bound, label in zip(bounds, _LABELS, strict=True):

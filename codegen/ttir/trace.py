@@ -21,6 +21,7 @@ from nuvecgen.codegen.ttir.symbols import Symbol, extreme
 from nuvecgen.codegen.ttir.tensors import NoTtir, Tensor, Torch
 
 MODES = ("forward", "forward_saving", "vjp", "jvp")
+_MOST_LAUNCHES = 200
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,8 @@ class _Recorder:
         self._kernel, self._launches, self.arg_names = kernel, launches, kernel.arg_names
 
     def __getitem__(self, grid: tuple[Any, ...]) -> Callable[..., None]:
+        if len(self._launches) == _MOST_LAUNCHES:
+            raise NoTtir(f"a manifest has no loops, and it makes over {_MOST_LAUNCHES} launches")
         return lambda *arguments, **options: self._launches.append(
             Launch(self._kernel, grid, arguments, options)
         )

@@ -1,4 +1,4 @@
-"""Attention whose mask reads tensors: right for any values, and short where they leave tiles empty."""
+"""Attention whose mask reads tensors: right for any values, and short where tiles are empty."""
 
 import numpy as np
 import pytest

@@ -186,6 +186,38 @@ for shape in [(19, 37), (2, 1, 1, 37), (4, 19, 37), (2, 4, 19, 37), (37,), (2, 1
 attention((4, 2), (19, 37), mask=floats(19, 37) > 1, has_sinks=True, causal=True, window=3)
 
 
+def packed_attention(q_starts, k_starts, **params):
+    q = floats(q_starts[-1], 4, 24)
+    k, v = floats(k_starts[-1], 2, 24, seed=1), floats(k_starts[-1], 2, 20, seed=2)
+
+    def alone(q, k, v):
+        lag = np.arange(len(q))[:, None] + len(k) - len(q) - np.arange(len(k))
+        seen = (lag >= 0) & (lag < params.get("window", np.inf)) | ("causal" not in params)
+        score = jnp.einsum("qhd,khd->hqk", q, k.repeat(2, 1)) * 24**-0.5
+        return jnp.einsum("hqk,khe->qhe", jax.nn.softmax(score, where=seen), v.repeat(2, 1))
+
+    def reference(q, k, v, *_):
+        parts = jnp.split(q, q_starts[1:-1]), *(jnp.split(x, k_starts[1:-1]) for x in (k, v))
+        return jnp.concatenate([*map(alone, *parts)])
+
+    case("packed_attention", (q, k, v, np.int32(q_starts), np.int32(k_starts)), reference, **params)
+
+
+packed_attention([0, 7, 7, 19], [0, 9, 12, 37], causal=True)
+packed_attention([0, 70, 141], [0, 70, 141], causal=True, window=20)
+packed_attention([0, 5, 19], [0, 30, 37])
+
+
+def linear_cross_entropy(hidden, weight, target):
+    chosen = jax.nn.one_hot(target, len(weight))
+    return -(jax.nn.log_softmax(hidden @ weight.T) * chosen).sum(-1)
+
+
+for rows in [(2, 19), (1,)]:
+    inputs = floats(*rows, 21) / 4, floats(37, 21), integers(0, 37, *rows)
+    case("linear_cross_entropy", inputs, linear_cross_entropy)
+
+
 def rope(x, offset, has_freqs=False, **params):
     dims = params.get("dims", x.shape[-1])
     pairs = np.arange(dims // 2)
