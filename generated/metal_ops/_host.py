@@ -19,7 +19,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, groupby
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -1042,9 +1042,27 @@ class Work:
         for buffer in filter(self._exists, plan["scratch"]):
             dtype = call.dtype.get(buffer["dtype"], buffer["dtype"])
             self._add_buffer(buffer, (self._value(buffer["count"]),), dtype)
-        for launch in plan["launches"]:
-            if self._value(launch["when"]) and not (self.handed and "unless_in_place" in launch):
-                (self._add_doubling if "doubling" in launch else self._add_launch)(launch)
+        self._add_launches(plan["launches"], 0)
+
+    def _add_launches(self, launches: Iterable[Json], depth: int) -> None:
+        """All lie within the same `depth` loops over chunks."""
+        for loops, group in groupby(launches, lambda own: own.get("chunks", [])[depth : depth + 1]):
+            if loops:
+                self._add_chunks(loops[0], [*group], depth)
+                continue
+            for launch in group:
+                if self._value(launch["when"]) and not (
+                    self.handed and "unless_in_place" in launch
+                ):
+                    (self._add_doubling if "doubling" in launch else self._add_launch)(launch)
+
+    def _add_chunks(self, loop: Json, launches: Sequence[Json], depth: int) -> None:
+        first, length, step = map(self._value, (*loop["over"], loop["step"]))
+        starts = range(first, first + length, step)
+        for start in reversed(starts) if self._value(loop["reverse"]) else starts:
+            self._call.size[loop["start"]] = start
+            self._call.size[loop["length"]] = min(step, first + length - start)
+            self._add_launches(launches, depth + 1)
 
     def _value(self, expression: Json, values: Mapping[str, int] | None = None) -> Any:
         call, strides = self._call, self._strides
@@ -1126,16 +1144,16 @@ class Work:
 # Runs the plans of a manifest on a back end.
 # --------------------------------------------------------------------------------------------------
 
-MANIFEST_VERSION = 1
+MANIFEST_VERSION = 2
 
 Named = Mapping[str, Any]
 
 
 def check_version(manifest: Json) -> None:
-    if manifest["version"] != MANIFEST_VERSION:
+    if manifest["version"] not in range(1, MANIFEST_VERSION + 1):
         raise ValueError(
             f"The manifest of `{manifest.get('op')}` has version {manifest['version']}, and this "
-            f"host reads version {MANIFEST_VERSION}. Regenerate the op and its host together."
+            f"host reads 1 to {MANIFEST_VERSION}. Regenerate the op and its host together."
         )
 
 

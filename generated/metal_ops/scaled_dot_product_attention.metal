@@ -1572,122 +1572,18 @@ inline void grad_q(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, long... FIXED, typename VPtr,
-    typename GradOutPtr, typename Ints, typename Floats>
-inline void grad_weight_product(
-    VPtr v_ptr,
-    GradOutPtr grad_out_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_weight_product_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long rows = ints[0];
-  const long K = ints[1];
-  const long E = ints[2];
-  const long H = ints[3];
-  const long Q = ints[4];
-  const long grad_out_b_stride = ints[5];
-  const long grad_out_h_stride = ints[6];
-  const long grad_out_g_stride = ints[7];
-  const long grad_out_q_stride = fixed_or<0, FIXED...>(ints[8]);
-  const long grad_out_e_stride = fixed_or<1, FIXED...>(ints[9]);
-  const long v_k_stride = fixed_or<2, FIXED...>(ints[10]);
-  const long v_b_stride = ints[11];
-  const long v_h_stride = ints[12];
-  const long v_e_stride = fixed_or<3, FIXED...>(ints[13]);
-
-  const int BLOCKS = ITEMS / 16;
-  const int ROWS = 32 * BLOCKS;
-  const int COLS = 64;
-  const int DEPTH = 32;
-  const Place team = find_place(thread_index);
-  const Corner corner = find_corner(group, rows, K, ROWS, COLS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const bool tile_inside = first_col + COLS <= K;
-  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
-  const bool has_rows = own_row < rows;
-  Staging staging = {shared, false, false};
-
-  float grad_weight_product_so_far[BLOCKS * 16] = {};
-  const long E_masked = tile_inside ? E : 0;
-  const long b = index_quotient(matrix, H);
-  const long h = index_remainder(matrix, H);
-  const bool v_k_stride_is_not_one = v_k_stride != 1;
-  const long value_choice = v_k_stride_is_not_one ? v_e_stride : v_k_stride;
-  const Parts parts = split_range(0, E, 0, E_masked, DEPTH);
-  #pragma unroll
-  for (int part = 0; part < 2; ++part) {
-    const bool is_full = part == 0;
-    for (int step = 0; step < steps_of(parts, is_full); ++step) {
-      const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      float grad_out_items[BLOCKS * 8];
-      if (has_rows) {
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = min(own_row + 8 * r + team.row, rows - 1);
-          const bool row_inside = own_row + 8 * r + team.row < rows;
-          const long g = index_quotient(row, Q);
-          const long q = index_remainder(row, Q);
-          const bool row_mask = row_inside || is_full;
-          const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride;
-          const long grad_out_row = grad_out_base + g * grad_out_g_stride + q * grad_out_q_stride;
-          float grad_out_line[8];
-          load_line<2, 8>(grad_out_line, grad_out_ptr, grad_out_row, grad_out_e_stride,
-              first_depth + team.lane, E, row_mask);
-          #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const float grad_out = grad_out_line[i];
-            grad_out_items[r * 8 + i] = grad_out;
-          }
-        }
-      }
-      const auto v_tile = next_tile<T, COLS, false>(staging);
-      #pragma unroll
-      for (int r = 0; r < COLS / 32; ++r) {
-        const Cell cell = find_cell<COLS>(team, r, v_k_stride_is_not_one);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < K;
-        const bool col_mask = col_inside || is_full;
-        const bool depth_t_inside = depth_t < E || is_full;
-        const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_e_stride;
-        stage_run(v_tile, cell, v_ptr + (v_depth_t + col * v_k_stride), value_choice,
-            v_k_stride_is_not_one ? E - depth_t : K - col, col_mask && depth_t_inside);
-      }
-      multiply_add(grad_weight_product_so_far, grad_out_items, v_tile, has_rows);
-    }
-  }
-
-  #pragma unroll
-  for (int r = 0; r < BLOCKS; ++r) {
-    const long row = min(own_row + 8 * r + team.row, rows - 1);
-    const bool row_inside = own_row + 8 * r + team.row < rows;
-    #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const int at = item_at(team, i);
-      const long col = first_col + at;
-      const bool col_inside = col < K;
-      if (row_inside && col_inside) grad_weight_product_ptr[(matrix * rows + row) * K + col] =
-          grad_weight_product_so_far[r * 16 + i];
-    }
-  }
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, long... FIXED, typename QPtr,
-    typename KPtr, typename MaskPtr, typename InverseTotalPtr, typename GradWeightOffsetPtr,
-    typename ShiftLog2Ptr, typename GradWeightProductPtr, typename Ints, typename Floats>
+    typename KPtr, typename VPtr, typename MaskPtr, typename GradOutPtr, typename InverseTotalPtr,
+    typename GradWeightOffsetPtr, typename ShiftLog2Ptr, typename Ints, typename Floats>
 inline void grad_mask(
     QPtr q_ptr,
     KPtr k_ptr,
+    VPtr v_ptr,
     MaskPtr mask_ptr,
+    GradOutPtr grad_out_ptr,
     InverseTotalPtr inverse_total_ptr,
     GradWeightOffsetPtr grad_weight_offset_ptr,
     ShiftLog2Ptr shift_log2_ptr,
-    GradWeightProductPtr grad_weight_product_ptr,
     Ints ints,
     Floats floats,
     device M* grad_mask_ptr,
@@ -1696,29 +1592,38 @@ inline void grad_mask(
     uint thread_index) {
   const long rows = ints[0];
   const long K = ints[1];
-  const long D = ints[2];
+  const long E = ints[2];
   const long H = ints[3];
   const long Q = ints[4];
-  const long E = ints[5];
+  const long D = ints[5];
   const long window = ints[6];
   const bool causal = fixed_or<0, FIXED...>(ints[7]);
   const bool use_window = fixed_or<1, FIXED...>(ints[8]);
   const bool has_mask = fixed_or<2, FIXED...>(ints[9]);
   const bool mask_is_stretched = fixed_or<3, FIXED...>(ints[10]);
-  const long q_b_stride = ints[11];
-  const long q_h_stride = ints[12];
-  const long q_g_stride = ints[13];
-  const long q_q_stride = fixed_or<4, FIXED...>(ints[14]);
-  const long q_d_stride = fixed_or<5, FIXED...>(ints[15]);
-  const long k_k_stride = fixed_or<6, FIXED...>(ints[16]);
-  const long k_b_stride = ints[17];
-  const long k_h_stride = ints[18];
-  const long k_d_stride = fixed_or<7, FIXED...>(ints[19]);
-  const long mask_b_stride = ints[20];
-  const long mask_h_stride = ints[21];
-  const long mask_g_stride = ints[22];
-  const long mask_q_stride = fixed_or<8, FIXED...>(ints[23]);
-  const long mask_k_stride = fixed_or<9, FIXED...>(ints[24]);
+  const long grad_out_b_stride = ints[11];
+  const long grad_out_h_stride = ints[12];
+  const long grad_out_g_stride = ints[13];
+  const long grad_out_q_stride = fixed_or<4, FIXED...>(ints[14]);
+  const long grad_out_e_stride = fixed_or<5, FIXED...>(ints[15]);
+  const long v_k_stride = fixed_or<6, FIXED...>(ints[16]);
+  const long v_b_stride = ints[17];
+  const long v_h_stride = ints[18];
+  const long v_e_stride = fixed_or<7, FIXED...>(ints[19]);
+  const long q_b_stride = ints[20];
+  const long q_h_stride = ints[21];
+  const long q_g_stride = ints[22];
+  const long q_q_stride = fixed_or<8, FIXED...>(ints[23]);
+  const long q_d_stride = fixed_or<9, FIXED...>(ints[24]);
+  const long k_k_stride = fixed_or<10, FIXED...>(ints[25]);
+  const long k_b_stride = ints[26];
+  const long k_h_stride = ints[27];
+  const long k_d_stride = fixed_or<11, FIXED...>(ints[28]);
+  const long mask_b_stride = ints[29];
+  const long mask_h_stride = ints[30];
+  const long mask_g_stride = ints[31];
+  const long mask_q_stride = fixed_or<12, FIXED...>(ints[32]);
+  const long mask_k_stride = fixed_or<13, FIXED...>(ints[33]);
   const float scale = floats[0];
 
   const int BLOCKS = ITEMS / 16;
@@ -1729,57 +1634,88 @@ inline void grad_mask(
   const Corner corner = find_corner(group, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_col + COLS <= K;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
 
-  float logit_product_so_far[BLOCKS * 16] = {};
-  const long D_masked = tile_inside ? D : 0;
+  float grad_weight_product[BLOCKS * 16] = {};
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
-  const bool k_k_stride_is_not_one = k_k_stride != 1;
-  const long value_choice = k_k_stride_is_not_one ? k_d_stride : k_k_stride;
-  const Parts parts = split_range(0, D, 0, D_masked, DEPTH);
-  #pragma unroll
-  for (int part = 0; part < 2; ++part) {
-    const bool is_full = part == 0;
-    for (int step = 0; step < steps_of(parts, is_full); ++step) {
-      const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      float q_items[BLOCKS * 8];
-      if (has_rows) {
+  const bool v_k_stride_is_not_one = v_k_stride != 1;
+  const long value_choice = v_k_stride_is_not_one ? v_e_stride : v_k_stride;
+  for (long first_depth = 0; first_depth < E; first_depth += DEPTH) {
+    float grad_out_items[BLOCKS * 8];
+    if (has_rows) {
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = min(own_row + 8 * r + team.row, rows - 1);
+        const bool row_inside = own_row + 8 * r + team.row < rows;
+        const long g = index_quotient(row, Q);
+        const long q = index_remainder(row, Q);
+        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride;
+        const long grad_out_row = grad_out_base + g * grad_out_g_stride + q * grad_out_q_stride;
+        float grad_out_line[8];
+        load_line<2, 8>(grad_out_line, grad_out_ptr, grad_out_row, grad_out_e_stride, first_depth +
+            team.lane, E, row_inside);
         #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = min(own_row + 8 * r + team.row, rows - 1);
-          const bool row_inside = own_row + 8 * r + team.row < rows;
-          const long g = index_quotient(row, Q);
-          const long q = index_remainder(row, Q);
-          const bool row_mask = row_inside || is_full;
-          const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
-          float q_line[8];
-          load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_depth + team.lane, D, row_mask);
-          #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const float q_for_total = q_line[i];
-            q_items[r * 8 + i] = q_for_total;
-          }
+        for (int i = 0; i < 8; ++i) {
+          const float grad_out = grad_out_line[i];
+          grad_out_items[r * 8 + i] = grad_out;
         }
       }
-      const auto k_tile = next_tile<T, COLS, false>(staging);
-      #pragma unroll
-      for (int r = 0; r < COLS / 32; ++r) {
-        const Cell cell = find_cell<COLS>(team, r, k_k_stride_is_not_one);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < K;
-        const bool col_mask = col_inside || is_full;
-        const bool depth_t_inside = depth_t < D || is_full;
-        const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_d_stride;
-        stage_run(k_tile, cell, k_ptr + (k_depth_t + col * k_k_stride), value_choice,
-            k_k_stride_is_not_one ? D - depth_t : K - col, col_mask && depth_t_inside);
-      }
-      multiply_add(logit_product_so_far, q_items, k_tile, has_rows);
     }
+    const auto v_tile = next_tile<T, COLS, false>(staging);
+    #pragma unroll
+    for (int r = 0; r < COLS / 32; ++r) {
+      const Cell cell = find_cell<COLS>(team, r, v_k_stride_is_not_one);
+      const long depth_t = first_depth + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < K;
+      const long value_difference = K - col;
+      const bool depth_t_inside = depth_t < E;
+      const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_e_stride;
+      stage_run(v_tile, cell, v_ptr + (v_depth_t + col * v_k_stride), value_choice,
+          v_k_stride_is_not_one ? E - depth_t : value_difference, col_inside && depth_t_inside);
+    }
+    multiply_add(grad_weight_product, grad_out_items, v_tile, has_rows);
+  }
+
+  float logit_product[BLOCKS * 16] = {};
+  const bool k_k_stride_is_not_one = k_k_stride != 1;
+  const long value_choice_2 = k_k_stride_is_not_one ? k_d_stride : k_k_stride;
+  for (long first_depth = 0; first_depth < D; first_depth += DEPTH) {
+    float q_items[BLOCKS * 8];
+    if (has_rows) {
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = min(own_row + 8 * r + team.row, rows - 1);
+        const bool row_inside = own_row + 8 * r + team.row < rows;
+        const long g = index_quotient(row, Q);
+        const long q = index_remainder(row, Q);
+        const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
+        float q_line[8];
+        load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_depth + team.lane, D, row_inside);
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float q_for_total = q_line[i];
+          q_items[r * 8 + i] = q_for_total;
+        }
+      }
+    }
+    const auto k_tile = next_tile<T, COLS, false>(staging);
+    #pragma unroll
+    for (int r = 0; r < COLS / 32; ++r) {
+      const Cell cell = find_cell<COLS>(team, r, k_k_stride_is_not_one);
+      const long depth_t = first_depth + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < K;
+      const long value_difference = K - col;
+      const bool depth_t_inside = depth_t < D;
+      const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_d_stride;
+      stage_run(k_tile, cell, k_ptr + (k_depth_t + col * k_k_stride), value_choice_2,
+          k_k_stride_is_not_one ? D - depth_t : value_difference, col_inside && depth_t_inside);
+    }
+    multiply_add(logit_product, q_items, k_tile, has_rows);
   }
 
   const long lead = K - Q;
@@ -1790,10 +1726,6 @@ inline void grad_mask(
     const bool row_inside = own_row + 8 * r + team.row < rows;
     const long q = index_remainder(row, Q);
     const long row_offset = matrix * rows + row;
-    const long grad_weight_product_row = row_offset * K;
-    float grad_weight_product_line[16];
-    load_line<2, 8>(grad_weight_product_line, grad_weight_product_ptr, grad_weight_product_row, 1,
-        first_col + team.lane, K, row_inside);
     const float inverse_total = row_inside ? float(inverse_total_ptr[row_offset]) : 0.0f;
     const float grad_weight_offset = row_inside ? float(grad_weight_offset_ptr[row_offset]) : 0.0f;
     const long g = index_quotient(row, Q);
@@ -1810,7 +1742,6 @@ inline void grad_mask(
       const int at = item_at(team, i);
       const long col = first_col + at;
       const bool col_inside = col < K;
-      const float grad_weight_product = grad_weight_product_line[i];
       const float mask = has_mask ? mask_line[i] : 0.0f;
       const long position = q + lead;
       const bool is_past = causal ? col <= position : true;
@@ -1818,18 +1749,19 @@ inline void grad_mask(
       const bool is_visible = is_past && is_near;
       const bool is_seen = use_window ? lead - col < window : true;
       const float grad_weight_fma =
-          precise::fma(grad_weight_product, inverse_total, grad_weight_offset);
+          precise::fma(grad_weight_product[r * 16 + i], inverse_total, grad_weight_offset);
       const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
       const float grad_weight = is_seen ? grad_weight_choice : grad_weight_offset;
-      const float biased_log2 = precise::fma(logit_product_so_far[r * 16 + i], scale, mask);
+      const float biased_log2 = precise::fma(logit_product[r * 16 + i], scale, mask);
       const float score_log2 = is_visible ? biased_log2 : -INFINITY;
       const float weight = precise::exp(score_log2 - shift_log2);
       const float grad_score = grad_weight * weight;
       const float grad_mask = is_visible ? grad_score : 0.0f;
       if (mask_is_stretched) {
-        if (row_inside && col_inside) reinterpret_cast<device float*>(grad_mask_ptr)[grad_weight_product_row + col] = grad_mask;
+        if (row_inside && col_inside) reinterpret_cast<device float*>(grad_mask_ptr)[row_offset *
+            K + col] = grad_mask;
       } else {
-        if (row_inside && col_inside) grad_mask_ptr[grad_weight_product_row + col] = M(grad_mask);
+        if (row_inside && col_inside) grad_mask_ptr[row_offset * K + col] = M(grad_mask);
       }
     }
   }
@@ -4615,36 +4547,23 @@ template <int ITEMS, typename T, typename M, typename S>
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void grad_weight_product_entry(
-    device const T* v_ptr [[buffer(0)]],
-    device const T* grad_out_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_weight_product_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2304];
-  grad_weight_product<ITEMS, T, M,
-      S>(v_ptr, grad_out_ptr, ints, floats, grad_weight_product_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
 [[kernel]] void grad_mask_entry(
     device const T* q_ptr [[buffer(0)]],
     device const T* k_ptr [[buffer(1)]],
-    device const M* mask_ptr [[buffer(2)]],
-    device const float* inverse_total_ptr [[buffer(3)]],
-    device const float* grad_weight_offset_ptr [[buffer(4)]],
-    device const float* shift_log2_ptr [[buffer(5)]],
-    device const float* grad_weight_product_ptr [[buffer(6)]],
-    constant long* ints [[buffer(7)]],
-    constant float* floats [[buffer(8)]],
-    device M* grad_mask_ptr [[buffer(9)]],
+    device const T* v_ptr [[buffer(2)]],
+    device const M* mask_ptr [[buffer(3)]],
+    device const T* grad_out_ptr [[buffer(4)]],
+    device const float* inverse_total_ptr [[buffer(5)]],
+    device const float* grad_weight_offset_ptr [[buffer(6)]],
+    device const float* shift_log2_ptr [[buffer(7)]],
+    constant long* ints [[buffer(8)]],
+    constant float* floats [[buffer(9)]],
+    device M* grad_mask_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2304];
-  grad_mask<ITEMS, T, M, S>(q_ptr, k_ptr, mask_ptr, inverse_total_ptr, grad_weight_offset_ptr,
-      shift_log2_ptr, grad_weight_product_ptr, ints, floats, grad_mask_ptr, shared, group,
+  grad_mask<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, grad_out_ptr, inverse_total_ptr,
+      grad_weight_offset_ptr, shift_log2_ptr, ints, floats, grad_mask_ptr, shared, group,
       thread_index);
 }
 
@@ -4974,10 +4893,8 @@ template <int ITEMS, typename T, typename M, typename S>
   INSTANTIATE_ENTRY("grad_k_grad_v_32" dtypes, grad_k_grad_v_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_q_16" dtypes, grad_q_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_q_32" dtypes, grad_q_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_weight_product_16" dtypes, grad_weight_product_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_weight_product_64" dtypes, grad_weight_product_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_mask_16" dtypes, grad_mask_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_mask_64" dtypes, grad_mask_entry, 64, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_mask_32" dtypes, grad_mask_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_finish_8" dtypes, vjp_finish_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__)

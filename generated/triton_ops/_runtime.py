@@ -1158,6 +1158,14 @@ def _scan_tiling(rows: int, cols: int, tall: bool = False) -> _Tiling:
     return _tiling(rows, cols, 2048 // tile_cols, tile_cols, items=8)
 
 
+def _steps_tiling(rows: int, cols: int, device: torch.device) -> _Tiling:
+    # A step waits for the last, so each processor should have several warps to run meanwhile.
+    tile_cols = _cover(cols) if cols > 1 else 1
+    share = _cover(rows * tile_cols // (8 * _processors(device)))
+    size = max(min(share, 512), 512 if _IS_INTERPRETED else 32, tile_cols)
+    return _tiling(rows, cols, size // tile_cols, tile_cols)
+
+
 def _sort_tiling(rows: int, cols: int) -> _Tiling:
     tile_cols = min(_cover(cols), TILE_COLUMNS)
     return _tiling(rows, cols, TILE_COLUMNS // tile_cols, tile_cols, -(-cols // tile_cols), items=8)
@@ -1168,6 +1176,16 @@ def _processors(device: torch.device) -> int:
     """Without a GPU, plan as for an H100."""
     is_gpu = device.type == "cuda"
     return torch.cuda.get_device_properties(device).multi_processor_count if is_gpu else 132
+
+
+def _chunks(start: int, length: int, step: int, reverse: bool = False) -> list[tuple[int, int]]:
+    """Where each starts, and how long it is."""
+    chunks, end = [], start + length
+    # Sizes may be symbols, which a `range` would not take.
+    while start < end:
+        chunks.append((start, min(step, end - start)))
+        start += step
+    return chunks[::-1] if reverse else chunks
 
 
 @functools.lru_cache(maxsize=256)
@@ -3156,6 +3174,11 @@ def _store_pair(pointer: tl.tensor, offset: tl.tensor, parts: tl.tuple, mask: tl
     else:
         place = 2 * offset[:, :, None] + tl.arange(0, 2)
         tl.store(pointer + place, tl.join(real, imag), mask[:, :, None])
+
+
+@triton.jit
+def _increment(address: tl.tensor, value: tl.tensor, mask: tl.tensor = None) -> None:
+    tl.store(address, tl.load(address, mask) + value, mask)
 
 
 @triton.jit

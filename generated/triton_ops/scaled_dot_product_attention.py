@@ -68,7 +68,6 @@ from ._runtime import (
     _dot,
     _find_tile,
     _first_column,
-    _is_interior,
     _load,
     _loop_tiling,
     _masked,
@@ -769,79 +768,28 @@ def _scaled_dot_product_attention_grad_q(
     tl.store(grad_q_ptr + offset, grad_q, result_row_inside & col_inside)
 
 
-@triton.jit
-def _scaled_dot_product_attention_grad_weight_product(
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_grad_mask(
+    q_ptr,
+    k_ptr,
     v_ptr,
+    mask_ptr,
     grad_out_ptr,
-    grad_weight_product_ptr,
+    inverse_total_ptr,
+    grad_weight_offset_ptr,
+    shift_log2_ptr,
+    grad_mask_ptr,
+    q_strides,
+    k_strides,
     v_strides,
+    mask_strides,
     grad_out_strides,
     rows,
     K,
     E: tl.constexpr,
     H,
     Q,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row, row_inside = _tile_rows(first_row, rows, ROWS)
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < K
-    tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
-
-    grad_weight_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    E_masked = tl.where(tile_inside, E, 0)
-    b = matrix // H
-    h = matrix % H
-    g = row // Q
-    q = row % Q
-    parts = _split_range(0, E, 0, E_masked, DEPTH)
-    for part in tl.static_range(2):
-        for step in range(parts[part][0], parts[part][1]):
-            first_depth, is_full = _step_at(step, parts, part, DEPTH)
-            depth, depth_t = _both_ways(first_depth, DEPTH)
-            row_mask = row_inside | is_full
-            depth_inside = (depth < E) | is_full
-            grad_out_offset = _at(grad_out_strides, (b, h, g, q, depth))
-            grad_out_mask = row_mask & depth_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
-            col_mask = col_inside | is_full
-            depth_t_inside = (depth_t < E) | is_full
-            v_offset = _at(v_strides, (b, h, col, depth_t))
-            v = tl.load(v_ptr + v_offset, col_mask & depth_t_inside, other=0.0)
-            grad_weight_product_so_far = _dot(
-                grad_out, v, grad_weight_product_so_far, OPERAND, PRECISION
-            )
-
-    offset = (matrix * rows + row) * K + col
-    tl.store(grad_weight_product_ptr + offset, grad_weight_product_so_far, row_inside & col_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_grad_mask(
-    q_ptr,
-    k_ptr,
-    mask_ptr,
-    inverse_total_ptr,
-    grad_weight_offset_ptr,
-    shift_log2_ptr,
-    grad_weight_product_ptr,
-    grad_mask_ptr,
-    q_strides,
-    k_strides,
-    mask_strides,
-    rows,
-    K,
     D: tl.constexpr,
-    H,
-    Q,
-    E: tl.constexpr,
     window: tl.int64,
     scale: tl.float64,
     CAUSAL: tl.constexpr,
@@ -860,30 +808,32 @@ def _scaled_dot_product_attention_grad_mask(
     row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
-    tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
 
-    logit_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    D_masked = tl.where(tile_inside, D, 0)
+    grad_weight_product = tl.zeros((ROWS, COLS), COMPUTE)
     b = matrix // H
     h = matrix % H
     g = row // Q
     q = row % Q
-    parts = _split_range(0, D, 0, D_masked, DEPTH)
-    for part in tl.static_range(2):
-        for step in range(parts[part][0], parts[part][1]):
-            first_depth, is_full = _step_at(step, parts, part, DEPTH)
-            depth, depth_t = _both_ways(first_depth, DEPTH)
-            row_mask = row_inside | is_full
-            depth_inside = (depth < D) | is_full
-            q_offset = _at(q_strides, (b, h, g, q, depth))
-            q_for_logit_product = tl.load(q_ptr + q_offset, row_mask & depth_inside, other=0.0)
-            col_mask = col_inside | is_full
-            depth_t_inside = (depth_t < D) | is_full
-            k_offset = _at(k_strides, (b, h, col, depth_t))
-            k = tl.load(k_ptr + k_offset, col_mask & depth_t_inside, other=0.0)
-            logit_product_so_far = _dot(
-                q_for_logit_product, k, logit_product_so_far, OPERAND, PRECISION
-            )
+    for first_depth in range(0, E, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
+        depth_inside = depth < E
+        grad_out_offset = _at(grad_out_strides, (b, h, g, q, depth))
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, row_inside & depth_inside, other=0.0)
+        depth_t_inside = depth_t < E
+        v_offset = _at(v_strides, (b, h, col, depth_t))
+        v = tl.load(v_ptr + v_offset, col_inside & depth_t_inside, other=0.0)
+        grad_weight_product = _dot(grad_out, v, grad_weight_product, OPERAND, PRECISION)
+
+    logit_product = tl.zeros((ROWS, COLS), COMPUTE)
+    for first_depth in range(0, D, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
+        depth_inside = depth < D
+        q_offset = _at(q_strides, (b, h, g, q, depth))
+        q_for_logit_product = tl.load(q_ptr + q_offset, row_inside & depth_inside, other=0.0)
+        depth_t_inside = depth_t < D
+        k_offset = _at(k_strides, (b, h, col, depth_t))
+        k = tl.load(k_ptr + k_offset, col_inside & depth_t_inside, other=0.0)
+        logit_product = _dot(q_for_logit_product, k, logit_product, OPERAND, PRECISION)
 
     lead = tl.cast(K, tl.int64) - Q
     position = q + lead
@@ -892,24 +842,22 @@ def _scaled_dot_product_attention_grad_mask(
     is_visible = is_past & is_near
     is_seen = lead - col < window if USE_WINDOW else tl.full((), True, tl.int1)
     row_offset = matrix * rows + row
-    offset = row_offset * K + col
-    inside = row_inside & col_inside
-    grad_weight_product = tl.load(grad_weight_product_ptr + offset, inside)
     inverse_total = tl.load(inverse_total_ptr + row_offset, row_inside)
     grad_weight_offset = tl.load(grad_weight_offset_ptr + row_offset, row_inside)
     grad_weight_fma = tl.fma(grad_weight_product, inverse_total, grad_weight_offset)
     grad_weight_choice = tl.where(tl.cast(E, tl.int64) > 0, grad_weight_fma, grad_weight_offset)
     grad_weight = tl.where(is_seen, grad_weight_choice, grad_weight_offset)
+    inside = row_inside & col_inside
     mask = 0.0
     if mask_ptr is not None:
         mask = tl.load(mask_ptr + _at(mask_strides, (b, h, g, q, col)), inside).to(COMPUTE)
-    biased_log2 = tl.fma(logit_product_so_far, scale, tl.cast(mask, COMPUTE))
+    biased_log2 = tl.fma(logit_product, scale, tl.cast(mask, COMPUTE))
     score_log2 = tl.where(is_visible, biased_log2, float("-inf"))
     shift_log2 = tl.load(shift_log2_ptr + row_offset, row_inside)
     weight = _exp(score_log2 - shift_log2, PRECISE)
     grad_score = grad_weight * weight
     grad_mask = tl.where(is_visible, grad_score, 0.0)
-    tl.store(grad_mask_ptr + offset, grad_mask, inside)
+    tl.store(grad_mask_ptr + row_offset * K + col, grad_mask, inside)
 
 
 @triton.jit
@@ -3352,11 +3300,10 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak_log2, out, grad_out):
     grad_total_sum = (
         call.scratch(B * H * G * Q) if E > 8192 and grad_sinks_sum_partial is not None else None
     )
-    K = call.size["K"]
-    grad_weight_product = call.scratch(B * H * G * Q * K) if grad_mask is not None else None
     precise = call.is_precise("T")
     causal = call.params["causal"]
     window = call.params["window"]
+    K = call.size["K"]
     D = call.size["D"]
     options = {
         "strips": strips,
@@ -3473,29 +3420,22 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak_log2, out, grad_out):
             **options,
         )
     if grad_mask is not None:
-        tiling = _product_tiling(B * H, G * Q, K, E, call.operand_dtype("T"), call.device)
-        call.launch(
-            _scaled_dot_product_attention_grad_weight_product,
-            tiling,
-            (v, grad_out, grad_weight_product),
-            **options,
-        )
         tiling = _product_tiling(
-            B * H, G * Q, K, D, call.operand_dtype("T"), call.device, finishes=True
+            B * H,
+            G * Q,
+            K,
+            E,
+            call.operand_dtype("T"),
+            call.device,
+            sums=4,
+            left=2,
+            right=2,
+            finishes=True,
         )
         call.launch(
             _scaled_dot_product_attention_grad_mask,
             tiling,
-            (
-                q,
-                k,
-                mask,
-                inverse_total,
-                grad_weight_offset,
-                shift_log2,
-                grad_weight_product,
-                grad_mask,
-            ),
+            (q, k, v, mask, grad_out, inverse_total, grad_weight_offset, shift_log2, grad_mask),
             PRECISE=call.is_precise("M", "T"),
             **options,
         )
