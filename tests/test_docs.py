@@ -25,7 +25,7 @@ def run(words):
 
 
 @pytest.mark.triton
-@pytest.mark.parametrize("page", ["tutorial", "vendoring", "native"])
+@pytest.mark.parametrize("page", ["tutorial", "state", "vendoring", "native"])
 def test_a_guide(page, tmp_path, monkeypatch):
     """A block that starts with a file's name is that file, and a text block is output."""
     monkeypatch.chdir(tmp_path)

@@ -32,6 +32,8 @@ class Counts:
     """Those that would launch a kernel of PyTorch's. Their instructions are not counted."""
     torch_bytes: int = 0
     host_syncs: int = 0
+    allocated_bytes: int = 0
+    """Of all new tensors, results included."""
 
     @cached_property
     def profiles(self) -> list[Profile]:
@@ -75,6 +77,9 @@ class _TorchOps(TorchDispatchMode):
     ) -> Any:
         result = func(*args, **(kwargs or {}))
         name = func.overloadpacket.__name__
+        if not (func.is_view or func._schema.is_mutable or name in _UNMARKED_VIEWS):
+            new = filter(torch.is_tensor, tree_leaves(result))
+            self._counts.allocated_bytes += sum(tensor.nbytes for tensor in new)
         if name in _HOST_SYNCS:
             self._counts.host_syncs += 1
         elif not (func.is_view or name in (*_ALLOCATIONS, *_UNMARKED_VIEWS)):
