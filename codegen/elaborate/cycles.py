@@ -14,7 +14,7 @@ from nuvecgen.codegen.elaborate.usage import check_usage, flag_keyword, one_dim
 from nuvecgen.codegen.errors import Faults, SpecError
 from nuvecgen.codegen.graph import build, cycles
 from nuvecgen.codegen.graph.cycles import Knot
-from nuvecgen.codegen.graph.node import BARRIERS, CYCLES, Node, walk
+from nuvecgen.codegen.graph.node import BARRIERS, CYCLES, Node, rewrite, walk
 from nuvecgen.codegen.spec.formula import Formula
 
 _Found = TypeVar("_Found")
@@ -42,7 +42,10 @@ def read_previous(reader: Reader, call: ast.Call) -> Value:
     carried = scope.carried
     like = carried.guesses.get(call, initial)
     dims = like.dims | initial.dims | {dim}
-    label = f"{len(scope.context.callers)} {len(carried.shifts)}"
+    # Calls that say the same share one state.
+    meanings = [(own.target, own.dim, own.initial.node, own.reverse) for own in carried.shifts]
+    meaning = name.id, dim, initial.node, reverse
+    label = f"{len(scope.context.callers)} {[*meanings, meaning].index(meaning)}"
     node = cycles.placeholder(label, dims, like.node.type, is_seeded=like.node.is_seeded)
     carried.shifts.append(Shift(reader.expression, call, name.id, node, initial, dim, reverse))
     return Value(node, dims | carried.spare_dims, like.storage)
@@ -89,11 +92,21 @@ def _guesses(scope: Scope, earlier: dict[ast.Call, Value]) -> dict[ast.Call, Val
         target, reader = scope.values[shift.target], Reader(scope, shift.expression)
         values = [target, shift.initial, *filter(None, [earlier.get(shift.call)])]
         type = reader.promote(shift.call, values)[0].node.type
-        dims = shift.state.dims | (target.node.dims if scope.carried.spare_dims else target.dims)
+        own = _varying(target.node) if scope.carried.spare_dims else target.dims
+        dims = shift.state.dims | own
         is_seeded = any(value.node.is_seeded for value in values)
         like = cycles.placeholder("guess", dims, type, is_seeded=is_seeded)
         found[shift.call] = Value(like, dims, target.storage)
     return found
+
+
+def _varying(root: Node) -> frozenset[str]:
+    """A callee with written rules claims every dimension of its call, the spare ones too."""
+
+    def unruled(node: Node, args: list[Node]) -> Node:
+        return args[0] if node.op == "ruled" else build.rebuild(node, args)
+
+    return rewrite([root], unruled)[root].dims
 
 
 def _tie(scope: Scope, shifts: Sequence[Shift], assigned: frozenset[str]) -> None:

@@ -1,5 +1,6 @@
 """Random arguments for a spec, in random layouts, and what PyTorch makes of them."""
 
+import re
 import sys
 from contextlib import contextmanager
 from functools import partial
@@ -176,7 +177,11 @@ class Call:
                 scope[name] = declared.spread(tensors[name], self.own_parts[name], self.parts)
             else:
                 scope[name] = torch.full([1] * len(DIMS), declared.default)
-        exec(self.formula, scope)
+        # Each round gets a cycle right for one more step.
+        carried = re.findall(r"previous\((\w+), (\w+)", self.formula)
+        scope |= {name: torch.zeros([1] * len(DIMS)) for name, _ in carried}
+        for _ in range(max((self.sizes[dim] + 1 for _, dim in carried), default=1)):
+            exec(self.formula, scope)
         return scope
 
     def function(self, inputs, varied, storage, precision):

@@ -2,10 +2,12 @@
 
 import contextlib
 import io
+import math
 import re
 import tempfile
 from functools import cache, partial
 from pathlib import Path
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -17,6 +19,7 @@ from nuvecgen.codegen.compiler import generate
 from nuvecgen.codegen.errors import SpecError
 from nuvecgen.codegen.review.terminal import print_explanation
 from nuvecgen.codegen.review.wishes import Wishes
+from nuvecgen.codegen.schedule import cut_chunks, cut_cycles
 from nuvecgen.codegen.spec.library import read
 
 # As a share of a result's largest element.
@@ -38,7 +41,20 @@ def _check(text, sizes, seed, target):
     if target == "explain":
         _explain(text)
     else:
-        compare(random_call(text, sizes, seed), loaded(text, target), target)
+        with _small_chunks(sizes):
+            op = loaded(text, target)
+        compare(random_call(text, sizes, seed), op, target)
+
+
+@contextlib.contextmanager
+def _small_chunks(sizes):
+    """So that a small call takes several."""
+    elements = math.prod(sizes[dim] for dim in ("...", "A", "M", "N"))
+    with (
+        mock.patch.multiple(cut_chunks, _MOST_ELEMENTS=max(elements // 3, 8), _TILE=1),
+        mock.patch.object(cut_cycles, "_LEAST_ELEMENTS", 1),
+    ):
+        yield
 
 
 def compare(call, op, target):

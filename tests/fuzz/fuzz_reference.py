@@ -234,6 +234,11 @@ class Language:
         a, b = self._prefixes((a, b), dim.axis, lambda a, b, c, d: (a * c, b * c + d), reverse)
         return a * initial + b
 
+    def previous(self, x, dim, initial=0, reverse=False):
+        before = self.index(dim) + (1 if reverse else -1)
+        is_first = (before < 0) | (before >= dim)
+        return self.where(is_first, initial, self.take(x, **{DIMS[dim.axis]: before}))
+
     def scan(self, x, dim, f, identity, reverse=False, inclusive=True):
         (x,) = self._prefixes((x,), dim.axis, lambda a, b: (f(a, b),), reverse)
         before = {DIMS[dim.axis]: self.index(dim) + (1 if reverse else -1)}

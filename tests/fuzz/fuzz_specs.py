@@ -3,6 +3,7 @@
 import random
 import re
 
+from fuzz_cycles import carried
 from fuzz_masks import masked
 from fuzz_rules import ruled
 from fuzz_steps import Steps
@@ -19,7 +20,7 @@ _LARGE = (
 _TILED = ({"A": 17, "M": 67, "N": 35}, {"A": 70, "M": 16, "N": 33}, {"A": 20, "M": 19, "N": 131})
 _MOST_ELEMENTS = 70000
 _NEEDS_ELEMENTS = (
-    r"take|put\(|scatter|mean|norm|max\(|min\(|logsumexp|reduce|inclusive|M\*|\*[MN]|N\*"
+    r"take|put\(|scatter|mean|norm|max\(|min\(|logsumexp|reduce|inclusive|previous|M\*|\*[MN]|N\*"
 )
 _DTYPES = {"h": "float32", "keep": "bool", "mask": "bool"}
 _DTYPES |= dict.fromkeys(["ids", "lengths", "ends", "labels"], "I")
@@ -32,6 +33,7 @@ _FEATURES = (
     {"axis": 0.08, "axes": 0.04, "placed": 0.05},
     {"lists": 0.1, "overwrites": 0.14},
     {"tiled": 0.15},
+    {"state": 0.15},
 )
 
 
@@ -87,9 +89,8 @@ class RandomSpec:
 
     def _formula(self):
         steps = self.steps
-        special = [
-            form for form, own in ((tied, "ties"), (masked, "masks")) if own in self.features
-        ]
+        forms = {"ties": tied, "masks": masked, "state": carried}
+        special = [form for feature, form in forms.items() if feature in self.features]
         count = self.random.randint(0, 2) if special else self.random.randint(1, 5)
         forms = [Steps.step] * count
         for form in special:

@@ -52,6 +52,7 @@ def test_a_reduced_case_on_every_target(path, target):
         ("rules", "p: |"),
         ("ties", "max("),
         ("lengths", "lengths: I["),
+        ("state", "previous("),
         ("axis", "axis[N]"),
         ("axes", "axes[N]"),
         ("placed", "N @ place"),
