@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 
-from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
+from nuvecgen.codegen.graph.node import BARRIERS, CYCLES, Node, walk
 from nuvecgen.codegen.graph.products import as_products
 from nuvecgen.codegen.run.call import Call
 from nuvecgen.codegen.verify.drawing import Drawer
@@ -23,6 +23,8 @@ from nuvecgen.codegen.verify.trials import Trials
 _PAST_A_TILE = 131
 _PAST_A_ROW = 8219
 """Longer than any row that a kernel holds at once."""
+_MANY_STEPS = 11
+"""Carried state has no tiles along its steps, and they run slowly without a GPU."""
 _MOST_ELEMENTS, _FEW_ELEMENTS = 80_000, 4096
 _MOST_VALUES = 2**23
 _MOST_CALLS = 3
@@ -60,7 +62,8 @@ def products_of(subject: Subject) -> list[Node]:
 
 def _rows(subject: Subject) -> list[str]:
     nodes = reversed(walk(subject.formulas))
-    return [dim for node in nodes if node.op in BARRIERS for dim in (*node.over, *node.into)]
+    along = (node for node in nodes if node.op in BARRIERS and node.op not in CYCLES)
+    return [dim for node in along for dim in (*node.over, *node.into)]
 
 
 def _lengths(subject: Subject) -> dict[str, int]:
@@ -75,7 +78,12 @@ def _lengths(subject: Subject) -> dict[str, int]:
         sides = [side for a, b, depth in pairs for side in (a - b, b - a, depth) if side]
         tiled = {min(side, key=dims.index) for side in sides}
         dims = [dim for dim in dims if dim in tiled or far.get(dim, 0) > _PAST_A_TILE]
-    return {dim: max(far.get(dim, 0), _PAST_A_TILE) for dim in dims}
+    steps = {node.name: _MANY_STEPS for node in walk(subject.formulas) if node.op in CYCLES}
+    if steps:
+        # The same goes for all but one of the dimensions along which states never mix.
+        apart = [dim for dim in dims if dim not in (*indexed, *_rows(subject), *steps)]
+        dims = [dim for dim in dims if dim not in apart[1:]]
+    return {dim: max(far.get(dim, 0), steps.get(dim, _PAST_A_TILE)) for dim in dims}
 
 
 def _drawn_like(drawer: Drawer, trial: Trials, layout: Call) -> Iterator[Trials]:

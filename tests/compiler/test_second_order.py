@@ -163,6 +163,35 @@ def test_random_specs(seed, target, write):
         assert_second_matches(op, reference, [*inputs.values()], mode, 1e-3, **call.params)
 
 
+CARRIED = """
+op: carried
+inputs:
+  x: T[S, N]
+  gate: T[S]
+outputs:
+  y: T[S]
+forward: |
+  h = tanh(x + gate * previous(h, S) - mean(previous(h, S), N))
+  y = sum(h * x, N)
+"""
+
+
+@pytest.mark.parametrize(
+    "mode",
+    [pytest.param(m, marks=[pytest.mark.exhaustive] * (m != "jvp_vjp")) for m in SECOND_MODES],
+)
+def test_carried_state(mode, target, write):
+    def reference(x, gate):
+        h, found = torch.zeros_like(x[0]), []
+        for own, factor in zip(x, gate, strict=True):
+            h = (own + factor * h - h.mean()).tanh()
+            found.append(h @ own)
+        return torch.stack(found)
+
+    op = load(write(CARRIED), target, order=2)
+    assert_second_matches(op, reference, [floats(5, 3), floats(5)], mode)
+
+
 def test_a_surrogate_rule_is_what_is_differentiated(write):
     text = "op: f\ninputs:\n  x: T[...]\noutputs:\n  y: T[...]\nforward: y = floor(x)\n"
     op = load(write(f"{text}surrogate: true\nvjp: grad_x = grad_y * cos(x)\n"), "numpy", order=2)

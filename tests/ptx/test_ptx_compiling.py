@@ -95,6 +95,8 @@ PRODUCTS = [
     *((ATTENTION, f"causal={c}", heads(width)) for c in (True, False) for width in (64, 128, 256)),
     (ATTENTION, "causal=true window=200", heads(128, 700, 999) + " sinks=8"),
     (ATTENTION, "causal=false", heads(64) + " mask=1024,1024"),
+    *(("packed_attention", "causal=true", f"Q=4096 K=4096 H=4 G=2 D={n} E={n}") for n in (64, 128)),
+    ("linear_cross_entropy", "", "...=2048 K=1024 V=65536"),
     *(("capped_attention.yaml", "", f"B=2 H=4 G=2 Q=1024 K=1024 D={n} E={n}") for n in (64, 128)),
     *(("linear_gelu.yaml", "", f"...=4096 K={n} N={n}") for n in (768, 4096)),
 ]
