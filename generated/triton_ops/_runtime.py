@@ -1162,7 +1162,8 @@ def _steps_tiling(rows: int, cols: int, device: torch.device) -> _Tiling:
     # A step waits for the last, so each processor should have several warps to run meanwhile.
     tile_cols = _cover(cols) if cols > 1 else 1
     share = _cover(rows * tile_cols // (8 * _processors(device)))
-    size = max(min(share, 512), 512 if _IS_INTERPRETED else 32, tile_cols)
+    least = min(_cover(rows) * tile_cols, 2**14) if _IS_INTERPRETED else 32
+    size = max(min(share, 512), least, tile_cols)
     return _tiling(rows, cols, size // tile_cols, tile_cols)
 
 
