@@ -15,7 +15,6 @@ from tables import print_header, print_row, versions
 from nuvecgen.codegen import load
 from nuvecgen.codegen.bench.counts import TARGET, Counts, count_both_ways
 from nuvecgen.codegen.bench.prediction import predict
-from nuvecgen.codegen.bench.sass.profile import profile
 from nuvecgen.codegen.run.triton_cpu import compile_only
 
 SPECS = Path(__file__).parent / "specs" / "large"
@@ -104,10 +103,6 @@ def cells(own: Pass, case: Large) -> Iterator[str]:
     if case.follows_data:
         yield from "???"
         return
-    # The launches of one kernel differ only in their chunk, so the first stands for them all.
-    firsts = {(launch.name, launch.grid): launch for launch in reversed(counts.launches)}
-    found = {key: profile(launch) for key, launch in firsts.items()}
-    counts.profiles = [found[launch.name, launch.grid] for launch in counts.launches]
     yield f"{sum(sum(own.flops.values()) for own in counts.profiles) / 1e12:.1f}"
     yield f"{counts.bytes_moved / 1e9:.2f}"
     yield f"{predict(counts).seconds * 1e3:.2f}"

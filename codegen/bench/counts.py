@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,6 +19,7 @@ from nuvecgen.codegen.run.triton_cpu.stand_in import CompiledLaunch, compile_onl
 
 TARGET = "sm_90"
 
+_MANY_LAUNCHES = 10
 _ALLOCATIONS = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
 _UNMARKED_VIEWS = ("_unsafe_view", "lift_fresh")
 _FIRST_UNREAD = ("copy_", "fill_", "zero_", "zeros_like", "ones_like", "full_like", "new_zeros")
@@ -37,7 +38,12 @@ class Counts:
 
     @cached_property
     def profiles(self) -> list[Profile]:
-        return [profile(launch) for launch in self.launches]
+        """Where a kernel is launched for each of many chunks, the first stands for them all."""
+        alike = defaultdict(list)
+        for launch in self.launches:
+            alike[launch.name, launch.grid].append(launch)
+        firsts = {key: profile(own[0]) for key, own in alike.items() if len(own) >= _MANY_LAUNCHES}
+        return [firsts.get((own.name, own.grid)) or profile(own) for own in self.launches]
 
     @property
     def instructions(self) -> int:

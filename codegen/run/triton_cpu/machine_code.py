@@ -1,5 +1,6 @@
 """Reads registers, spills and memory instructions out of a compiled kernel."""
 
+import functools
 import re
 import subprocess
 import tempfile
@@ -20,6 +21,7 @@ class MachineCode:
     global_stores: dict[int, int]
 
 
+@functools.lru_cache(maxsize=32)
 def read_machine_code(kernel: CompiledKernel) -> MachineCode:
     if kernel.metadata.target.backend == "hip":
         return _read_amdgcn(kernel.asm["amdgcn"])
