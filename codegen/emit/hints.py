@@ -33,6 +33,11 @@ class Hints:
             elif isinstance(statement, Update):
                 name = self.names.get(statement.state, "total").removesuffix("_so_far")
                 self.purposes[statement.value] = name.removeprefix("lane_")
+        self.of_runs: set[Node] = set()
+        """The values that a run of neighbours shares."""
+        for node in kernel.nodes:
+            if node.op == "thinned" or not self.of_runs.isdisjoint(_within_a_run(node)):
+                self.of_runs.add(node)
         for node in reversed(kernel.nodes):
             own = node.name if node.op in (*READS, "run") else self.names.get(node)
             self.purposes |= dict.fromkeys(node.args, own or self.purposes.get(node, "value"))
@@ -44,8 +49,7 @@ class Hints:
             name = self.names.get(node) or self.names.get(read, read.name)
             return [*_either_way(name, node), *_for(read.name, purpose)]
         if name := self.names.get(node, ""):
-            is_run = any(own.op == "thinned" for own in walk([node], _within_a_run))
-            if is_run and not name.startswith("run_"):
+            if node in self.of_runs and not name.startswith("run_"):
                 return [f"run_{name}", f"{purpose.removeprefix('run_')}_{name}"]
             return [*_either_way(name, node), *(_for(name, purpose) if node.args else ())]
         if is_address(node):

@@ -29,10 +29,12 @@ from nuvecgen.codegen.kernel.axes import (
     DEPTH,
     DEPTH_T,
     FEATURE,
+    FIRST_ROW,
     HOLDS,
     KEPT,
     LANE,
     LAP,
+    LAST_ROW,
     MATRIX,
     PIECE,
     ROW,
@@ -266,6 +268,7 @@ def unpeeled(dims: Dims) -> Dims:
 def _dims(stage: Stage, buffer: Buffer, axes: Iterable[str]) -> Dims:
     """The dimensions that lie along some of a kernel's axes. A list is its own axis."""
     along = {ROW: (stage.strips or stage).frame.rows, COL: stage.frame.cols, LANE: ()}
+    along |= dict.fromkeys((FIRST_ROW, LAST_ROW), along[ROW])
     along |= {PIECE: (stage.pieces.dim,)} if stage.pieces else {}
     along |= {STEP: (stage.steps.dim,)} if stage.steps else {}
     if strips := stage.strips:
@@ -275,7 +278,7 @@ def _dims(stage: Stage, buffer: Buffer, axes: Iterable[str]) -> Dims:
         along |= {MATRIX: product.batch, LAP: product.laps}
         along |= dict.fromkeys((DEPTH, DEPTH_T), product.depth)
         along |= dict.fromkeys((FEATURE, CHANNEL), _features(stage, buffer))
-    return tuple(dim for axis in sorted(axes) for dim in along.get(axis, (axis,)))
+    return (*dict.fromkeys(dim for axis in sorted(axes) for dim in along.get(axis, (axis,))),)
 
 
 def _features(stage: Stage, buffer: Buffer) -> Dims:

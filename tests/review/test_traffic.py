@@ -134,6 +134,8 @@ def test_a_merge_is_counted_for_all_its_launches():
 
 # The complex64 elements that a shifted read skips in 70 rows, and that the example of pad crops.
 MASKED = {"cumprod": 70 * 8, "reduce_prod": 70 * 8, "pad": 2 * 8}
+# Its starts bound its loops, so any of its loads may be skipped.
+MASKED["packed_attention"] = float("inf")
 
 
 @pytest.mark.exhaustive

@@ -99,7 +99,9 @@ def _launches(module, manifest, variant, call):
             function = getattr(module, f"{op}_{mode}")
             function([*inputs.values()], seeds(sources[0], manifest[sources[1]]), **params)
     # On its own, the VJP first makes what autograd would have saved.
-    return [launch for launch in launches if mode != "vjp" or "_forward" not in launch.name]
+    saving = max(len(launches) - len(variant["launches"]), 0) if mode == "vjp" else 0
+    assert all("_forward" in launch.name for launch in launches[:saving])
+    return launches[saving:]
 
 
 def _assert_same_launches(variant, call, launches):
