@@ -43,6 +43,9 @@ def counted_and_measured(word, wishes):
         if tensor.name in example.omitted:
             return None
         array = np.ones(example.shape(tensor), numpy_dtype(example.dtype(tensor.dtype)))
+        if tensor.name.endswith("_starts"):
+            # One sequence holds every query, and ends at a key, so that no access is dropped.
+            array[0], array[1:] = 0, 2**20 if tensor.name == "q_starts" else example.sizes["K"] - 1
         return [array] if tensor.is_list else array
 
     op, inputs = load(word, "metal"), list(map(ones, spec.inputs))
@@ -57,8 +60,11 @@ def counted_and_measured(word, wishes):
         measured = op.launches + measured
     counted = [own for one in run.passes for own in one.launches for _ in range(own.repeats)]
     sizes = {dim_name(dim): size for dim, size in example.sizes.items()}
-    exec(";".join(size for one in run.passes for size in one.own_sizes), {}, sizes)
-    return zip(counted, measured, strict=True), sizes
+    sizes_by_launch = {}
+    for one in run.passes:
+        exec(";".join(one.own_sizes), {}, known := dict(sizes))
+        sizes_by_launch |= {launch.name: known for launch in one.launches}
+    return zip(counted, measured, strict=True), sizes_by_launch
 
 
 def assert_traffic(word, wishes, asked_again, masked=0):
@@ -69,8 +75,10 @@ def assert_traffic(word, wishes, asked_again, masked=0):
     launches, sizes = counted_and_measured(word, wishes)
     for counted, measured in launches:
         traffic = counted.traffic
-        assert f"{counted.name}_" in measured.entry
-        assert eval(traffic.total.formula, {}, sizes) == traffic.total.count
+        # A derivative may launch a kernel of the forward pass again.
+        names = counted.name, f"forward_{counted.name.partition('_')[2]}"
+        assert any(f"{name}_" in measured.entry for name in names)
+        assert eval(traffic.total.formula, {}, sizes[counted.name]) == traffic.total.count
         loaded, stored = (
             {s: n for s, n in zip(measured.slots, amounts, strict=False) if n}
             for amounts in (measured.traffic.loaded, measured.traffic.stored)
@@ -134,8 +142,6 @@ def test_a_merge_is_counted_for_all_its_launches():
 
 # The complex64 elements that a shifted read skips in 70 rows, and that the example of pad crops.
 MASKED = {"cumprod": 70 * 8, "reduce_prod": 70 * 8, "pad": 2 * 8}
-# Its starts bound its loops, so any of its loads may be skipped.
-MASKED["packed_attention"] = float("inf")
 
 
 @pytest.mark.exhaustive

@@ -118,7 +118,9 @@ def _assert_same_launches(variant, call, launches):
                 count = math.prod(_value(size, call) for size in buffer["shape"])
                 assert count * getattr(torch, buffer["dtype"]).itemsize == passed.bytes
                 names = (*_may_swap_with(buffer, variant), *variant["results"])
-                assert passed.name.removesuffix("_ptr") in (buffer["name"], *names)
+                # A scan's one kernel writes a `piece`, and is then given all the `pieces`.
+                own = passed.name.removesuffix("_ptr")
+                assert {own, own.replace("_pieces", "_piece")} & {buffer["name"], *names}, own
             else:
                 assert _value(argument["value"], call) == passed, (argument, call)
 
