@@ -107,14 +107,22 @@ def _named_in(schema, keyword):
         yield from _named_in(part, keyword)
 
 
-def test_the_host_the_schema_and_the_docs_know_the_same_words():
+def _described_in(schema, key=None):
+    """The keys that have a description, and the words that descriptions quote."""
+    if isinstance(schema, dict) and "description" in schema:
+        yield from (key, *re.findall(r"`(\w+)`", schema["description"]))
+    if isinstance(schema, dict | list):
+        for name, part in schema.items() if isinstance(schema, dict) else enumerate(schema):
+            yield from _described_in(part, name)
+
+
+def test_the_schema_describes_every_word_that_the_host_knows():
     operators = {*_named_in(SCHEMA["$defs"]["expression"], "enum")}
     assert {op for op, spelling in HOST_OPS.items() if spelling} <= operators
     leaves = {"size", "param", "value", "given", "stretched", "axes", "stride"}
     leaves |= {"kind", "shape", "pitch", "entry", "crossed"}
     assert operators == {*OPERATORS, *OVER_LISTS, "where", "and", "or", *leaves}
-    documented = {*re.findall(r"`(\w+)`", (ROOT / "docs/manifest.md").read_text())}
-    assert {*operators, *_named_in(SCHEMA, "properties")} - documented == set()
+    assert {*operators, *_named_in(SCHEMA, "properties")} - {*_described_in(SCHEMA)} == set()
 
 
 @pytest.mark.skipif(not ON_A_MAC, reason="needs Apple's compiler")
