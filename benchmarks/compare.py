@@ -13,23 +13,29 @@ import liger
 from cases import CASES
 from costs import count_liger, count_ours
 from options import chosen_shapes, command_line
-from tables import print_header, print_row, versions
+from tables import add_save_option, print_header, print_row, save_results, versions
 
 COLUMNS = ("Time", "Bound", "Bytes", "Launches", "Instructions", "Registers", "Spills", "Access")
 LEGEND = """Predictions for an H100 from its machine code, in bfloat16. They are not timings.
 Each cell is forward / backward. Times are in microseconds, without the host's. Bytes and
 instructions are per element, spills are bytes per thread, and access is in bits. `+n` launches are
 PyTorch's, whose instructions are not counted. The ratio is our time over Liger's."""
+SAVED = ("Op", "Width", "Ratio", "Our bytes", "Liger's bytes")
+NOTE = f"""From benchmarks/compare.py. Predictions for an H100 in bfloat16, and not timings. The
+ratio is our time over Liger's, and bytes are per element, both for forward plus backward. A row of
+group_norm is one group of four channels, and a row of rotate_halves or rotate_both is one token's
+queries and keys. {versions("triton", "liger-kernel")}."""
 
 
 def main() -> None:
     parser = command_line(__doc__, CASES)
     parser.add_argument("--kernels", action="store_true", help="list opcodes and bytes by kernel")
+    add_save_option(parser)
     options = parser.parse_args()
 
     print(LEGEND, versions("torch", "triton", "liger-kernel"), sep="\n", end="\n\n")
     print_header(["Op", "Width", "Kernels", *COLUMNS, "Ratio"])
-    ratios = defaultdict(list)
+    ratios, saved = defaultdict(list), []
     for case, rows, width in chosen_shapes(options, CASES):
         ours, theirs = count_ours(case, rows, width), count_liger(case, rows, width)
         if theirs:
@@ -38,9 +44,13 @@ def main() -> None:
         print_row([case.name, width, "ours", *ours.cells(), ratio])
         if theirs:
             print_row(["", "", "Liger", *theirs.cells(), ""])
+            moved = (f"{cost.bytes_moved / cost.elements:.1f}" for cost in (ours, theirs))
+            saved.append([case.name, width, ratio, *moved])
         for cost in filter(None, (ours, theirs) if options.kernels else ()):
             print(*(f"    {line}" for line in cost.kernel_lines()), sep="\n")
     _print_ratios(ratios)
+    if options.save:
+        save_results("compare", NOTE, SAVED, saved)
 
 
 def _print_ratios(ratios: dict[str, list[float]]) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import platform
 import subprocess
 import sys
 import tempfile
@@ -9,8 +10,12 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tables import print_header, print_row, versions
+from tables import add_save_option, print_header, print_row, save_results, versions
 
+COLUMNS = ("Command", "Seconds", "CPU seconds", "Peak MB")
+NOTE = f"""From benchmarks/generator.py. Each command starts a new process, with an empty cache and
+output folder. CPU seconds include worker processes, and the peak is that of the largest.
+{os.cpu_count()} {platform.machine()} cores, {versions("sympy")}."""
 SHORT_SPEC = 30
 FEW_SPECS = 200
 _STEPS = ("tanh({0}) * weight + x", "{0} * sigmoid({0}) - x", "{0} / (1 + {0}**2) + weight")
@@ -58,23 +63,29 @@ def run(arguments: Sequence[str], specs: Mapping[str, str]) -> tuple[float, floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3, help="the fastest run is shown")
-    repeats = max(parser.parse_args().repeats, 1)
+    add_save_option(parser)
+    options = parser.parse_args()
+    repeats = max(options.repeats, 1)
     jobs = {
-        "`--help`": (["--help"], {}),
-        "`list`": (["list"], {}),
-        "`build layer_norm`": (["build", "layer_norm"], {}),
-        "`build`, the whole registry": (["build"], {}),
+        "--help": (["--help"], {}),
+        "list": (["list"], {}),
+        "build layer_norm": (["build", "layer_norm"], {}),
+        "build, the whole registry": (["build"], {}),
     }
     for length in (SHORT_SPEC, 10 * SHORT_SPEC):
         spec = {"chain.yaml": chain_spec(length)}
-        jobs[f"`build`, a spec of {length} lines"] = (["build", "."], spec)
+        jobs[f"build, a spec of {length} lines"] = (["build", "."], spec)
     for count in (FEW_SPECS, 10 * FEW_SPECS):
-        jobs[f"`build`, {count:,} one-line specs"] = (["build", "."], small_specs(count))
-    print(f"{os.cpu_count()} cores, {versions('sympy')}", end="\n\n")
-    print_header(["Command", "Seconds", "CPU seconds", "Peak MB"])
+        jobs[f"build, {count:,} one-line specs"] = (["build", "."], small_specs(count))
+    print(NOTE, end="\n\n")
+    print_header(COLUMNS)
+    rows = []
     for label, job in jobs.items():
         elapsed, busy, megabytes = min(run(*job) for _ in range(repeats))
-        print_row([label, f"{elapsed:.2f}", f"{busy:.2f}", f"{megabytes:.0f}"])
+        rows.append([label, f"{elapsed:.2f}", f"{busy:.2f}", f"{megabytes:.0f}"])
+        print_row(rows[-1])
+    if options.save:
+        save_results("generator", NOTE, COLUMNS, rows)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ Under the stand-in driver a launch does all of Triton's Python work, and then no
 
 import functools
 import os
+import platform
 import statistics
 import time
 import timeit
@@ -19,7 +20,7 @@ import torch
 from cases import CASES, Case, Function, as_tuple
 from checking import both_ways
 from options import command_line
-from tables import print_header, print_row, versions
+from tables import add_save_option, print_header, print_row, save_results, versions
 
 from nuvecgen.codegen.bench.counts import TARGET
 from nuvecgen.codegen.run.triton_cpu import compile_only
@@ -28,6 +29,11 @@ from nuvecgen.codegen.run.triton_cpu import compile_only
 ROWS, WIDTH = 4, 256
 CALLS, ROUNDS = 10, 150
 NAMES = [name for name, case in CASES.items() if case.liger]
+COLUMNS = ("Op", "Ours", "Liger", "Ratio")
+NOTE = f"""From benchmarks/host_time.py. Microseconds of CPU time for an eager call, as forward
+alone / forward plus backward, the best of {ROUNDS} rounds. The ratio is of the second. The CUDA
+driver's share is missing on both sides. {platform.machine()},
+{versions("torch", "triton", "liger-kernel")}."""
 
 
 def _calls(case: Case, function: Function, rows: int, width: int) -> list[Callable[[], object]]:
@@ -49,14 +55,14 @@ def _microseconds(calls: Sequence[Callable[[], object]]) -> list[float]:
 
 def main() -> None:
     parser = command_line(__doc__, NAMES)
+    add_save_option(parser)
     options = parser.parse_args()
     if liger.functional() is None:
         parser.error(f"this needs Liger. Run: {liger.INSTALL}")
     torch.set_num_threads(1)
-    print("Microseconds of CPU time for a call, forward alone / forward plus backward.")
-    print(versions("torch", "triton", "liger-kernel"), end="\n\n")
-    print_header(["Op", "Ours", "Liger", "Ratio"])
-    ratios = []
+    print(NOTE, end="\n\n")
+    print_header(COLUMNS)
+    ratios, rows = [], []
     for case in (CASES[name] for name in options.ops or NAMES):
         for width in options.width or [WIDTH]:
             with compile_only(TARGET, records=False), liger.taking_gpu_paths():
@@ -65,8 +71,11 @@ def main() -> None:
                 times = _microseconds(calls)
             ratios.append(times[1] / times[3])
             cells = (f"{alone:.0f} / {both:.0f}" for alone, both in (times[:2], times[2:]))
-            print_row([case.name, *cells, f"{ratios[-1]:.2f}"])
+            rows.append([case.name, *cells, f"{ratios[-1]:.2f}"])
+            print_row(rows[-1])
     print_row(["Geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}"])
+    if options.save:
+        save_results("host_time", NOTE, COLUMNS, rows)
 
 
 if __name__ == "__main__":

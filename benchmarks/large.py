@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 from cases import as_tuple
-from tables import print_header, print_row, versions
+from tables import add_save_option, print_header, print_row, save_results, versions
 
 from nuvecgen.codegen import load
 from nuvecgen.codegen.bench.counts import TARGET, Counts, count_both_ways
@@ -18,6 +18,20 @@ from nuvecgen.codegen.bench.prediction import predict
 from nuvecgen.codegen.run.triton_cpu import compile_only
 
 SPECS = Path(__file__).parent / "specs" / "large"
+COLUMNS = (
+    "Case",
+    "Length",
+    "Scratch MB",
+    "Launches",
+    "Spilled bytes",
+    "Matrix TFLOP",
+    "GB moved",
+    "Predicted ms",
+)
+NOTE = f"""From benchmarks/large.py, which has the sizes and the targets. For {TARGET} in bfloat16,
+as forward + backward. Scratch is what a pass allocates besides its results. Times are uncalibrated
+predictions, without the host's. A ? is work in loops that tensors bound.
+{versions("torch", "triton")}."""
 
 
 def half(*shape: int) -> torch.Tensor:
@@ -112,22 +126,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=[*CASES], metavar="CASE")
     parser.add_argument("--longer", type=int, default=1, help="multiplies each length")
+    add_save_option(parser)
     arguments = parser.parse_args()
-    print(f"{versions('torch', 'triton')}. For {TARGET}; a cell is forward + backward.\n")
-    columns = [
-        "Scratch MB",
-        "Launches",
-        "Spilled bytes",
-        "Matrix TFLOP",
-        "GB moved",
-        "Predicted ms",
-    ]
-    print_header(["Case", "Length", *columns])
+    print(NOTE, end="\n\n")
+    print_header(COLUMNS)
+    rows = []
     for name in arguments.cases:
         case = CASES[name]
         passes = (cells(own, case) for own in count(name, arguments.longer))
         pairs = map(" + ".join, zip(*passes, strict=True))
-        print_row([name, case.length * arguments.longer, *pairs])
+        rows.append([name, case.length * arguments.longer, *pairs])
+        print_row(rows[-1])
+    if arguments.save:
+        save_results("large", NOTE, COLUMNS, rows)
 
 
 if __name__ == "__main__":

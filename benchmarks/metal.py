@@ -2,7 +2,7 @@
 
     python benchmarks/metal.py [CASE...] [--kinds]
 
-A case is chosen by the start of its name. docs/emulator.md says what is counted.
+A case is chosen by the start of its name. docs/guides/metal.md says what is counted.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import metal_mlx
 import ml_dtypes
 import numpy as np
-from tables import print_header, print_row, versions
+from tables import add_save_option, print_header, print_row, save_results, versions
 
 from nuvecgen.codegen.loader import load_op
 from nuvecgen.codegen.run.emulator import CountedLaunch, Counts, counting
@@ -27,6 +27,9 @@ COLUMNS = {
     "Matrix multiplies": "matrix_multiplies",
     "Barriers": "barriers",
 }
+NOTE = f"""From benchmarks/metal.py. Our work over MLX's in bfloat16, as the emulator counts it,
+with both counts where MLX has none. These are not timings. qmv is a 4-bit product with that many
+rows, and metal_mlx.py has MLX's kernels and tiles. {versions("mlx")}."""
 # Of the largest result. Both sides round to bfloat16, and MLX rounds partial results too.
 TOLERANCE = 2**-6
 
@@ -121,6 +124,10 @@ def compared(ours: list[CountedLaunch], theirs: list[CountedLaunch], kind: str) 
     return f"{short(own)} / {short(other)}" + (f" = {own / other:.2f}" if other else "")
 
 
+def ratio(ours: list[CountedLaunch], theirs: list[CountedLaunch], kind: str) -> str:
+    return compared(ours, theirs, kind).rpartition(" = ")[2]
+
+
 def breakdown(ours: list[CountedLaunch], theirs: list[CountedLaunch]) -> Iterator[list[str]]:
     launches = [*ours, *theirs]
     yield ["Kind", "Ours / MLX's", *(launch.entry for launch in launches)]
@@ -134,6 +141,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--kinds", action="store_true", help="add each kind, for each launch")
+    add_save_option(parser)
     options = parser.parse_args()
     for start in options.cases:
         if not any(name.startswith(start) for name in CASES):
@@ -146,6 +154,13 @@ def main() -> None:
         if name.startswith(tuple(options.cases) or ""):
             results[name] = measure(case())
             print_row([name, *(compared(*results[name], kind) for kind in COLUMNS.values())])
+    if options.save:
+        ratios = [
+            [name, *(ratio(ours, theirs, kind) for kind in COLUMNS.values())]
+            for name, (ours, theirs) in results.items()
+            if theirs
+        ]
+        save_results("metal", NOTE, ["Case", *COLUMNS], ratios)
     for name in results if options.kinds else ():
         header, *rows = breakdown(*results[name])
         print(f"\n{name}\n")

@@ -15,7 +15,7 @@ from checking import both_ways, reference
 from product_cases import MATMULS, SIZE, Unit
 from product_counts import Cost, kernels, our_cost, rival_cost
 from racing import Race, Runner, add_race_options, run_races, title
-from tables import print_header, print_row, versions
+from tables import add_save_option, print_header, print_row, save_results, versions
 from timings import OURS, report
 
 from nuvecgen.codegen.bench.timing import Gpu
@@ -23,6 +23,23 @@ from nuvecgen.codegen.run.triton_cpu.stand_in import TARGETS
 
 RIVAL = "PyTorch"
 PRODUCTS = MATMULS | ATTENTIONS
+COLUMNS = (
+    "Case",
+    "Launches",
+    "Programs",
+    "Instructions",
+    "Spilled bytes",
+    "Scratch MiB",
+    "Predicted µs",
+)
+NOTE = f"""From benchmarks/products.py. Ours / Inductor's, as forward + backward, read from code
+compiled for sm_90 in bfloat16. These are not timings. product_cases.py and attention_cases.py have
+the sizes and the rivals. Programs are those of the main forward kernel. Instructions are what one
+of 256 threads issues in the loop without masks, besides matrix instructions: for 128x64 scores,
+summed over the backward kernels; for 128x256x64 multiplications, averaged over them; or for each
+weight of a matvec. Spills are the most of any kernel, for a thread. Scratch is all buffers but
+inputs, outputs and gradients. A ? is a kernel that the counter could not follow.
+{versions("torch", "triton")}."""
 
 
 class ProductRace(Race):
@@ -71,11 +88,10 @@ def _cells(cost: Cost) -> list[str]:
     ]
 
 
-def print_costs(names: Sequence[str]) -> None:
-    print("Ours / Inductor's, as forward + backward, read from code compiled for sm_90.")
-    print(f"These are not timings. {versions('torch', 'triton')}.\n")
-    columns = ["Launches", "Programs", "Instructions", "Spilled bytes", "Scratch MiB"]
-    print_header(["Case", *columns, "Predicted µs"])
+def print_costs(names: Sequence[str], save: bool = False) -> None:
+    print(NOTE, end="\n\n")
+    print_header(COLUMNS)
+    rows = []
     for name in names:
         ours = _cells(our_cost(PRODUCTS[name]))
         try:
@@ -83,7 +99,10 @@ def print_costs(names: Sequence[str]) -> None:
         except Exception as error:
             print(f"Inductor, {name}: {type(error).__name__}: {error}", file=sys.stderr)
             theirs = ["?"] * len(ours)
-        print_row([name, *map(" / ".join, zip(ours, theirs, strict=True))])
+        rows.append([name, *map(" / ".join, zip(ours, theirs, strict=True))])
+        print_row(rows[-1])
+    if save:
+        save_results("products", NOTE, COLUMNS, rows)
 
 
 def print_kernels(names: Sequence[str], targets: Sequence[str]) -> None:
@@ -107,6 +126,7 @@ def main(arguments: Sequence[str], gpu: Gpu) -> int:
     )
     parser.add_argument("--size", type=int, default=SIZE, help="of the matrices that are timed")
     add_race_options(parser)
+    add_save_option(parser)
     options = parser.parse_args(arguments)
     if unknown := {*options.names} - {*PRODUCTS}:
         parser.error(f"no benchmark is named {min(unknown)}")
@@ -114,8 +134,8 @@ def main(arguments: Sequence[str], gpu: Gpu) -> int:
     if options.gpu:
         print_kernels(names, options.gpu)
         return 0
-    if gpu.device == "cuda" and not torch.cuda.is_available():
-        print_costs(names)
+    if options.save or (gpu.device == "cuda" and not torch.cuda.is_available()):
+        print_costs(names, options.save)
         return 0
     contenders = [OURS, RIVAL]
     races = [ProductRace.at(name, options.size) for name in names]

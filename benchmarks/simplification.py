@@ -1,12 +1,12 @@
 """Counts the operations per element of derived VJPs and JVPs, without SymPy and with it.
 
-python benchmarks/simplification.py [SPEC...]
+python benchmarks/simplification.py [SPEC...] [--save]
 """
 
-import sys
+import argparse
 from pathlib import Path
 
-from tables import print_header, print_row
+from tables import add_save_option, print_header, print_row, save_results, versions
 
 from nuvecgen.codegen.compiler import differentiate
 from nuvecgen.codegen.derive.programs import derive
@@ -18,6 +18,9 @@ from nuvecgen.codegen.spec.library import builtin_names, find
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDERS = [ROOT / folder / "specs" for folder in ("benchmarks", "examples", "tests")]
+COLUMNS = ("Op", "VJP", "JVP")
+NOTE = f"""From benchmarks/simplification.py. Operations per element, without SymPy and with it, of
+the derived ops whose counts change. {versions("sympy")}."""
 
 
 def operations(programs, mode):
@@ -26,10 +29,16 @@ def operations(programs, mode):
     return cost_of(filter(None, programs.formulas[mode].linear.results), saved).operations
 
 
-def main(sources):
-    print_header(["Op", "VJP", "JVP"])
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("specs", nargs="*", metavar="SPEC")
+    add_save_option(parser)
+    options = parser.parse_args()
+    files = [path for folder in FOLDERS for path in sorted(folder.glob("*.yaml"))]
+    sources = options.specs or [*builtin_names(), *files]
+    print_header(COLUMNS)
     specs = {spec.name: spec for spec in reversed(list(map(find, sources)))}
-    unchanged = 0
+    unchanged, rows = 0, []
     for name, spec in sorted(specs.items()):
         if spec.primitive or spec.vjp or spec.jvp:
             continue
@@ -40,10 +49,12 @@ def main(sources):
         if all(old == new for old, new in counts):
             unchanged += 1
         else:
-            print_row([name, *(f"{old} → {new}" for old, new in counts)])
+            rows.append([name, *(f"{old} → {new}" for old, new in counts)])
+            print_row(rows[-1])
     print(f"\nThe other {unchanged} derived ops keep their counts.")
+    if options.save:
+        save_results("simplification", NOTE, COLUMNS, rows)
 
 
 if __name__ == "__main__":
-    files = [path for folder in FOLDERS for path in sorted(folder.glob("*.yaml"))]
-    main(sys.argv[1:] or [*builtin_names(), *files])
+    main()

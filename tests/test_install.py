@@ -83,7 +83,7 @@ def test_the_hook_definitions_are_valid():
 
 @pytest.mark.exhaustive
 def test_pre_commit_installs_and_runs_the_hooks(repository, tmp_path):
-    guide, work = (ROOT / "docs/vendoring.md").read_text(), tmp_path / "work"
+    guide, work = (ROOT / "docs/reference/cli.md").read_text(), tmp_path / "work"
     config = re.search(r"(?s)```yaml\n(.*?)```", guide)[1].replace("COMMIT", f'"{repository[1]}"')
     config += "      - id: nuvecgen-build-check\n      - id: nuvecgen-build\n"
     work.mkdir()

@@ -4,7 +4,7 @@
         kernel[grid](...)
     predict(counts).seconds
 
-docs/performance.md gives the model's error, and says which of these figures were fitted.
+docs/reference/performance.md gives the model's error, and says which figures were fitted.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""How large a spec may be. docs/limits.md lists these."""
+"""How large a spec may be. docs/reference/limits.md lists these."""
 
 from __future__ import annotations
 

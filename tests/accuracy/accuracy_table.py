@@ -1,37 +1,38 @@
-"""The table of docs/accuracy.md. Run this file to measure it again and rewrite it."""
+"""benchmarks/results/accuracy.csv. To measure some ops again, or all:
+
+PYTHONPATH=benchmarks python tests/accuracy/accuracy_table.py [OP...]
+"""
 
 import math
-import re
-from pathlib import Path
+import sys
 
 from accuracy_arithmetic import FLOAT64
 from accuracy_oracles import ORACLES
 from accuracy_points import points_of
 from accuracy_sweep import TARGETS, sweep
 from accuracy_truth import Truth
+from tables import read_results, save_results
 
 ERROR_SEEDS = (0, 1, 2)
-
-_PAGE = Path(__file__).resolve().parents[2] / "docs" / "accuracy.md"
-_HEAD = "| Op | Triton | Triton, injected | Metal | Metal, injected |\n|---|---|---|---|---|\n"
-_TABLE = re.compile(re.escape(_HEAD) + r"((?:\|.*\n)*)")
+COLUMNS = ("Op", "Triton", "Triton injected", "Metal", "Metal injected")
+NOTE = """From tests/accuracy/accuracy_table.py. The worst float32 error in ULP, rounded up, as
+value / derivatives, in Triton's interpreter and the Metal emulator. Injected columns add the
+largest errors that a GPU's approximate instructions may make."""
 
 
 def stated_errors():
     """The figures under injection, for the value and the derivatives, by op and target."""
-    errors = {}
-    for row in _TABLE.search(_PAGE.read_text(encoding="utf-8"))[1].splitlines():
-        names, *cells = row.strip("|").split("|")
-        for name in re.findall(r"\w+", names):
-            for target, cell in zip(TARGETS, cells[1::2], strict=True):
-                errors[name, target] = tuple(map(float, cell.split("/")))
-    return errors
+    return {
+        (name, target): tuple(map(float, cell.split("/")))
+        for name, *cells in read_results("accuracy")
+        for target, cell in zip(TARGETS, cells[1::2], strict=True)
+    }
 
 
 def _cells(name):
     truth = Truth(name, points_of(name, "float32"), FLOAT64)
     runs = [sweep(truth, target, seeds) for target in TARGETS for seeds in ([None], ERROR_SEEDS)]
-    return " | ".join(" / ".join(_rounded_up(worst.ulps) for worst in run) for run in runs)
+    return [" / ".join(_rounded_up(worst.ulps) for worst in run) for run in runs]
 
 
 def _rounded_up(ulps):
@@ -39,13 +40,6 @@ def _rounded_up(ulps):
     return f"{math.ceil(10 * ulps - 1e-6) / 10:.1f}"
 
 
-def _rewrite():
-    names_by_cells = {}
-    for name in ORACLES:
-        names_by_cells.setdefault(_cells(name), []).append(f"`{name}`")
-    rows = "".join(f"| {', '.join(names)} | {cells} |\n" for cells, names in names_by_cells.items())
-    _PAGE.write_text(_TABLE.sub(_HEAD + rows, _PAGE.read_text(encoding="utf-8")), encoding="utf-8")
-
-
 if __name__ == "__main__":
-    _rewrite()
+    rows = [[name, *_cells(name)] for name in sys.argv[1:] or ORACLES]
+    save_results("accuracy", NOTE, COLUMNS, rows)

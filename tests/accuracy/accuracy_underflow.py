@@ -1,6 +1,6 @@
 """Where a result rests on a subnormal float32 that a GPU flushes, and how much can be lost there.
 
-docs/accuracy.md lists the same cases. Subnormal inputs and results need no entry.
+docs/reference/performance.md sums these up. Subnormal inputs and results need no entry.
 """
 
 import numpy as np

@@ -73,6 +73,6 @@ def test_every_op_has_a_stated_bound():
     assert {name for name, _ in stated_errors()} == ORACLES.keys()
 
 
-def test_the_page_states_the_bounds_that_are_held():
+def test_the_table_states_the_bounds_that_are_held():
     for key, errors in stated_errors().items():
         assert tuple(max(error, LIMIT) for error in errors) == injected_bounds(*key), key

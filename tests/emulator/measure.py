@@ -1,4 +1,4 @@
-"""Prints the figures in docs/emulator.md. Run it as a script."""
+"""Times the emulator's compiling and launches. Run it as a script."""
 
 import os
 import statistics

@@ -26,7 +26,9 @@ SPECS = [
     for path in sorted(ROOT.glob(f"{pattern}.yaml"))
     if "\nnative:" not in (text := path.read_text(encoding="utf-8"))
 ]
-SPECS += re.findall(r"(?s)```yaml\n(#.*?)```", (ROOT / "docs/native.md").read_text("utf-8")) * 3
+SPECS += (
+    re.findall(r"(?s)```yaml\n(#.*?)```", (ROOT / "docs/guides/native.md").read_text("utf-8")) * 3
+)
 LINES = [line for text in SPECS for line in text.split("\n")]
 
 _TOKEN = re.compile(r"\.\.\.|\w+|\s+|.", re.DOTALL)

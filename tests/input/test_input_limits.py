@@ -173,6 +173,6 @@ def test_what_is_shortened_or_stored_keeps_its_values(tmp_path, name, size, targ
 
 
 def test_the_page_has_every_limit():
-    page = (Path(__file__).parents[2] / "docs/limits.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/limits.md").read_text(encoding="utf-8")
     amounts = [own.most for own in vars(limits).values() if isinstance(own, limits.Limit)]
     assert all(f"| {most:,} " in page or f"| {most // 1024} KiB " in page for most in amounts)

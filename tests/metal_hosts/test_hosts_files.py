@@ -135,9 +135,9 @@ def test_apples_compiler_takes_the_file(name, tmp_path):
 
 
 def test_the_worked_example_of_the_docs():
-    page, manifest = (ROOT / "docs/manifest.md").read_text(), manifest_of("rms_norm")
+    page, manifest = (ROOT / "docs/reference/formats.md").read_text(), manifest_of("rms_norm")
     plan = manifest["overloads"][0]["forward"]
-    shown = json.loads(re.search(r"```json\n(.*?)```", page, re.DOTALL)[1])
+    shown = json.loads(re.search(r"(?s)## The Metal manifest.*?```json\n(.*?)```", page)[1])
     assert any(shown.items() <= launch.items() for launch in plan["launches"])
 
     inputs = np.ones((4, 768), np.float32), np.ones(768, np.float32)

@@ -8,7 +8,7 @@ from performance_probe import WITH_LIGER, over_liger, probe
 
 pytestmark = pytest.mark.exhaustive
 
-# The target is a ratio of 1. These are ceilings for the misses that docs/performance.md lists.
+# The target is a ratio of 1. These are ceilings for the misses that the docs list.
 MISSED_TIME = {
     "add_rms_norm": {16_384: 1.06},
     "rotate_halves": {768: 1.23, 4096: 1.09, 16_384: 1.03},

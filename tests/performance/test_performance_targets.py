@@ -18,7 +18,7 @@ ROW_OPS = [
 ]
 WIDE_NORM_BYTES = 10.5
 
-# The misses that docs/performance.md lists, with their ceilings.
+# The misses that docs/reference/performance.md lists, with their ceilings.
 MISSED_WIDE_NORM_BYTES = {
     ("add_rms_norm", 16_384): 12.3,
     ("add_rms_norm", 131_072): 12.1,

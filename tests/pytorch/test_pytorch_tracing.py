@@ -140,7 +140,7 @@ def test_a_second_derivative_through_compiled_code_raises():
 
 
 def test_the_example_in_the_docs(monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/pytorch.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/pytorch.md").read_text()
     # Inductor takes half a minute to start on a CPU.
     monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend="aot_eager"))
     exec(re.search(r"(?s)```python\n(.*?)```", page)[1], names := {})

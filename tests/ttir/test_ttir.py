@@ -65,7 +65,8 @@ def variants(folder, op):
 
 
 def test_the_guides_example_matches_the_python_kernels(run, compiling, tmp_path):
-    command, paths = re.findall(r"(?s)```\w+\n(.*?)```", (ROOT / "docs/ttir.md").read_text())
+    section = (ROOT / "docs/reference/formats.md").read_text().partition("## Triton IR")[2]
+    command, paths = re.findall(r"(?s)```\w+\n(.*?)```", section)
     run(command.removeprefix("nuvecgen") + "--target triton")
     assert all((tmp_path / path).is_file() for path in paths.split())
     folder = tmp_path / "my_kernels"

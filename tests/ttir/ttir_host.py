@@ -1,4 +1,4 @@
-"""A host written from docs/ttir.md, held against the Python launcher. Triton must compile."""
+"""A host written from the docs, held against the Python launcher. Triton must compile."""
 
 import importlib.util
 import json

@@ -197,8 +197,8 @@ def test_a_failed_write_leaves_the_old_file(monkeypatch):
 
 
 def test_the_documented_file_is_what_tune_writes():
-    page = (ROOT / "docs/cli.md").read_text(encoding="utf-8")
-    text = page.partition("## Tuning")[2].partition("```json\n")[2].partition("```")[0]
+    page = (ROOT / "docs/reference/formats.md").read_text(encoding="utf-8")
+    text = page.partition("## The tuning file")[2].partition("```json\n")[2].partition("```")[0]
     Path("shown.json").write_text(text)
     save(*read_tuning(Path("shown.json")))
     assert FILE.read_text() == text

@@ -1,6 +1,6 @@
 """Every single slip that a written rule of the registry could have, and who notices it.
 
-Run this file to print the counts that docs/check.md quotes.
+Run this file to print the counts that docs/guides/review.md quotes.
 """
 
 import ast

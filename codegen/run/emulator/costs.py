@@ -1,4 +1,4 @@
-"""What one instruction or library call costs a thread. docs/emulator.md states these weights."""
+"""What one instruction or library call costs a thread. The weights are round estimates."""
 
 from collections import Counter
 
