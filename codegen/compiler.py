@@ -28,6 +28,7 @@ from nuvecgen.codegen.graph.node import walk
 from nuvecgen.codegen.graph.program import Programs
 from nuvecgen.codegen.schedule.plan import Plans
 from nuvecgen.codegen.schedule.scheduler import schedule
+from nuvecgen.codegen.schedule.shards import in_shards
 from nuvecgen.codegen.simplify.regions import simplify
 from nuvecgen.codegen.spec import limits
 from nuvecgen.codegen.spec.library import Library
@@ -82,6 +83,7 @@ def generate(
     files = {}
     for target in targets:
         held, natives = _within(compiled, _HELD[target]), native.natives_in(programs)
+        fitted = programs
         if native.unspelled(natives, target):
             fitted = [native.fitted(overload, target) for overload in programs]
             natives = native.natives_in(fitted)
@@ -93,7 +95,8 @@ def generate(
             continue
         stem, helpers = f"{target}_ops/{spec.name}", native.helpers_for(natives, target)
         if target == "triton":
-            module = triton.print_module(held, helpers)
+            sharded = [(own.overload.kinds, in_shards(signature, own)) for own in fitted]
+            module = triton.print_module(replace(held, sharded=sharded), helpers)
             native.check_helpers(natives, target, module)
             files[f"{stem}.py"] = module if runtime == "shared" else inlined(module)
         else:

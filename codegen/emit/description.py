@@ -15,6 +15,7 @@ from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.variants import FLAGS
 from nuvecgen.codegen.schedule.names import UniqueNames
 from nuvecgen.codegen.schedule.plan import Plan, Plans, Stage
+from nuvecgen.codegen.schedule.shards import Sharded
 
 _PROSE_WIDTH = 96
 _FAMILIES = {
@@ -50,6 +51,11 @@ class Compiled:
     """The dtypes that the spec allows and the target cannot hold."""
     independent: tuple[str, ...] = ()
     """The dimensions along which the op is a plain map."""
+    sharded: Sequence[tuple[Mapping[str, str], Sharded | None]] = ()
+    """The kinds of each overload, and its phases for classes that are sharded."""
+
+    def sharded_of(self, plans: Plans) -> Sharded | None:
+        return next((own for kinds, own in self.sharded if kinds == plans.overload.kinds), None)
 
     def dtypes(self, plans: Plans) -> dict[str, tuple[str, ...]]:
         return {

@@ -33,6 +33,7 @@ from nuvecgen.codegen.runtime.dots import (
     _thinned,
     _tile_rows,
 )
+from nuvecgen.codegen.runtime.heads import _HeadOp, _Sharded
 from nuvecgen.codegen.runtime.in_place import _InPlaceOp
 from nuvecgen.codegen.runtime.lists import _ListOp
 from nuvecgen.codegen.runtime.op import _Op

@@ -28,6 +28,8 @@ class _Overload(NamedTuple):
     """What `vjp` takes in place of the inputs."""
     constant: _Names = ()
     """The tensors that take no derivative."""
+    sharded: Any = None
+    """The phases for DTensors that are sharded by class, if it has any."""
 
 
 class _Declaration:

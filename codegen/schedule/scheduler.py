@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from nuvecgen.codegen.graph import build
@@ -34,7 +35,7 @@ def schedule(signature: Signature, programs: Programs) -> Plans:
     tensors = (*signature.inputs, *signature.outputs)
     taken = [prefix + tensor.name for tensor in tensors for prefix in PREFIXES]
     buffer_names = UniqueNames([*taken, *(param.name for param in signature.params)])
-    order = _memory_order(signature)
+    order = memory_order(signature)
     seeds = {buffer.name for buffer in programs.vjp.inputs} - {t.name for t in signature.inputs}
     programs, decisions = decide_storage(programs, order, buffer_names)
     forward, vjp = programs.forward, programs.vjp
@@ -65,6 +66,19 @@ def schedule(signature: Signature, programs: Programs) -> Plans:
     )
 
 
+def schedule_beside(
+    signature: Signature, programs: Programs, parts: Sequence[Program], names: UniqueNames
+) -> list[Plan]:
+    """Plans for parts of an overload's work. They save nothing, and have few kernels."""
+    order, nothing = memory_order(signature), replace(programs.vjp, results=())
+    together = replace(programs, vjp=nothing, jvp=nothing, second=tuple(parts))
+    plans = (
+        _plan(signature, programs.overload, own, order, UniqueNames(names.taken), is_slight=True)
+        for own in decide_storage(together, order, names)[0].second
+    )
+    return [replace(with_shared_buffers(plan), seeds=()) for plan in plans]
+
+
 def _twins(program: Program, plan: Plan) -> dict[Buffer, Buffer]:
     first: dict[object, Buffer] = {}
     twins = {}
@@ -75,7 +89,7 @@ def _twins(program: Program, plan: Plan) -> dict[Buffer, Buffer]:
     return twins
 
 
-def _memory_order(signature: Signature) -> list[str]:
+def memory_order(signature: Signature) -> list[str]:
     """Dimensions from slowest to fastest, as the tensors with the most dimensions lay them out."""
     order: list[str] = []
     shapes = sorted(
@@ -107,7 +121,12 @@ def _split_axes(signature: Signature) -> dict[str, list[tuple[str, ...]]]:
 
 
 def _plan(
-    signature: Signature, overload: Overload, program: Program, order: list[str], names: UniqueNames
+    signature: Signature,
+    overload: Overload,
+    program: Program,
+    order: list[str],
+    names: UniqueNames,
+    is_slight: bool = False,
 ) -> Plan:
     node_names = dict(program.names)
     values = [result.value for result in program.results]
@@ -149,6 +168,7 @@ def _plan(
         buffer_names=names,
         is_arranged=has_axis or bool(placed),
         is_forward=program.mode == "forward",
+        is_slight=is_slight,
         inputs={buffer.name: buffer for buffer in inputs},
         features=frozenset(dim for node in filter(is_inner, walk(values)) for dim in node.over),
     )

@@ -8,6 +8,7 @@ import traceback
 from pathlib import Path
 
 import pytest
+import pytorch_heads
 import torch
 import torch.distributed as dist
 from pytorch_subjects import assert_same, function_of, gradients, loss, module_of, random, subject
@@ -165,6 +166,7 @@ CHECKS = [
     they_compile,
     ddp,
     fsdp2,
+    *pytorch_heads.QUICK,
 ]
 
 
@@ -172,7 +174,7 @@ def main(rank, folder, *names):
     store, timeout = dist.FileStore(f"{folder}/store", 2), datetime.timedelta(seconds=120)
     dist.init_process_group("gloo", store=store, rank=int(rank), world_size=2, timeout=timeout)
     mesh = dist.init_device_mesh("cpu", (2,))
-    checks, failures = {check.__name__: check for check in CHECKS}, {}
+    checks, failures = {check.__name__: check for check in (*CHECKS, *pytorch_heads.SLOW)}, {}
     for name in names:
         try:
             checks.get(name, functools.partial(any_placements, name))(mesh)

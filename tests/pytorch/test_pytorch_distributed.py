@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+import pytorch_heads
 import pytorch_ranks
 from pytorch_subjects import NAMES
 
@@ -21,6 +22,9 @@ QUICK = [
 RUNS = [
     pytest.param([check.__name__ for check in pytorch_ranks.CHECKS] + QUICK, id="quick"),
     pytest.param([n for n in NAMES if n not in QUICK], id="others", marks=pytest.mark.exhaustive),
+    pytest.param(
+        [own.__name__ for own in pytorch_heads.SLOW], id="heads", marks=pytest.mark.exhaustive
+    ),
 ]
 
 

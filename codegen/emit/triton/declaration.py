@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 
 from nuvecgen.codegen.emit.description import Compiled
 from nuvecgen.codegen.emit.host_python import dict_of, literal, tuple_of
-from nuvecgen.codegen.graph.function import Arrangement, Count, Signature, Tensor
+from nuvecgen.codegen.emit.triton import shards
+from nuvecgen.codegen.graph.function import Arrangement, Count, Tensor
 from nuvecgen.codegen.graph.node import BATCH
 from nuvecgen.codegen.schedule.plan import INNER, OUTER, Plan, Plans
 
@@ -46,14 +47,17 @@ def print_declaration(compiled: Compiled) -> list[str]:
         *_keywords(optional),
         *([] if signature.seeds is None else [f"seeds={literal(signature.seeds)}"]),
     ]
-    return ["def _declare():", f"    return {_class(signature)}({', '.join(arguments)})"]
+    return ["def _declare():", f"    return {_class(compiled)}({', '.join(arguments)})"]
 
 
-def _class(signature: Signature) -> str:
+def _class(compiled: Compiled) -> str:
+    signature = compiled.signature
     if signature.joined:
         return "_ListOp"
     if signature.takes_device:
         return "_DeviceOp"
+    if any(map(compiled.sharded_of, compiled.overloads)):
+        return "_HeadOp"
     return "_InPlaceOp" if signature.overwrites else "_Op"
 
 
@@ -72,6 +76,8 @@ def _overload(compiled: Compiled, plans: Plans) -> str:
     }
     constant = tuple(t.name for t in tensors if t.name not in plans.overload.differentiable)
     facts = _keywords({"statistics": statistics, "saved": plans.saved, "constant": constant})
+    if sharded := compiled.sharded_of(plans):
+        facts.append(f"sharded={shards.declared(sharded, compiled.suffix(plans))}")
     return f"_Overload({', '.join([*launchers, *facts])})"
 
 

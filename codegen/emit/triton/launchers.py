@@ -32,11 +32,16 @@ def _operands(signature: Signature, plans: Plans, mode: str) -> Operands:
 
 
 def print_launcher(
-    name: str, signature: Signature, plans: Plans, plan: Plan, kernels: Sequence[KernelText]
+    name: str,
+    signature: Signature,
+    plans: Plans,
+    plan: Plan,
+    kernels: Sequence[KernelText],
+    own: Operands | None = None,
 ) -> list[str]:
     function = HostFunction()
     lines, variable = function.lines, function.variable
-    own = _operands(signature, plans, plan.mode)
+    own = own or _operands(signature, plans, plan.mode)
     tensors = [*own.held, *(own.prefix + source for source in own.sources)]
     options = {"forward": ["save"], "jvp": []}.get(plan.mode, ["wanted"])
     handed = [own.prefix + t.name for t in signature.outputs if _is_handed(signature, plan)]
@@ -49,7 +54,7 @@ def print_launcher(
     if plan.seeds:
         idle = " and ".join(f"{variable(seed)} is None" for seed in plan.seeds)
         lines += [f"if {idle}:", nothing]
-    if "wanted" in options and not plan.outputs[0].is_optional:
+    if "wanted" in options and plan.outputs[0].like and not plan.outputs[0].is_optional:
         lines += [f"if {_target(plan.outputs[0])} not in wanted:", nothing]
 
     function.handed = handed
@@ -96,7 +101,7 @@ def _allocate_results(function: HostFunction, plan: Plan, nothing: str) -> None:
             lines.append(f"{_is_shared(function, buffer)} = call.can_share({pair}, wanted)")
         if buffer.like:
             _allocate(function, plan, buffer)
-    if len(plan.outputs) > 1 and all(buffer.may_be_absent for buffer in plan.outputs):
+    if len(plan.outputs) > 1 and all(own.like and own.may_be_absent for own in plan.outputs):
         idle = " and ".join(f"{variable(buffer.name)} is None" for buffer in plan.outputs)
         lines += [f"if {idle}:", nothing]
 

@@ -10,7 +10,7 @@ from nuvecgen.codegen.emit.description import Compiled, header, kernel_names, ov
 from nuvecgen.codegen.emit.public import escaped, public_names
 from nuvecgen.codegen.emit.python_source import Source, joined, python_snippets, renamed
 from nuvecgen.codegen.emit.snippets import Snippet
-from nuvecgen.codegen.emit.triton import linking
+from nuvecgen.codegen.emit.triton import linking, shards
 from nuvecgen.codegen.emit.triton.declaration import launcher_name, print_declaration
 from nuvecgen.codegen.emit.triton.kernels import KernelText, print_kernel
 from nuvecgen.codegen.emit.triton.launchers import print_launcher
@@ -36,11 +36,17 @@ def print_module(compiled: Compiled, written_helpers: str) -> str:
             own = [replace(k, name=distinct.setdefault(k.content, k).name) for k in own]
             name = launcher_name(compiled, plans, plan)
             host.append(print_launcher(name, signature, plans, plan, own))
+    ordinary = [*distinct.values()]
+    for plans in compiled.overloads:
+        for tag, plan, operands in shards.phases(compiled, plans):
+            own = _kernels(compiled, f"_{signature.name}{tag}", plan)
+            own = [replace(k, name=distinct.setdefault(k.content, k).name) for k in own]
+            host.append(print_launcher(f"{tag}_{plan.mode}", signature, plans, plan, own, operands))
     host.append(print_declaration(compiled))
 
     kernels = [*distinct.values()]
-    usual = [kernel for kernel in kernels if _is_usual(kernel)]
-    rare = [kernel for kernel in kernels if not _is_usual(kernel)]
+    usual = [kernel for kernel in ordinary if _is_usual(kernel)]
+    rare = [kernel for kernel in ordinary if not _is_usual(kernel)] + kernels[len(ordinary) :]
     parts = [*(kernel.text for kernel in (*usual, *rare)), *("\n".join(f) + "\n" for f in host)]
     code = Source(wrap_python("\n\n".join(parts)))
     helpers = _helpers(kernels, code, written_helpers)
