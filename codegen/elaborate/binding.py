@@ -62,6 +62,10 @@ class CallSite:
         }
 
     def bind(self) -> Scope:
+        self.scope.presences = {
+            tensor.name: self.passed[tensor].presence if tensor in self.passed else build.FALSE
+            for tensor in self.spec.inputs
+        }
         self._bind_dims()
         self._bind_params(explicit=True)
         self._bind_sizes()
@@ -147,6 +151,10 @@ class CallSite:
             ready = (d for d in pending if pending[d].mentions.isdisjoint(pending))
             dim = next(ready, next(iter(pending)))
             expression = pending.pop(dim)
+            tree = expression.tree
+            if dim not in scope.dims and isinstance(tree, ast.IfExp) and dim in expression.mentions:
+                # The optional input that would have brought it was left out.
+                expression = replace(expression, tree=tree.orelse)
             size = host.scalar(scope, expression, "int")
             if dim not in scope.dims:
                 scope.dims[dim] = (self._dimension_for(dim, size is context.sizes.get(dim)),)

@@ -188,7 +188,7 @@ def _given(reader: Reader, call: ast.Call) -> Value:
     name = ast.unparse(call.args[0])
     if not any(t.name == name and t.default is not None for t in reader.scope.spec.inputs):
         raise reader.error(call.args[0], f"`{name}` is not an optional input.")
-    return Value(reader.value(call.args[0]).presence)
+    return Value(reader.scope.presences.get(name, build.given(name)))
 
 
 FORMS: dict[str, Callable[[Reader, ast.Call], Value]] = {

@@ -151,6 +151,8 @@ class Scope:
     doubtful: set[str] = field(default_factory=set)
     """The names that a mistake left with no value. Lines that use them get no errors for it."""
     carried: Carried | None = None
+    presences: dict[str, Node] = field(default_factory=dict)
+    """In a callee, the condition that each input was given."""
 
     @property
     def is_complex(self) -> bool:

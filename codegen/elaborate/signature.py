@@ -94,6 +94,9 @@ def _order(
     inputs = {tensor.name for tensor in spec.inputs}
     required = [tensor for tensor in spec.inputs if tensor.default is None]
     known = {axis for tensor in required if not spec.is_arranged(tensor) for axis in tensor.axes}
+    # With all of its tensors left out, `...` has no axes.
+    if not any(BATCH in tensor.axes for tensor in filter(spec.is_arranged, spec.tensors)):
+        known |= {axis for tensor in spec.inputs for axis in tensor.axes if axis == BATCH}
     unset = {step.target.name for step in derived if step.target.op == "param"}
     known |= {entry.param.name for entry in spec.params} - unset
     products = (axis for tensor in tensors.values() for axis in tensor.axes if "*" in axis)
@@ -114,10 +117,10 @@ def _order(
             return len(set(step.axis.split("*")) - known) <= (step.axis in known)
         if isinstance(step, Count):
             return step.source in known or step.source in tensors
-        if not isinstance(step, Arrangement):
-            return (
-                _mentioned([step.value if isinstance(step, Derived) else step.condition]) <= known
-            )
+        if isinstance(step, Derived):
+            return _mentioned([_unless_brought(spec, step)]) <= known
+        if isinstance(step, Requirement):
+            return _mentioned([step.condition]) <= known
         free = [d for d, rank in step.ranks.items() if rank not in known and d not in step.places]
         free += [BATCH] * (
             BATCH in tensors[step.tensor].axes and (has_shape(step) or BATCH not in known)
@@ -181,6 +184,16 @@ def _order(
     if unknown := [dim for dim in spec.dims if dim not in known]:
         raise SpecError(spec.location, f"Nothing fixes `{unknown[0]}`.")
     return tuple(steps)
+
+
+def _unless_brought(spec: Spec, step: Derived) -> Node:
+    """What is left of `N if given(x) else B` to compute, where `N` is an axis of `x`."""
+    value = step.value
+    if value.op == "where" and value.args[1] is step.target:
+        owners = (t for t in spec.inputs if step.target.name in t.axes and not spec.is_arranged(t))
+        if any(value.args[0] is build.given(tensor.name) for tensor in owners):
+            return value.args[2]
+    return value
 
 
 def _mentioned(roots: Iterable[Node]) -> set[str]:

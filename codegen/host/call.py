@@ -66,7 +66,7 @@ class CheckedCall(_Dims):
     @property
     def leaves(self) -> Leaves:
         return {
-            "size": self.size.__getitem__,
+            "size": self.size_of,
             "param": self.params.__getitem__,
             "given": self.given.__contains__,
             "kind": self.kinds.__getitem__,

@@ -224,6 +224,15 @@ class _Dims:
         for name, shape in self.shapes.items():
             if name not in arranged:
                 self.read(name, shape)
+        owners = {name for name, pattern in self.declared.items() if "..." in pattern}
+        if owners and owners.isdisjoint(arranged) and "..." not in self.axes:
+            self.axes["..."], self.size["..."] = (), 1
+
+    def size_of(self, dim: str) -> int:
+        if dim not in self.size:
+            owner = next(name for name, pattern in self.declared.items() if dim in pattern)
+            raise TypeError(f"`{owner}` sets the size {dim}, so it cannot be a number")
+        return self.size[dim]
 
     def unmet(self, condition: str, params: Mapping[str, Any]) -> ValueError:
         return ValueError(f"{condition} must hold, with shapes {self.shapes} and params {params}")

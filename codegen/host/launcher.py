@@ -149,6 +149,7 @@ def _applied(call: CheckedCall, mode: str, arrays: Named, results: Sequence[str]
             return views
         results = [*dict.fromkeys((*results, *saved_results(call)))]
     step = Step(framework, call, mode, (*arrays,), (*results,))
-    if mode == "forward" and "overwrites" in call.interface:
+    overwritten = call.interface.get("overwrites", {}).values()
+    if mode == "forward" and not call.given.isdisjoint(overwritten):
         return framework.overwrite(step, [*arrays.values()])
     return step.apply([*arrays.values()])

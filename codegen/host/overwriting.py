@@ -11,7 +11,7 @@ from nuvecgen.codegen.host.dims import _Dims
 
 
 def _check_fits(dims: _Dims, output: str, name: str) -> None:
-    if (shape := dims.shape(output)) != dims.shapes[name]:
+    if name in dims.shapes and (shape := dims.shape(output)) != dims.shapes[name]:
         raise ValueError(
             f"`{output}` has shape {list(shape)}, so it cannot overwrite `{name}` of shape "
             f"{list(dims.shapes[name])}"

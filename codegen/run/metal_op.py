@@ -92,7 +92,7 @@ class MetalOp(PlannedOp):
 
     def _run(self, call: CheckedCall, mode: str, arrays: Named, wanted: Sequence[str]) -> Named:
         overwrites = self.interface.get("overwrites", {}) if mode == "forward" else {}
-        targets = {output: forward_strided(arrays[name]) for output, name in overwrites.items()}
+        targets = {y: forward_strided(arrays[x]) for y, x in overwrites.items() if x in arrays}
         found: dict[str, Array] = {}
         for name, array in run_alone(
             self._backend, call, mode, {**arrays, **targets}, wanted

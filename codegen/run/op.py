@@ -36,8 +36,9 @@ class Op(ABC):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         params = _bound(self.__signature__, *args, **kwargs)
         inputs = tuple(params.pop(name) for name in self.inputs)
-        if overwrites := self.interface.get("overwrites"):
-            named = dict(zip(self.inputs, inputs, strict=True))
+        named = dict(zip(self.inputs, inputs, strict=True))
+        declared = self.interface.get("overwrites", {})
+        if overwrites := {y: x for y, x in declared.items() if named[x] is not None}:
             found = self._forward(safe_to_overwrite(named, overwrites.values()), params)
             pairs = zip(self.outputs, found, strict=True)
             outputs = tuple(

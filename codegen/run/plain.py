@@ -29,7 +29,8 @@ class _Plain(Op):
     def _forward(self, inputs: Sequence[Any], params: Params) -> Arrays:
         targets = self._op.interface.get("overwrites", {}).values()
         pairs = zip(self.inputs, self._listed(inputs), strict=True)
-        return self._op._forward([np.array(x) if n in targets else x for n, x in pairs], params)
+        copies = [np.array(x) if n in targets and x is not None else x for n, x in pairs]
+        return self._op._forward(copies, params)
 
     def _vjp(
         self, inputs: Sequence[Any], seeds: Arrays, wanted: set[str], params: Params

@@ -22,6 +22,8 @@ class _InPlaceOp(_Op):
 
     def apply(self, inputs: Sequence[Any], *params: Any) -> Any:
         named = dict(zip(self.inputs, inputs, strict=True))
+        if named[self.overwritten[0]] is None:
+            return super().apply(inputs, *params)
         for name in self.overwritten:
             if not isinstance(named[name], torch.Tensor):
                 raise TypeError(f"`{name}` is overwritten, so it must be a tensor")

@@ -9,6 +9,7 @@ from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.node import SCATTERS, Node, walk
 from nuvecgen.codegen.host.tile_sizes import TILE_COLUMNS
 from nuvecgen.codegen.schedule import scans, sorting
+from nuvecgen.codegen.schedule.cut_puts import add_copy
 from nuvecgen.codegen.schedule.cutter import Cutter, read, with_values
 from nuvecgen.codegen.schedule.plan import Doubling, Frame, Stage, Write
 
@@ -33,10 +34,10 @@ def _cut_scatter(cutter: Cutter, node: Node) -> None:
         is_zeroed = node.op == "scatter" and not cutter.chunks
         buffer = cutter.buffer(node, cutter.ordered(node.dims), is_zeroed=is_zeroed)
     if not buffer.is_zeroed:
-        base = node.args[0] if node.op == "put" else build.zero_like(node)
-        cutter.add_pointwise("copy", buffer.dims, Write(buffer, base))
+        add_copy(cutter, buffer, node)
     dims = cutter.ordered(node.dims.difference(node.into).union(node.over))
-    cutter.add_pointwise("scatter", dims, Write(buffer, updates, node.name or "add", at))
+    write = Write(buffer, updates, node.name or "add", at, over=cutter.ordered(node.over))
+    cutter.add_pointwise("scatter", dims, write)
     cutter.replace({node: read(buffer, node)})
 
 

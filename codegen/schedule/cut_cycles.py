@@ -123,9 +123,8 @@ class _Sweeps:
     def _checkpoints(self, end: Node) -> Buffer:
         cutter = self.cutter
         name = cutter.buffer_names.new(f"{steps.label(end, cutter.names)}_checkpoints")
-        cutter.scratch.append(
-            Buffer(name, end.type.name, (self.segments, *cutter.ordered(end.dims)))
-        )
+        dims = (self.segments, *cutter.ordered(end.dims))
+        cutter.scratch.append(Buffer(name, end.type.name, dims, when=cutter.when))
         return cutter.scratch[-1]
 
     def _step(self) -> Node:

@@ -42,6 +42,8 @@ class Cutter:
     inputs: Mapping[str, Buffer]
     features: frozenset[str]
     """What inner products sum over. A head has too few to be worth cutting into pieces."""
+    ranks: Mapping[str, Node]
+    """The number of axes of each group for which a formula gives it."""
     stages: list[Stage] = field(default_factory=list)
     scratch: list[Buffer] = field(default_factory=list)
     sizes: list[Derived | Strips] = field(default_factory=list)
@@ -50,6 +52,8 @@ class Cutter:
     """The host's loops around what it cuts."""
     is_slight: bool = False
     """What it cuts takes so little of a call's time that one kernel may serve all sizes."""
+    when: Node = build.TRUE
+    """The static condition under which a call runs what it cuts."""
 
     @property
     def dimensions(self) -> Dimensions:
@@ -74,13 +78,14 @@ class Cutter:
             )
             when = build.all_of(need[node])
         name = self.buffer_names.new(self.names[node] + suffix)
-        dtype = (type or node.type).name
+        dtype, when = (type or node.type).name, build.all_of([self.when, when])
         buffer = Buffer(name, dtype, dims, when=when, is_zeroed=is_zeroed, multiplies=multiplies)
         buffer = replace(buffer, chunks=tuple(own for own in self.chunks if own.dim in dims))
         self.scratch.append(buffer)
         return buffer
 
     def add(self, stage: Stage) -> None:
+        stage = replace(stage, when=build.all_of([self.when, stage.when]))
         buffers = [write.buffer for write in stage.writes]
         asked = [
             build.given(b.name) if b in self.results and b.may_be_absent else b.when

@@ -22,20 +22,24 @@ def safe_in_place(
     overwrites, staging = signature.overwrites, list[Buffer]()
     writes = (write for stage in stages for write in stage.writes)
     scattered = {w.buffer.name for w in writes if w.kind == "set" and w.buffer.name in overwrites}
-    # Nothing reads what is scattered into a result, so it can come last.
-    stages = sorted(stages, key=lambda stage: stage.writes[0].buffer.name in scattered)
+    # Nothing reads what is scattered into a result, so it can come last if it is written alone.
+    movable = scattered - {w.buffer.name for s in stages if s.writes[1:] for w in s.writes}
+    stages = sorted(stages, key=lambda stage: stage.writes[0].buffer.name in movable)
     for tensor in (tensor for tensor in signature.outputs if tensor.name in overwrites):
         output, source = tensor.name, overwrites[tensor.name]
         late = _late_reads(stages, output, source)
-        if late and (output in scattered or any(map(_moves, late))):
+        own = (write for stage in stages for write in stage.writes if write.buffer.name == output)
+        # A scatter's updates can wait in a scratch buffer, and its positions cannot.
+        placing = _reads((position for write in own for position in write.at.values()), source)
+        if placing or (output not in scattered and any(map(_moves, late))):
             raise SpecError(
                 tensor.location,
                 f"`{output}` cannot overwrite `{source}`: one thread would read an element of "
-                f"`{source}` that another may have replaced. {_cause(overload, late, source)}"
+                f"`{source}` that another may have replaced. {_cause(overload, placing or late, source)}"
                 f"Take `{output}` out of `overwrites`.",
             )
         if late:
-            stages, buffers = _deferred(stages, output, names)
+            stages, buffers = _deferred(stages, output, names, is_scattered=output in scattered)
             staging += buffers
         stages = [_marked(stage, output, source) for stage in stages]
     return stages, staging
@@ -54,11 +58,8 @@ def _cause(overload: Overload, late: Sequence[Node], source: str) -> str:
 def _marked(stage: Stage, output: str, source: str) -> Stage:
     def is_copy(write: Write) -> bool:
         is_whole = write.buffer.name == output and write.kind == "store"
-        return (
-            is_whole
-            and _reads([write.value], source) == [write.value]
-            and _is_at(write, write.value)
-        )
+        (value,) = build.substitute([write.value], {build.given(source): build.TRUE})
+        return is_whole and _reads([value], source) == [value] and _is_at(write, value)
 
     if all(map(is_copy, stage.writes)):
         return replace(stage, is_needless_in_place=True)
@@ -111,20 +112,20 @@ def _is_at(write: Write, read: Node) -> bool:
 
 
 def _deferred(
-    stages: Sequence[Stage], output: str, names: UniqueNames
+    stages: Sequence[Stage], output: str, names: UniqueNames, *, is_scattered: bool
 ) -> tuple[list[Stage], list[Buffer]]:
-    """Sends an output to scratch buffers, from which one last launch stores it."""
+    """Sends an output or its updates to scratch buffers, from which one last launch stores them."""
     last: dict[object, Write] = {}
     buffers: dict[object, Buffer] = {}
 
     def redirected(write: Write) -> Write:
-        if write.buffer.name != output:
+        if write.buffer.name != output or (is_scattered and write.kind != "set"):
             return write
         key, type = tuple(write.at.items()), write.value.type
         if key not in buffers:
             own = buffers[key] = Buffer(names.new(f"{output}_waiting"), type.name, write.own_dims)
-            last[key] = Write(write.buffer, build.tensor(own.name, own.dims, type), at=write.at)
-        return replace(write, buffer=buffers[key], at={})
+            last[key] = replace(write, value=build.tensor(own.name, own.dims, type))
+        return replace(write, buffer=buffers[key], kind="store", at={}, over=())
 
     moved = [
         replace(s, writes=tuple(map(redirected, s.writes)))

@@ -81,6 +81,8 @@ class Write:
     """What decides in this launch whether the buffer exists, where that is known."""
     is_added: bool = False
     """It is one chunk's share of a sum, and joins those before it."""
+    over: tuple[str, ...] = ()
+    """The dimensions that a scatter's updates go over."""
 
     def is_per_row(self, frame: Frame) -> bool:
         cols = (*frame.cols, *frame.other_cols)
@@ -88,7 +90,7 @@ class Write:
 
     @property
     def own_dims(self) -> tuple[str, ...]:
-        return tuple(dim for dim in self.buffer.dims if dim not in self.at)
+        return (*self.over, *(dim for dim in self.buffer.dims if dim not in self.at))
 
     @property
     def nodes(self) -> tuple[Node, ...]:

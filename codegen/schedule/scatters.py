@@ -46,6 +46,9 @@ def _largest(like: Node, base: Node, updates: Node) -> Node:
         nan = build.const(float("nan"), REAL)
         return _put(like, "maximum", build.where(is_nan, nan, base), updates)
 
+    if like.type == _WORD:
+        return _put(like, "maximum", base, updates)
+
     # Metal's atomics are 32-bit, so the upper halves compete first, and then the winners' lower.
     lowest = build.convert(build.limit("lowest", like.type), INDEX)
     bias = build.subtract(build.limit("lowest", INDEX), lowest)

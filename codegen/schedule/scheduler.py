@@ -158,6 +158,7 @@ def _plan(
     placed = [tensor.name for tensor in (*signature.inputs, *signature.outputs) if tensor.is_placed]
     split_axes = _split_axes(signature)
     factors = {dim for own in split_axes.values() for axis in own for dim in axis}
+    formulas = {step.target.name: step.value for step in signature.derived}
     cutter = Cutter(
         results=outputs,
         pending=writes,
@@ -171,6 +172,7 @@ def _plan(
         is_slight=is_slight,
         inputs={buffer.name: buffer for buffer in inputs},
         features=frozenset(dim for node in filter(is_inner, walk(values)) for dim in node.over),
+        ranks={dim: formulas[rank] for dim, rank in signature.ranks.items() if rank in formulas},
     )
     cut(cutter)
     if program.mode == "forward" and signature.overwrites:

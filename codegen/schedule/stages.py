@@ -5,9 +5,11 @@ from __future__ import annotations
 from nuvecgen.codegen.graph.node import BARRIERS, CYCLES, Node, walk
 from nuvecgen.codegen.schedule import finishing
 from nuvecgen.codegen.schedule.cut_alone import cut_alone
+from nuvecgen.codegen.schedule.cut_choices import costly_choice, cut_each_side
 from nuvecgen.codegen.schedule.cut_chunks import cut_chunks
 from nuvecgen.codegen.schedule.cut_cycles import cut_cycles
 from nuvecgen.codegen.schedule.cut_products import cut_products
+from nuvecgen.codegen.schedule.cut_puts import cut_with_rows
 from nuvecgen.codegen.schedule.cut_rows import cut_fused, cut_padded
 from nuvecgen.codegen.schedule.cutter import Cutter
 from nuvecgen.codegen.schedule.fusion import best_fusion
@@ -16,7 +18,9 @@ from nuvecgen.codegen.schedule.products import is_chunked
 
 def cut(cutter: Cutter) -> None:
     cutter.replace({})
-    while cutter.pending:
+    if condition := costly_choice(cutter.pending):
+        cut_each_side(cutter, condition, cut)
+    while cutter.pending and not cut_with_rows(cutter):
         if node := _ready_alone(cutter):
             cut_alone(cutter, node)
         elif any(node.op in CYCLES for node in walk(write.value for write in cutter.pending)):

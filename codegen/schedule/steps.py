@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from nuvecgen.codegen.graph import build, cycles
 from nuvecgen.codegen.graph.dtypes import REAL
@@ -45,8 +46,12 @@ def with_ends(roots: Sequence[Node], sizes: Mapping[Node, Node], names: Names) -
         last = build.where(reverse, build.integer(0), build.subtract(size, build.integer(1)))
         clamped = build.clamped(build.where(reverse, build.integer(0), build.integer(-1)), size)
         for at in build.substitute([last, clamped], sizes):
-            picked = (build.take(own, {node.name: at}) for own in cycles.updates(node))
-            finals |= zip(picked, cycles.family(node, "final"), strict=True)
+            picked = [build.take(own, {node.name: at}) for own in cycles.updates(node)]
+            # With no steps, the final state is the initial one.
+            has_steps = build.substitute([build.in_range(at, node.name)], sizes)[0]
+            filled = map(partial(build.where, has_steps), picked, cycles.initials(node))
+            for spellings in (picked, filled):
+                finals |= zip(spellings, cycles.family(node, "final"), strict=True)
     carried, new = cycles.carried_dims(roots), dict[Node, Node]()
 
     def rule(node: Node, args: list[Node]) -> Node:

@@ -119,6 +119,10 @@ def _check_axis_params(spec: Spec) -> Iterator[SpecError]:
 
 def _check_cycles(spec: Spec) -> Iterator[SpecError]:
     needs = {dim: sorted(size.mentions & spec.sizes.keys()) for dim, size in spec.sizes.items()}
+    # An optional input may bring a size, as in `N: N if given(x) else B`.
+    for tensor in (tensor for tensor in spec.inputs if tensor.default is not None):
+        for dim in (d for d in needs if d in tensor.axes and tensor.name in spec.sizes[d].mentions):
+            needs[dim] = [other for other in needs[dim] if other != dim]
     try:
         graphlib.TopologicalSorter(needs).prepare()
     except graphlib.CycleError as error:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from nuvecgen.codegen.errors import SpecError, suggestion
 from nuvecgen.codegen.graph.function import Tensor
 from nuvecgen.codegen.spec.declarations import parse_dimension
@@ -37,9 +39,12 @@ def read_overwrites(spec: Spec, items: list[tuple[Text, Entry]]) -> dict[str, st
         output, target = _named(key, spec.outputs, "output"), _named(text, spec.inputs, "input")
         if spec.views or any(tensor.is_list for tensor in spec.inputs):
             raise key.error("An op with `views` or a list cannot overwrite an input.")
-        if target.default is not None or target.name in found.values():
-            raise text.error("An input that is optional, or already taken, cannot be overwritten.")
-        if str(output).partition(":")[2] != str(target).partition(":")[2]:
+        if target.name in found.values():
+            raise text.error("An input that is already taken cannot be overwritten.")
+        # Hosts run all of an op's outputs in place, or none.
+        if target.default is not None and len(items) > 1:
+            raise text.error("An optional input must be the only one that is overwritten.")
+        if str(output).partition(":")[2] != str(replace(target, default=None)).partition(":")[2]:
             raise text.error(f"`{output}` cannot overwrite `{target}`. Declare them alike.")
         found[output.name] = target.name
     return found

@@ -244,6 +244,31 @@ for kind, dtypes in {
         inputs = (draw((3, 4), dtype), idx, draw((40,), dtype), floats(40) > -1)
         case("atomic_rmw", inputs, updated(kind), kind=kind)
 
+
+def atomic_cas(p, idx, expected, v):
+    """A serial loop finds where each result comes from, among p, v and a zero."""
+    values = np.concatenate([p.ravel(), v.ravel(), [0]])
+    holders, found = np.arange(p.size), np.full(idx.size, -1)
+
+    def swaps(at):
+        return v.flat[at] != values[holders[idx.flat[at]]] == expected.flat[at]
+
+    # Updates that cannot change their place go first.
+    for at in sorted(np.flatnonzero((idx >= 0) & (idx < p.size)), key=swaps):
+        found[at] = holders[idx.flat[at]]
+        holders[idx.flat[at]] = p.size + at if swaps(at) else found[at]
+
+    def reference(p, _idx, _expected, v):
+        values = jnp.concatenate([p.ravel(), v.ravel(), jnp.zeros(1, p.dtype)])
+        return values[holders].reshape(p.shape), values[found].reshape(v.shape)
+
+    case("atomic_cas", (p, idx, expected, v), reference, (2,))
+
+
+for dtype in ("float32", "int32", "int64", "uint8", "float16"):
+    p, expected, v = (integers(0, 3, *shape).astype(dtype) for shape in [(3, 4), (40,), (8, 5)])
+    atomic_cas(p, integers(-2, 14, 5, 8), expected.reshape(5, 8), v.T)
+
 for starts in (np.array([1, 2, 3], "int32"), np.array([-4, 9, 2**40], "int64")):
 
     def fitted(starts, sizes):

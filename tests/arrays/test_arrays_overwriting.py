@@ -114,6 +114,18 @@ HAZARDS = {
     "broadcast": ("a * b", "b + 1", "N", lambda a, b: (a * b, b + 1)),
     "row": ("mean(a, N)", "a * b", "B, N", lambda a, b: (_mean(a) + 0 * a, a * b)),
     "scan": ("cumsum(a, N)", "b + a", "B, N", lambda a, b: (a.cumsum(1), b + a)),
+    "put of its own elements": (
+        "put(a, take(a, N=1), N=0)",
+        "b",
+        "B",
+        lambda a, b: (np.c_[a[:, 1], a[:, 1:]], b),
+    ),
+    "put of normalized rows": (
+        "put(a, a - mean(a, N), B, B=B - 1 - index(B))",
+        "b",
+        "B, N",
+        lambda a, b: ((a - _mean(a))[::-1], b),
+    ),
     "put beside a read": (
         "put(a, b, N=0)",
         "b + sum(a, N)",
@@ -163,7 +175,7 @@ def test_complex_parts_are_read_before_they_are_replaced(tmp_path, target):
     [
         "take(a, N=N - 1 - index(N))",
         "a + take(a, B=0)",
-        "put(a, take(a, N=1), N=0)",
+        "put(a, b, N, N=cast(a, int32))",
     ],
 )
 def test_a_race_is_refused(tmp_path, y):
@@ -227,7 +239,7 @@ def test_no_thread_reads_what_another_replaces(tmp_path, name, target):
         ("updated: cache}", "updated: keys}", "Declare them alike"),
         ("updated: cache}", "updated: cach}", "not an input. Did you mean `cache`"),
         ("{updated:", "{cache:", "`cache` is not an output"),
-        ("cache: T[B, L, D]", "cache: T[B, L, D] = 0", "optional"),
+        ("cache: T[B, L, D]", "cache: T[B, L, D] = 0", "Nothing fixes `L`"),
     ],
 )
 def test_a_bad_spec_is_refused(tmp_path, old, new, message):

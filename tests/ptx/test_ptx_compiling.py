@@ -85,6 +85,7 @@ def heads(width, queries=1024, keys=1024):
 
 ATTENTION = "scaled_dot_product_attention"
 PACKED = "q=4096,512 scales=4096,64 biases=4096,64"
+PAGES = "kc=512,8,16,128 vc=512,8,16,128 tables=16,64 lengths=16"
 # Each is an op, its params and its sizes. Tiles, and so the pipelines, vary with the sizes.
 PRODUCTS = [
     *((name, "", "") for name in ("matmul", "addmm", "dot", "dot_general", "dot_scaled")),
@@ -96,6 +97,9 @@ PRODUCTS = [
     (ATTENTION, "causal=true window=200", heads(128, 700, 999) + " sinks=8"),
     (ATTENTION, "causal=false", heads(64) + " mask=1024,1024"),
     *(("packed_attention", "causal=true", f"Q=4096 K=4096 H=4 G=2 D={n} E={n}") for n in (64, 128)),
+    *(("paged_attention", "", f"q=16,32,{n},128 {PAGES}") for n in (1, 512)),
+    ("gather_mm", "", "a=8,512,1024 b=8,1024,1024 ia=16 ib=16"),
+    ("gather_qmm", "", f"x=8,512,4096 {PACKED.replace('=', '=8,')} ia=16 ib=16"),
     ("linear_cross_entropy", "", "...=2048 K=1024 V=65536"),
     *(("capped_attention.yaml", "", f"B=2 H=4 G=2 Q=1024 K=1024 D={n} E={n}") for n in (64, 128)),
     *(("linear_gelu.yaml", "", f"...=4096 K={n} N={n}") for n in (768, 4096)),

@@ -20,8 +20,8 @@ _IN_CATALOGUE = """
 """
 # These have their own cases, in tests/arrays.
 _ARRAY_FAMILIES = ("reduction", "scan", "shape", "indexing")
-# And these in tests/products.
-_PRODUCT_FAMILIES = ("product", "quantization", "attention", "fused")
+# And these in tests/products and tests/serving.
+_PRODUCT_FAMILIES = ("product", "quantization", "attention", "fused", "serving")
 BUILTINS = tuple(
     name
     for name in builtin_names()

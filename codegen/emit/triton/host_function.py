@@ -34,6 +34,8 @@ class HostFunction:
         self.conditions: dict[Node, str] = {}
         self.handed: Sequence[str] = ()
         """The results that are also its arguments."""
+        self.defining: Node | None = None
+        """A size whose formula is being written. Only an optional input can have set it yet."""
 
     def variable(self, name: str) -> str:
         return self.identifiers.get(name, dim_name(name))
@@ -70,6 +72,8 @@ class HostFunction:
         return found
 
     def _leaf(self, node: Node) -> Code | None:
+        if node is self.defining:
+            return Code(f"call.size_of({literal(node.name)})")
         if node in self.conditions:
             return Code(self.conditions[node])
         if node.op == "and" and self.conditions and len(terms := self.terms(node)) > 1:

@@ -53,7 +53,8 @@ def print_prepare(signature: Signature) -> list[str]:
             group = f"{literal(step.target.name)}, {literal(step.rank)}"
             lines.append(f"_define_group(call, {group}, {function.code(step.value).text})")
         elif step.target.op == "size":
-            size = function.code(step.value).text
+            function.defining = step.target
+            size, function.defining = function.code(step.value).text, None
             lines.append(f"call.define({literal(step.target.name)}, {size})")
         else:
             default = function.code(step.value).text
