@@ -47,6 +47,8 @@ def assert_errs_as_pytorch(case, target):
     """No result's largest error is above twice that of PyTorch in the same dtype."""
     exact, theirs = case.expected(), replace(case, oracle=_Narrow(case.oracle.function)).expected()
     for key, ours in case.run(target).items():
+        if ours is None and exact[key] is None:
+            continue
         assert ours.dtype == case.inputs[0].dtype, key
         errors = [abs(widened(own) - exact[key]).max() for own in (ours, theirs[key])]
         assert errors[0] <= 2 * errors[1], key
