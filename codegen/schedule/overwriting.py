@@ -32,10 +32,11 @@ def safe_in_place(
         # A scatter's updates can wait in a scratch buffer, and its positions cannot.
         placing = _reads((position for write in own for position in write.at.values()), source)
         if placing or (output not in scattered and any(map(_moves, late))):
+            cause = _cause(overload, placing or late, source)
             raise SpecError(
                 tensor.location,
                 f"`{output}` cannot overwrite `{source}`: one thread would read an element of "
-                f"`{source}` that another may have replaced. {_cause(overload, placing or late, source)}"
+                f"`{source}` that another may have replaced. {cause}"
                 f"Take `{output}` out of `overwrites`.",
             )
         if late:

@@ -1,5 +1,5 @@
 op: dequantize_floats
-doc: The values of 4-bit or 8-bit floats that are packed into words, with a scale byte for each group.
+doc: The 4-bit or 8-bit floats that are packed into words, with a scale byte for each group.
 inputs:
   q: uint32[..., W]
   scales: uint8[..., G]

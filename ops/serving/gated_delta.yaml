@@ -28,7 +28,12 @@ forward: |
   y = sum(memory * q, K)
   states = take(memory, S=index(U), fill=0) if steps else take(memory, S=S - 1, fill=state)
 examples:
-  - {q: [1, 3, 1, 3], k: [1, 3, 1, 3], v: [1, 3, 2, 2], gate: [1, 3, 2], beta: [1, 3, 2], state: [1, 2, 2, 3]}
+  - q: [1, 3, 1, 3]
+    k: [1, 3, 1, 3]
+    v: [1, 3, 2, 2]
+    gate: [1, 3, 2]
+    beta: [1, 3, 2]
+    state: [1, 2, 2, 3]
   - q: [1, 2048, 16, 128]
     k: [1, 2048, 16, 128]
     v: [1, 2048, 32, 128]

@@ -27,7 +27,8 @@ sizes:
   L: G * group
   N: R if transpose else L
 require:
-  - mode == "affine" and given(biases) if is_float(scales) else mode != "affine" and not given(biases)
+  - mode == "affine" if is_float(scales) else mode != "affine"
+  - given(biases) if mode == "affine" else not given(biases)
   - mode == "affine" or group == (16 if mode == "nvfp4" else 32)
   - mode == "affine" or bits == (8 if mode == "mxfp8" else 4)
   - mode == "nvfp4" or not given(global_scale)
@@ -49,7 +50,7 @@ forward: |
   product = sum(take(x, A=ia) * take(weight, E=ib), K)
   y = product * take(global_scale, E=ib) / 2688 if given(global_scale) else product
 examples:
-  - {x: [2, 1, 32], q: [2, 3, 3], scales: [2, 3, 1], biases: [2, 3, 1], ia: [2], ib: [2], group: 32, bits: 3}
+  - {x: [2, 1, 64], q: [2, 3, 8], scales: [2, 3, 1], biases: [2, 3, 1], ia: [2], ib: [2]}
   - x: [16, 1, 4096]
     q: [64, 1024, 512]
     scales: [64, 1024, 64]

@@ -40,7 +40,8 @@ no_grad: [freqs]
 forward: |
   normed = rms_norm(x, w, eps, N=D) if eps >= 0 else x
   position = (positions if given(positions) else offset) + index(L)
-  turned = turn_pairs(normed, position, freqs, dims, traditional, base, scale if forward else -scale)
+  rate = scale if forward else -scale
+  turned = turn_pairs(normed, position, freqs, dims, traditional, base, rate)
   block = slots // S if given(slots) else index(B)
   row = slots % S if given(slots) else offset + index(L) if given(cache) else index(L)
   y = put(cache, turned, B, L, N=block, S=row, drop=True)

@@ -49,7 +49,9 @@ def attended(q, kc, vc, tables, lengths, sinks=None, scale=None, window=0):
         length, count = min(max(length, 0), len(table) * size), query.shape[1]
         keys = torch.arange(max(length - count - window + 1, 0) if window else 0, length)
         block = table[keys // size].clamp(0, blocks - 1).long()
-        k, v = (x[block, :, keys % size].repeat_interleave(len(query) // heads, 1) for x in (kc, vc))
+        k, v = (
+            x[block, :, keys % size].repeat_interleave(len(query) // heads, 1) for x in (kc, vc)
+        )
         lag = torch.arange(length - count, length)[:, None] - keys
         score = torch.einsum("hld,khd->hlk", query, k) * (scale or q.shape[-1] ** -0.5)
         score = score.where((lag >= 0) & (lag < (window or np.inf)), -np.inf)
@@ -192,7 +194,9 @@ def gathered(a, b, ia, ib):
 ROWS, EXPERTS = np.uint32([[4], [0], [4]]), integers(0, 3, 3, 2, dtype="uint32")
 case("gather_mm", (floats(2, 3, 5, 19), floats(3, 19, 21), ROWS, EXPERTS), gathered)
 case("gather_mm", (floats(5, 1, 300), floats(3, 21, 300).mT, ROWS, EXPERTS), gathered)
-case("gather_mm", (floats(40, 37), floats(2, 2, 37, 70), *np.int64([[9, -3], [2**40, -2]])), gathered)
+case(
+    "gather_mm", (floats(40, 37), floats(2, 2, 37, 70), *np.int64([[9, -3], [2**40, -2]])), gathered
+)
 case("gather_mm", (draw((5, 3, 9), BFLOAT16), draw((3, 9, 4), BFLOAT16), ROWS, EXPERTS), gathered)
 
 

@@ -15,7 +15,6 @@ from serving_cases import CASES, attended, paged_cache
 PACKAGED = Path(__file__).resolve().parents[2] / "generated" / "derivatives"
 
 
-
 def quick_on_triton(parameter):
     """Metal's derivatives take seconds each to compile."""
     marks = [pytest.mark.exhaustive] * (parameter.values[1] == "metal")

@@ -52,6 +52,19 @@ def test_a_step_writes_only_its_own_rows(name):
     assert (cache != floats(100, *shape)).sum() == written
 
 
+@pytest.mark.parametrize(
+    ("pages", "window"), matrix((6, 64), (0, 20), quick=lambda *call: call == (64, 0))
+)
+def test_attention_reads_only_the_live_part_of_the_cache(pages, window):
+    """A table of 64 pages is split across programs. Keys are read in tiles of 32."""
+    op, lengths = op_of("paged_attention", "metal"), [90, 3, 0]
+    cache = paged_cache(lengths, 1, 16, pages, widths=(32, 32), window=window)
+    assert np.isfinite(op(floats(3, 8, 1, 32), *cache, window=window)).all()
+    live, row = [min(length, window or length) for length in lengths], 2 * 32 * 4
+    assert moved(op, "loaded", "vc") == sum(live) * row
+    assert moved(op, "loaded", "kc") == sum(-(-count // 32) * 32 for count in live) * row
+
+
 @pytest.mark.exhaustive
 def test_steps_that_keep_no_cache_are_one_launch():
     calls = {
@@ -87,7 +100,8 @@ def test_metal_compiles_nothing_for_another_length():
 @pytest.mark.exhaustive
 def test_triton_neither_compiles_nor_reads_a_tensor_for_another_length():
     calls = [("cpu", 7, 5), ("cpu", 1, 5), ("cpu", 16, 5), ("meta", 80, 5)]
-    calls += [("meta", 9, pages) for pages in (1, 16, 21)]
+    # Like any size, a table's width gets variants of its own at 1 and at multiples of 16.
+    calls += [("meta", 9, pages) for pages in (2, 21)]
     with compiling_process() as process:
         first, *others = process.submit(variants_by_step, calls).result()
     assert len(first) == 4

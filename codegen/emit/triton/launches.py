@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from nuvecgen.codegen.emit.code import Binding
+from nuvecgen.codegen.emit.code import Binding, Code, binary
 from nuvecgen.codegen.emit.host_python import dict_of, literal, tuple_of
 from nuvecgen.codegen.emit.triton import footprint, products
 from nuvecgen.codegen.emit.triton.host_function import HostFunction
@@ -48,14 +48,17 @@ def launch_all(
     shared = function.once("options", dict_of(common)) if common else ""
 
     def in_turn(launches: Iterable[_Printed]) -> Iterator[str]:
-        for when, group in groupby(launches, key=lambda launch: launch.stage.when):
+        conditions = groupby(launches, lambda own: (own.stage.when, own.stage.is_needless_in_place))
+        for (when, is_needless), group in conditions:
             calls: list[str] = []
             for launch in group:
                 own = _lines(function, launch, common, shared)
                 # The tiling of the launch before may still serve.
                 calls += own[1:] if own[:1] == calls[-2:-1] else own
-            is_sure = when is build.TRUE
-            yield from calls if is_sure else _under(f"if {function.code(when).text}", calls)
+            tests = [] if when is build.TRUE else [function.code(when)]
+            tests += [Code("not in_place", Binding.NOT)] * is_needless
+            test = binary(tests[0], "and", tests[1]) if tests[1:] else next(iter(tests), None)
+            yield from _under(f"if {test.text}", calls) if test else calls
 
     def looped(launches: Iterable[_Printed], depth: int) -> Iterator[str]:
         for loops, group in groupby(launches, key=lambda own: own.stage.chunks[: depth + 1]):
@@ -105,10 +108,7 @@ def _lines(
     method = "launch_if_fits" if raisable_limit(own.text.kernel.plan, own.stage) else "launch"
     call = f"call.{method}({', '.join([own.text.name, 'tiling', own.tensors, *given])})"
     doubling = own.stage.doubling
-    lines = [*own.preparations, *(_repeated(function, doubling, call) if doubling else [call])]
-    if own.stage.is_needless_in_place:
-        return _under("if not in_place", lines)
-    return lines
+    return [*own.preparations, *(_repeated(function, doubling, call) if doubling else [call])]
 
 
 def _launch(
