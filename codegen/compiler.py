@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from nuvecgen.codegen.derive.chunking import in_chunks
 from nuvecgen.codegen.derive.pairs import in_pairs
 from nuvecgen.codegen.derive.programs import derive
 from nuvecgen.codegen.elaborate.function import elaborate
@@ -51,7 +52,7 @@ def differentiate(
 
 def plans(spec: Spec, library: Library | None = None) -> tuple[Signature, list[Plans]]:
     signature, programs = differentiate(spec, library)
-    return signature, _schedule(signature, programs)
+    return signature, _schedule(signature, _for_kernels(signature, programs))
 
 
 def formulas(spec: Spec, library: Library | None = None) -> Formulas:
@@ -75,7 +76,8 @@ def generate(
     """
     function = _checked(spec, library)
     signature, programs = function.signature, _derive(spec, function, order)
-    origin, overloads = _origin(spec, order), _schedule(signature, programs)
+    lowered = _for_kernels(signature, programs)
+    origin, overloads = _origin(spec, order), _schedule(signature, lowered)
     asked = {variable: _narrowed(own, dtypes) for variable, own in signature.dtypes.items()}
     independent = independent_dims(signature, programs)
     compiled = Compiled(origin, replace(signature, dtypes=asked), tuple(overloads), (), independent)
@@ -89,7 +91,8 @@ def generate(
             natives = native.natives_in(fitted)
             if native.unspelled(natives, target):
                 continue
-            held = replace(compiled, overloads=tuple(_schedule(signature, fitted)))
+            spelled = [native.fitted(overload, target) for overload in lowered]
+            held = replace(compiled, overloads=tuple(_schedule(signature, spelled)))
             held = _within(held, _HELD[target])
         if not held.overloads or not _named_dtypes(signature, programs) <= {*_HELD[target]}:
             continue
@@ -162,6 +165,11 @@ def _derive(spec: Spec, function: Function, order: int = 1) -> list[Programs]:
             limits.GRAPH_NODES.check(len(nodes), location)
         overloads.append(programs)
     return overloads
+
+
+def _for_kernels(signature: Signature, overloads: Sequence[Programs]) -> list[Programs]:
+    """The derivative file keeps the form that was written, where kernels work in chunks."""
+    return [in_chunks(signature, programs, primitive_rule) for programs in overloads]
 
 
 def _schedule(signature: Signature, overloads: Sequence[Programs]) -> list[Plans]:

@@ -178,6 +178,10 @@ def _step(node: Node, operands: list[Guarded | None]) -> Guarded:
             return Guarded(build.take(only.value, at), _unique(*guard), _unique(*pending))
         case "scatter":
             return _scatter(only, node)
+        case "placed" | "picked":
+            kept, varying = _partition(only, node.over)
+            moved = only.settled(lambda condition: condition in varying)
+            return replace(kept, value=build.rebuild(node, [moved, *node.args[1:]]))
         case "put":
             return _put(node, *operands[:2])
         case "recurrence":

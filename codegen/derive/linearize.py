@@ -17,6 +17,7 @@ from nuvecgen.codegen.graph.node import Names, Node, walk
 PrimitiveRule = Callable[[Node], Linear | None]
 
 _LINEAR = ("where", "take", "scatter", "put", "stack", "complex", "real", "imag", "conjugate")
+_MOVES = ("placed", "picked")
 
 
 def linearize(
@@ -48,7 +49,7 @@ def linearize(
             tangent = operands[0]
         elif node.op == "put" and node.name != "set":
             tangent = _extreme_tangent(node, *operands[:2])
-        elif node.op in _LINEAR:
+        elif node.op in (*_LINEAR, *_MOVES):
             tangent = with_linear_operands(node, operands)
         elif node.op == "recurrence":
             tangent = _recurrence_tangent(node, *operands[:2])

@@ -27,6 +27,7 @@ def in_pairs(programs: Programs, formula: PrimitiveFormula) -> Programs:
 
     tensors = (*programs.forward.inputs, *(result.buffer for result in programs.forward.results))
     carried = reduced_states(roots_of(programs.forward), [frozenset(own.dims) for own in tensors])
+    carried = {dims for dims in carried if dims.isdisjoint(programs.covered)}
 
     def program(own: Program) -> Program:
         names, values = dict(own.names), [result.value for result in own.results]

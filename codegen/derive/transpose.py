@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from nuvecgen.codegen.derive.cycles import transposed
-from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.graph import build, placing
 from nuvecgen.codegen.graph.dtypes import COMPLEX
 from nuvecgen.codegen.graph.function import Linear
 from nuvecgen.codegen.graph.linearity import seeded_part
@@ -150,6 +150,8 @@ def _pull_back(node: Node, g: Node) -> Iterator[tuple[Node, Node, frozenset[str]
             yield args[0], _put_back(node, g), args[0].dims
         case "scatter":
             yield args[0], _take_back(node, g), dims.difference(node.into).union(node.over)
+        case "placed" | "picked":
+            yield args[0], placing.transposed(node, g), dims.difference(node.into).union(node.over)
         case "recurrence":
             factor, backward = build.conjugate(args[0]), build.negation(args[2])
             if node.name in factor.dims:

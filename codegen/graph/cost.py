@@ -9,6 +9,7 @@ from nuvecgen.codegen.graph.node import Node, walk
 
 # These fold into a neighbouring instruction, or are addressing.
 _FREE = ("negative", "convert", "flag", "take", "stack", "complex", "real", "imag", "conjugate")
+_MOVES = ("placed", "picked")
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Cost:
 
 def is_operation(node: Node) -> bool:
     is_settled = node.is_static or (node.op == "where" and node.args[0].is_static)
-    return bool(node.args) and node.op not in _FREE and not is_settled
+    return bool(node.args) and node.op not in (*_FREE, *_MOVES) and not is_settled
 
 
 def extent(node: Node) -> frozenset[str]:

@@ -24,7 +24,7 @@ def linear_operands(node: Node) -> Sequence[int] | None:
             return (1, 2)
         case "multiply":
             return (0,) if node.args[0].is_seeded else (1,)
-        case "divide" | "take" | "scatter":
+        case "divide" | "take" | "scatter" | "placed" | "picked":
             return (0,)
         case "reduce" if node.name == "sum":
             return (0,)

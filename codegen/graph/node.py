@@ -11,6 +11,8 @@ An op is either the name of a primitive of the registry, or one of these:
     reduce, take, scatter, put, stack, recurrence, scan, argsort
     previous, final               carried state: see `graph.cycles`
     product                       a sum that the scheduler has seen to be a matrix product
+    placed, picked                values to and from another layout: see `graph.placing`
+    table                         positions that the scheduler stores ahead of a grouped product
     stored                        an operand of a product, which the scheduler has chosen to store
     spanned                       a test, and where along a sum it may hold and must: see `spans`
     limit                         the lowest or highest value of an integer type
@@ -50,7 +52,7 @@ _LOGIC = ("and", "or", "not")
 SCATTERS = ("scatter", "put")
 SCANS = ("recurrence", "scan", "total")
 CYCLES = ("previous", "final")
-BARRIERS = ("reduce", "product", "argsort", *SCATTERS, *SCANS, *CYCLES)
+BARRIERS = ("reduce", "product", "argsort", "placed", "table", *SCATTERS, *SCANS, *CYCLES)
 """Ops whose result is not a function of their operands at the same position."""
 _ON_DEVICE = (*BARRIERS, "stack", "round", "bitcast", "load", "thinned", "strided")
 

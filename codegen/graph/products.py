@@ -42,7 +42,9 @@ def _as_products(term: Node, over: Sequence[str], budget: Iterator[int]) -> Node
         # What fits both sides joins the one that is computed anyway.
         first = max(widest, key=lambda factor: len(walk([factor]))).dims
         pair = _Sides(over, (first, sides[sides[0] == first]))
-        return _scaled(term, over, product(pair.operand(term, 0), pair.operand(term, 1), over))
+        return with_outer_factors(
+            term, over, product(pair.operand(term, 0), pair.operand(term, 1), over)
+        )
 
     is_choice = term.op == "where" and term.args[0].is_static
     if not is_choice and term.op not in ("add", "subtract"):
@@ -51,7 +53,7 @@ def _as_products(term: Node, over: Sequence[str], budget: Iterator[int]) -> Node
         if core is term:
             return _as_masked_products(term, over, budget)
         total = _as_products(core, over, budget)
-        return total and _scaled(term, over, total)
+        return total and with_outer_factors(term, over, total)
     args = list(term.args[:is_choice])
     for part in term.args[is_choice:]:
         found = part if build.is_const(part, 0) else _as_products(part, over, budget)
@@ -112,7 +114,7 @@ def without_invariants(total: Node) -> Node:
     (term,), over = total.args, total.over
     if not _is_small(term, over):
         return total
-    return _scaled(term, over, build.reduce("sum", varying_part(term, over), over))
+    return with_outer_factors(term, over, build.reduce("sum", varying_part(term, over), over))
 
 
 def varying_part(term: Node, over: Sequence[str]) -> Node:
@@ -120,6 +122,26 @@ def varying_part(term: Node, over: Sequence[str]) -> Node:
         return not factor.dims.isdisjoint(over)
 
     return _part(term, over, varies, lambda tests, _: build.all_of(filter(varies, tests)))
+
+
+def as_outer_product(term: Node, over: Sequence[str]) -> tuple[Node, Node]:
+    """The factors that vary along `over`, and the others. A mask goes to each that it fits."""
+
+    def varies(factor: Node) -> bool:
+        return not factor.dims.isdisjoint(over)
+
+    dims = frozenset[str]().union(*(own.dims for own in factors(term, over) if varies(own)))
+    varying = _part(
+        term, over, varies, lambda own, _: build.all_of(t for t in own if t.dims <= dims)
+    )
+    rest = _part(
+        term,
+        over,
+        lambda factor: not varies(factor),
+        lambda tests, _: build.all_of(test for test in tests if not varies(test)),
+        is_signed=False,
+    )
+    return varying, rest
 
 
 def factors(term: Node, over: Sequence[str]) -> list[Node]:
@@ -192,7 +214,7 @@ def _part(
     return part(term, start)
 
 
-def _scaled(term: Node, over: Sequence[str], total: Node) -> Node:
+def with_outer_factors(term: Node, over: Sequence[str], total: Node) -> Node:
     """`total`, with the factors of `term` that stay outside the sum."""
     outside = [factor for factor in factors(term, over) if factor.dims.isdisjoint(over)]
     selects = [factor for factor in outside if factor.type != REAL]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.function import Linear, Overload
+from nuvecgen.codegen.graph.function import Derived, Linear, Overload
 from nuvecgen.codegen.graph.node import Names, Node, rewrite
 
 PREFIXES = tuple(
@@ -29,6 +29,23 @@ class Chunks:
     length: Node
     """The two sizes that the loop sets."""
     reverse: Node = build.FALSE
+
+
+@dataclass(frozen=True)
+class Cover:
+    """Dimensions that no tensor has, into which a sequence is cut."""
+
+    dim: str
+    chunks: str
+    within: tuple[str, ...]
+    """Each counts the positions of one chunk."""
+    sizes: tuple[Derived, ...]
+    features: tuple[str, ...]
+    """Those that should lie after them in memory."""
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        return self.chunks, *self.within
 
 
 def innermost(loops: Sequence[Chunks], dim: str) -> Chunks | None:
@@ -101,6 +118,11 @@ class Programs:
     formulas: Mapping[str, Formula]
     """The VJP and the JVP as a person would write them: simplified, and with no guards."""
     second: tuple[Program, ...] = ()
+    covers: tuple[Cover, ...] = ()
+
+    @property
+    def covered(self) -> set[str]:
+        return {dim for cover in self.covers for dim in cover.dims}
 
     @property
     def all(self) -> tuple[Program, ...]:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.dtypes import BOOL
-from nuvecgen.codegen.graph.node import Names, Node, make, walk
+from nuvecgen.codegen.graph.node import Names, Node, make, rewrite, walk
 from nuvecgen.codegen.kernel import axes
 from nuvecgen.codegen.kernel.axes import COL, DEPTH, FEATURE, IS_FULL, ROW, inside
 from nuvecgen.codegen.kernel.edges import Edge, edge_of, essential, name_exactness, narrowed
@@ -116,15 +116,26 @@ def _unmasked(
         elif test in names and not test.dims.isdisjoint(axes.MOVED_BY[DEPTH]):
             kept[new] = names.pop(test)
 
+    def in_mask(node: Node, args: list[Node]) -> Node:
+        return node if _is_read_once(node) else in_loads.get(node) or build.rebuild(node, args)
+
     def rule(node: Node, args: list[Node]) -> Node:
+        if _is_read_once(node):
+            return node
         if node.op == "load":
-            args[1] = build.substitute(node.args[1:], in_loads)[0]
+            args[1] = rewrite(node.args[1:], in_mask)[node.args[1]]
         new = elsewhere.get(node) or build.rebuild(node, args)
         return _with_one_limit(new, kept) if new.op == "and" else new
 
     body = rewritten(body, rule, kept)
     names |= kept
     return body
+
+
+def _is_read_once(node: Node) -> bool:
+    """A position keeps its mask, or it would be loaded again at every step."""
+    is_position = node.op == "load" and node.type.kind == "int"
+    return is_position and node.dims.isdisjoint(axes.MOVED_BY[DEPTH])
 
 
 def _with_one_limit(mask: Node, names: Names) -> Node:

@@ -14,11 +14,14 @@ _SMALL_INTEGERS = ("int8", "uint8", "int16")
 
 def is_bounded(operand: Node, buffers: Mapping[str, Buffer], weights: Collection[Node]) -> bool:
     """It only selects among stored values, or is one of the `weights`, whose largest is 1."""
-    wide = (node for node in walk([operand]) if node.op == "input" and node.dims >= operand.dims)
-    dtypes = {buffers[node.name].dtype for node in wide} - {REAL.name}
 
     def choices(node: Node) -> list[Node]:
         return [arg for arg in node.args if arg.type == REAL] if node.op in _SELECTING else []
+
+    reads = [node for node in walk([operand], choices) if node.op in ("input", "take")]
+    rank = max((len(node.dims) for node in reads), default=0)
+    wide = (node.args[0] if node.op == "take" else node for node in reads if len(node.dims) == rank)
+    dtypes = {buffers[node.name].dtype for node in wide if node.op == "input"} - {REAL.name}
 
     def fits(node: Node) -> bool:
         match node.op:

@@ -63,7 +63,7 @@ class TileViews:
         read, conditions = _selected(value)
         load = read.args[0] if read.op == "convert" and read.args[0].type.kind == "int" else read
         is_read = load.op == "load" and exists in build.terms("and", load.args[1])
-        if not is_read or any(not condition.dims <= load.dims for condition in conditions):
+        if not is_read or any(not own.dims - {axes.MATRIX} <= load.dims for own in conditions):
             return value if value in self.padded else masked(exists, value, build.ZERO)
         # A masked load fills in zeros itself, so the tile need not pass through registers.
         offset, mask = load.args[0], build.all_of([load.args[1], *conditions])

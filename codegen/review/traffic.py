@@ -51,6 +51,7 @@ from nuvecgen.codegen.run.call import Call
 from nuvecgen.codegen.run.evaluator import numpy_dtype
 from nuvecgen.codegen.schedule.plan import INNER, OUTER, Plan, Stage
 from nuvecgen.codegen.schedule.products import is_inner
+from nuvecgen.codegen.schedule.reuse import donors
 from nuvecgen.codegen.spec.library import PRIMITIVES
 
 Dims = tuple[str, ...]
@@ -125,9 +126,13 @@ class PlanRun:
 
     @property
     def scratch(self) -> Bytes:
-        """All that the plan allocates besides its results. It is all held at once."""
-        own = (buffer for buffer in self.plan.scratch if self.holds(buffer.when))
-        return sum(map(self.size_of, own), Bytes())
+        """All that Triton's launcher allocates besides its results. It is all held at once."""
+        reused, memory, total = donors(self.plan), dict[Buffer | None, int](), Bytes()
+        for buffer in (buffer for buffer in self.plan.scratch if self.holds(buffer.when)):
+            size, spare = self.size_of(buffer), memory.get(reused.get(buffer), 0)
+            memory[buffer] = max(size.count, spare)
+            total += size if size.count > spare else Bytes()
+        return total
 
     def holds(self, condition: Node) -> bool:
         return bool(self.value(condition))

@@ -66,7 +66,12 @@ class _Call(_Arguments):
     def destination(self, name: str, given: torch.Tensor | None) -> Any:
         return self.empty(name) if given is None else given
 
-    def scratch(self, size: int, dtype: str = "real", is_zeroed: bool = False) -> Any:
+    def scratch(
+        self, size: int, dtype: str = "real", is_zeroed: bool = False, reuse: Any = None
+    ) -> Any:
+        """`reuse` is a buffer that has served its turn by the time that this one is written."""
+        if reuse is not None and reuse.numel() >= size:
+            return reuse
         return self.allocated((size,), self.dtype.get(dtype) or getattr(torch, dtype), is_zeroed)
 
     def empty_gradient(self, name: str) -> Any:

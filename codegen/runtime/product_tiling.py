@@ -63,14 +63,15 @@ def _product_tiling(
     right: int = 1,
     computes: bool = False,
     finishes: bool = False,
+    gathers: bool = False,
     stored: tl.dtype | None = None,
     pieces: int = 1,
     width: int = 1,
 ) -> _Tiling:
     """`sums` counts the tiles of results that stay in registers, and `left` and `right` those that
     each step loads. With `computes`, an operand passes through registers too, and with
-    `finishes` the epilogue needs some. `stored` is the
-    operands' own dtype, if that has 8 bits."""
+    `finishes` the epilogue needs some. With `gathers`, each step loads its addresses first.
+    `stored` is the operands' own dtype, if that has 8 bits."""
     if stored and stored.is_fp8() and _architecture() >= 89:
         # Each step's sum has registers of its own.
         operand, sums = stored, max(sums, 2)
@@ -109,6 +110,8 @@ def _product_tiling(
     while memory() > _shared_memory() and stages > 1:
         is_deep = stages <= 3 and tile_depth > max(32 // size, 16) * 2
         stages, tile_depth = (stages, tile_depth // 2) if is_deep else (stages - 1, tile_depth)
+    # Triton shares the stages between the addresses and the operands.
+    stages = 2 * stages - 1 if gathers else stages
     is_large = tile_rows * tile_cols * sums * max(size // 2, 1) ** 2 >= 128 * 128
     tiling = _tiled((matrices, rows, cols), (tile_rows, tile_cols, tile_depth), pieces, width)
     return tiling | {"OPERAND": operand, "num_warps": 8 if is_large else 4, "num_stages": stages}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
 from nuvecgen.codegen.schedule.agreement import nearest_barriers
 from nuvecgen.codegen.schedule.layouts import Dimensions, Layout, layout_of, sums_blocks
@@ -23,17 +24,26 @@ class Tiled:
     """The pending writes that it completes."""
     results: list[Node]
     """The products and reductions that it can store for a later launch."""
+    epilogue: list[Node]
+    """The elementwise functions of a chunk's products that it can store too."""
 
 
 def best_contraction(pending: Sequence[Write], dims: Dimensions) -> Tiled | None:
     nodes = walk(write.value for write in pending)
     layouts = {node: layout for node in nodes if (layout := layout_of(node, dims))}
     distinct = dict.fromkeys(_with_partner(node, layouts) for node in layouts)
-    found = (_fuse(*layout, nodes, pending, dims) for layout in distinct)
+    found = (_fuse(*_with_any_depth(own, layouts, dims), nodes, pending, dims) for own in distinct)
     useful = (tiled for tiled in found if tiled.results)
 
-    def merit(tiled: Tiled) -> tuple[bool, int, bool]:
-        return tiled.contraction.is_blocked, len(tiled.results), bool(tiled.frame.cols)
+    def merit(tiled: Tiled) -> tuple[bool, bool, int, bool]:
+        sums_blocks = tiled.contraction.is_blocked and bool(tiled.contraction.laps)
+        return not is_early(tiled), sums_blocks, len(tiled.results), bool(tiled.frame.cols)
+
+    def is_early(tiled: Tiled) -> bool:
+        """Whether a chunk's product that could share its kernel is still to come."""
+        shapes = {own.dims for own in tiled.results if not own.dims.isdisjoint(dims.covers)}
+        alike = (node for node in layouts if node.op == "product" and node.dims in shapes)
+        return any({*tiled.results}.isdisjoint(walk([node])) for node in alike)
 
     return max(useful, key=merit, default=None)
 
@@ -57,6 +67,16 @@ def _with_partner(node: Node, layouts: dict[Node, Layout]) -> Layout:
         if is_beside and is_apart and not scores.isdisjoint(inner_products(*other.args)):
             return replace(frame, other_cols=its.cols), tiles
     return frame, tiles
+
+
+def _with_any_depth(layout: Layout, layouts: dict[Node, Layout], dims: Dimensions) -> Layout:
+    """A chunk's products are short. Those with the same tiles share a kernel, whatever they sum."""
+    frame, tiles = layout
+    depths = {
+        own.depth for its, own in layouts.values() if (its, own.batch) == (frame, tiles.batch)
+    }
+    is_short = any(dim in dims.covers for dim in tiles.batch) and not tiles.laps
+    return frame, replace(tiles, is_blocked=True) if is_short and len(depths) > 1 else tiles
 
 
 def _fuse(
@@ -86,7 +106,8 @@ def _fuse(
         return pair is not None and pair[1] not in fused and has_room
 
     def is_block(node: Node) -> bool:
-        is_whole = {*node.over} == {*tiles.depth} and node.dims == {*shapes[-1], *tiles.laps}
+        is_along = {*node.over} == {*tiles.depth} or not tiles.laps
+        is_whole = is_along and node.dims == {*shapes[-1], *tiles.laps}
         own, other = {*per_row, *tiles.laps}, {*tiles.batch, *tiles.laps, *frame.cols}
         is_product = node.op == "product" and is_whole and sides(node, own, other) is not None
         return is_product and fused.isdisjoint(node.args)
@@ -116,4 +137,7 @@ def _fuse(
     # Plain reductions alone are better served by a kernel of their own.
     needs_tiles = any(node.op == "product" or inner_products(*node.args) for node in results)
     writes = list(filter(is_done, pending))
-    return Tiled(frame, tiles, writes, results if needs_tiles or tiles.is_blocked else [])
+    whole = (node for node in nodes if node in fused and node.dims in wholes and node.type == REAL)
+    epilogue = [*whole] if any(dim in dims.covers for dim in tiles.batch) else []
+    useful = results if needs_tiles or tiles.is_blocked else []
+    return Tiled(frame, tiles, writes, useful, epilogue)

@@ -43,7 +43,10 @@ def _cut_scatter(cutter: Cutter, node: Node) -> None:
 
 def _cut_sort(cutter: Cutter, node: Node, frame: Frame) -> None:
     dims, width = (*frame.rows, *frame.cols), cutter.count(frame.cols)
-    order = cutter.buffer(node, dims)
+    stores = (w for w in cutter.pending if w.value is node and w.buffer in cutter.scratch)
+    done = [write for write in stores if write.buffer.dims == dims and not write.over][:1]
+    order = done[0].buffer if done else cutter.buffer(node, dims)
+    cutter.pending = [write for write in cutter.pending if write not in done]
     when = build.all_of([order.when, sorting.has_runs(width)])
     keys, merged_keys, merged_order = (
         cutter.buffer(node, dims, suffix, when=when, type=type)
@@ -62,10 +65,11 @@ def _cut_sort(cutter: Cutter, node: Node, frame: Frame) -> None:
 
 def _cut_scan(cutter: Cutter, first: Node, frame: Frame) -> None:
     fusion = scans.fuse(first, frame, cutter.pending)
-    stores = [Write(cutter.buffer(node, cutter.ordered(node.dims)), node) for node in fusion.kept]
+    stores = [*map(cutter.keep, fusion.kept)]
     cutter.pending = [write for write in cutter.pending if write not in fusion.writes]
     stage = Stage("scan", "scan", frame, (*fusion.writes, *stores), tall=cutter.tall(frame))
-    cutter.replace({store.value: read(store.buffer, store.value) for store in stores})
+    pairs = zip(fusion.kept, stores, strict=True)
+    cutter.replace({n: read(own.buffer, n) for node, own in pairs for n in (node, own.value)})
     firsts = scans.splittable(stage.writes, frame)
     cut = cutter.add_whole_rows(stage, is_possible=bool(firsts))
     if cut is None:

@@ -6,23 +6,26 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.node import Node, walk
+from nuvecgen.codegen.graph.node import CYCLES, Node, walk
 from nuvecgen.codegen.schedule.cutter import Cutter, with_values
 from nuvecgen.codegen.schedule.plan import Write
 
 
 def costly_choice(pending: Sequence[Write]) -> Node | None:
-    """The condition of a result that needs the states of all steps on just one of its sides."""
+    """The condition of a result that needs the states of all steps, or takes steps at all, on just
+    one of its sides."""
     for value in (write.value for write in pending):
         if value.op == "where" and value.args[0].is_static:
             condition, chosen, other = value.args
-            if _reads_every_state(chosen) != _reads_every_state(other):
+            if _use_of_states(chosen) != _use_of_states(other):
                 return condition
     return None
 
 
-def _reads_every_state(root: Node) -> bool:
-    return any(node.op == "take" and node.args[0].op == "previous" for node in walk([root]))
+def _use_of_states(root: Node) -> tuple[bool, bool]:
+    nodes = walk([root])
+    reads_all = any(node.op == "take" and node.args[0].op == "previous" for node in nodes)
+    return reads_all, any(node.op in CYCLES for node in nodes)
 
 
 def cut_each_side(cutter: Cutter, condition: Node, cut: Callable[[Cutter], None]) -> None:

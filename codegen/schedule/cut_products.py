@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.conditions import needs
-from nuvecgen.codegen.graph.dtypes import BOOL, REAL
+from nuvecgen.codegen.graph.dtypes import BOOL
 from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
 from nuvecgen.codegen.graph.products import product
 from nuvecgen.codegen.schedule import product_stages
-from nuvecgen.codegen.schedule.contraction import best_contraction
+from nuvecgen.codegen.schedule.contraction import Tiled, best_contraction
 from nuvecgen.codegen.schedule.cut_scores import cut_scores
 from nuvecgen.codegen.schedule.cutter import Cutter, read
+from nuvecgen.codegen.schedule.names import purposes
 from nuvecgen.codegen.schedule.plan import Stage, Write
 from nuvecgen.codegen.schedule.products import is_inner
 from nuvecgen.codegen.schedule.spans import with_spans
@@ -23,7 +24,7 @@ def cut_products(cutter: Cutter, cut: Callable[[Cutter], None]) -> None:
     nodes = walk(write.value for write in cutter.pending)
     marked = (node for node in nodes if node.op == "stored")
     if stored := next((n for n in marked if all(p.op not in BARRIERS for p in walk(n.args))), None):
-        store = _keep(cutter, stored)
+        store = cutter.keep(stored)
         cutter.add_pointwise("operand", store.buffer.dims, store)
         cutter.replace(dict.fromkeys((stored, store.value), read(store.buffer, stored)))
         return
@@ -33,32 +34,27 @@ def cut_products(cutter: Cutter, cut: Callable[[Cutter], None]) -> None:
             _store_first_product(cutter)
         return
     cutter.pending = [write for write in cutter.pending if write not in tiled.writes]
-    values = (write.value for write in cutter.pending)
-    later = walk(values, lambda node: () if node in tiled.results else node.args)
-    kept = [node for node in later if node in tiled.results]
-    stores = {node: _keep(cutter, node) for node in kept}
+    kept = _kept(cutter, tiled)
+    stores = {node: cutter.keep(node) for node in kept}
     writes = (*tiled.writes, *stores.values())
     cutter.replace({node: read(store.buffer, node) for node, store in stores.items()})
     stage = Stage("product", "", tiled.frame, writes, contraction=tiled.contraction)
     _add_products(cutter, with_spans(cutter, stage, cut))
 
 
-def _keep(cutter: Cutter, node: Node) -> Write:
-    dims = cutter.ordered(node.dims)
-    if node.op != "stored":
-        return Write(cutter.buffer(node, dims), node)
-    (operand,) = node.args
-    cutter.names.setdefault(operand, "grad_product")
-    return Write(cutter.buffer(operand, dims, multiplies=_partner_dtypes(cutter, node)), operand)
+def _kept(cutter: Cutter, tiled: Tiled) -> list[Node]:
+    """What later launches need: its sums, or what it can make of them if that is less to store."""
+    roots = [write.value for write in cutter.pending]
 
+    def frontier(options: Collection[Node]) -> list[Node]:
+        later = walk(roots, lambda node: () if node in options else node.args)
+        return [node for node in later if node in options]
 
-def _partner_dtypes(cutter: Cutter, operand: Node) -> tuple[str, ...]:
-    products = (n for n in walk(write.value for write in cutter.pending) if n.op == "product")
-    partners = (arg for n in products if operand in n.args for arg in n.args if arg is not operand)
-    reads = (node for node in walk(partners) if node.op == "input" and node.type == REAL)
-    return tuple(
-        dict.fromkeys(cutter.inputs[n.name].dtype for n in reads if n.name in cutter.inputs)
-    )
+    sums, combined = frontier(tiled.results), frontier({*tiled.results, *tiled.epilogue})
+    purpose = purposes(roots, cutter.names)
+    for node in combined if len(combined) < len(sums) else ():
+        cutter.names.setdefault(node, f"{purpose[node]}_term")
+    return min(sums, combined, key=len)
 
 
 def _store_first_product(cutter: Cutter) -> None:
@@ -75,6 +71,9 @@ def _add_products(cutter: Cutter, stage: Stage) -> None:
     products, rest = product_stages.plain_products(stage), build.TRUE
     # A product that is made in chunks has many tiles.
     is_large = any(own.dim in node.dims for own in cutter.chunks for node in products)
+    is_large |= stage.contraction is not None and not cutter.covers.isdisjoint(
+        stage.contraction.batch
+    )
     if products and cutter.is_forward and not is_large:
         is_few = product_stages.is_few_vectors(stage, cutter.count)
         tall = _lies_along(cutter, products[0], stage)
@@ -83,6 +82,10 @@ def _add_products(cutter: Cutter, stage: Stage) -> None:
     may_be_deep = any(not cutter.features.issuperset(node.over) for node in products)
     # Decoding has few queries and many keys, and takes no derivative.
     may_be_deep |= cutter.is_forward and product_stages.is_chained(stage)
+    # Covers and groups come in many small products.
+    may_be_deep &= stage.contraction is not None and cutter.covers.isdisjoint(
+        (*stage.frame.rows, *stage.contraction.depth)
+    )
     totals = product_stages.followers(stage) if may_be_deep and not is_large else {}
     is_deep = product_stages.is_small_and_deep(stage, cutter.count) if totals else build.FALSE
     cutter.add(replace(stage, when=build.all_of([rest, build.negation(is_deep)])))

@@ -110,8 +110,9 @@ def _keep(
 
 def _add_variants(cutter: Cutter, frame: Frame, writes: list[Write], strips: Strips | None) -> None:
     """Adds the launches for narrow rows and for wide ones. A call runs one set."""
-    width = cutter.count(frame.cols)
-    fits = build.apply("less_equal", width, residency.widest_row(cutter, frame, writes))
+    width, fits = cutter.count(frame.cols), build.TRUE
+    if len(frame.cols) != 1 or frame.cols[0] not in cutter.narrow:
+        fits = build.apply("less_equal", width, residency.widest_row(cutter, frame, writes))
     reduces = bool(_outer_reductions(writes))
     is_finishing = not cutter.strip_dims.isdisjoint(frame.cols)
     tall = build.FALSE if strips else cutter.tall(frame)
@@ -125,7 +126,7 @@ def _add_variants(cutter: Cutter, frame: Frame, writes: list[Write], strips: Str
         # Any tensor may come transposed, and then a copy needs tiles that span both ways.
         tall = CROSSED if frame.rows and not strips else build.FALSE
         cutter.add(Stage("pointwise", "", frame, tuple(writes), strips=strips, tall=tall))
-    elif not strips and cutter.is_slight:
+    elif not strips and not cutter.slight.isdisjoint(frame.dims):
         cutter.add(Stage("loop", "", frame, tuple(writes)))
     elif not strips and is_finishing:
         tall = build.const(tall is build.TRUE, BOOL)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.conditions import needs, without_settled_choices
-from nuvecgen.codegen.graph.dtypes import Type
+from nuvecgen.codegen.graph.dtypes import REAL, Type
 from nuvecgen.codegen.graph.function import Derived
-from nuvecgen.codegen.graph.node import Names, Node, dim_name
+from nuvecgen.codegen.graph.node import BARRIERS, Names, Node, dim_name, walk
 from nuvecgen.codegen.graph.program import Buffer, Chunks
 from nuvecgen.codegen.schedule import pieces
 from nuvecgen.codegen.schedule.indexing import push_down_takes
@@ -44,20 +44,26 @@ class Cutter:
     """What inner products sum over. A head has too few to be worth cutting into pieces."""
     ranks: Mapping[str, Node]
     """The number of axes of each group for which a formula gives it."""
+    overwriting: frozenset[str]
+    """The results that replace an input, which a thread may store only at its own position."""
     stages: list[Stage] = field(default_factory=list)
     scratch: list[Buffer] = field(default_factory=list)
     sizes: list[Derived | Strips] = field(default_factory=list)
     strip_dims: set[str] = field(default_factory=set)
+    covers: set[str] = field(default_factory=set)
+    """The dimensions along which rows are sorted, or a sequence is cut."""
     chunks: tuple[Chunks, ...] = ()
     """The host's loops around what it cuts."""
-    is_slight: bool = False
-    """What it cuts takes so little of a call's time that one kernel may serve all sizes."""
     when: Node = build.TRUE
     """The static condition under which a call runs what it cuts."""
+    slight: set[str] = field(default_factory=set)
+    """The dimensions of tables that take so little time that one kernel may serve all sizes."""
+    narrow: set[str] = field(default_factory=set)
+    """Those that are sure to fit in registers."""
 
     @property
     def dimensions(self) -> Dimensions:
-        return Dimensions(self.order, self.minor)
+        return Dimensions(self.order, self.minor, self.covers)
 
     def buffer(
         self,
@@ -77,12 +83,41 @@ class Cutter:
                 for w in self.pending
             )
             when = build.all_of(need[node])
-        name = self.buffer_names.new(self.names[node] + suffix)
+        name, when = (
+            self.buffer_names.new(self.names[node] + suffix),
+            build.all_of([self.when, when]),
+        )
         dtype, when = (type or node.type).name, build.all_of([self.when, when])
         buffer = Buffer(name, dtype, dims, when=when, is_zeroed=is_zeroed, multiplies=multiplies)
         buffer = replace(buffer, chunks=tuple(own for own in self.chunks if own.dim in dims))
         self.scratch.append(buffer)
         return buffer
+
+    def keep(self, node: Node) -> Write:
+        """Stores a barrier or a `stored` operand for later launches."""
+        dims = self.ordered(node.dims)
+        if node.op != "stored":
+            return Write(self.buffer(node, dims), node.args[0] if node.op == "table" else node)
+        (operand,) = node.args
+        self.names.setdefault(operand, "operand" if self.is_forward else "grad_product")
+        return Write(self.buffer(operand, dims, multiplies=self._partner_dtypes(node)), operand)
+
+    def _partner_dtypes(self, operand: Node) -> tuple[str, ...]:
+        def parts(node: Node) -> list[Node]:
+            return walk([node], lambda n: () if n.op in (*BARRIERS, "stored") else n.args)
+
+        products = (n for n in walk(write.value for write in self.pending) if n.op == "product")
+        pairs = (pair for node in products for pair in (node.args, node.args[::-1]))
+        partners = walk(other for own, other in pairs if operand in parts(own))
+        reads = (node.name for node in partners if node.op == "input" and node.type == REAL)
+        return tuple(dict.fromkeys(self.inputs[n].dtype for n in reads if n in self.inputs))
+
+    def new_dim(self, label: str, size: Node, *, before: str = "", after: str = "") -> str:
+        """A dimension that only scratch buffers have, next to another in memory."""
+        dim, at = self.buffer_names.new(label), self.order.index(before or after) + bool(after)
+        self.sizes.append(Derived(build.size(dim), size))
+        self.order = [*self.order[:at], dim, *self.order[at:]]
+        return dim
 
     def add(self, stage: Stage) -> None:
         stage = replace(stage, when=build.all_of([self.when, stage.when]))
@@ -106,7 +141,8 @@ class Cutter:
     def add_whole_rows(self, stage: Stage, *, is_possible: bool) -> Pieces | None:
         """Adds the launch for whole rows. Returns how a few long rows are cut instead."""
         rows, cols = self.count(stage.frame.rows), self.count(stage.frame.cols)
-        is_possible &= not self.features.issuperset(stage.frame.cols)
+        is_possible &= not self.features.union(self.narrow).issuperset(stage.frame.cols)
+        is_possible &= self.covers.isdisjoint(stage.frame.dims)
         is_long = pieces.are_few_and_long(stage, rows, cols) if is_possible else build.FALSE
         self.add(replace(stage, when=build.all_of([stage.when, build.negation(is_long)])))
         if is_long is build.FALSE:

@@ -20,7 +20,7 @@ def at_positions(
     goes on `through` some barriers."""
 
     def is_leaf(node: Node) -> bool:
-        return node.op == "input" or (node.op in BARRIERS and node not in through)
+        return node.op in ("input", "stored") or (node.op in BARRIERS and node not in through)
 
     def varies(node: Node) -> bool:
         return not node.dims.isdisjoint(at)

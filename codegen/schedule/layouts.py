@@ -23,6 +23,8 @@ class Dimensions:
     """Slowest in memory first."""
     minor: Collection[str]
     """`...`, and the factors of an axis such as `H*G`. They seldom count a sequence's positions."""
+    covers: Collection[str] = ()
+    """Those of sorted rows, and of a sequence's chunks."""
 
     def ordered(self, dims: Iterable[str]) -> tuple[str, ...]:
         return tuple(sorted(dims, key=self.order.index))

@@ -82,11 +82,11 @@ class Write:
     is_added: bool = False
     """It is one chunk's share of a sum, and joins those before it."""
     over: tuple[str, ...] = ()
-    """The dimensions that a scatter's updates go over."""
+    """The kernel's dimensions that the buffer lacks, along which the positions in `at` run."""
 
     def is_per_row(self, frame: Frame) -> bool:
         cols = (*frame.cols, *frame.other_cols)
-        return self.kind == "store" and set(self.buffer.dims).isdisjoint(cols)
+        return self.kind == "store" and {*self.buffer.dims, *self.over}.isdisjoint(cols)
 
     @property
     def own_dims(self) -> tuple[str, ...]:

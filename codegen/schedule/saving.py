@@ -65,7 +65,9 @@ def save_for_vjp(
         )
         label = labels.setdefault(node, reciprocal_name(node, labels) or f"{purpose[node]}_input")
         is_output = any(label == result.buffer.name for result in forward.results)
-        name = buffer_names.new(f"{label}_unrounded" if is_output else label)
+        name = buffer_names.new(
+            f"{label}_{'unrounded' if node.type == REAL else 'kept'}" if is_output else label
+        )
         dims = tuple(sorted(node.dims, key=order.index))
         buffers[node], places[value] = Buffer(name, node.type.name, dims, when=when), name
 

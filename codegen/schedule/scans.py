@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from nuvecgen.codegen.graph import build, combiner
@@ -18,7 +18,7 @@ class ScanFusion:
     writes: list[Write]
     """The pending writes that it completes."""
     kept: list[Node]
-    """The scans and totals that later launches need."""
+    """The scans, totals and operands of products that later launches need."""
 
 
 def siblings(node: Node, op: str) -> list[Node]:
@@ -31,8 +31,11 @@ def siblings(node: Node, op: str) -> list[Node]:
     ]
 
 
-def without_reads_back(roots: Sequence[Node], sizes: dict[Node, Node], names: Names) -> list[Node]:
-    """The last value of a scan and the one before each are known without storing the scan."""
+def without_reads_back(
+    roots: Sequence[Node], sizes: dict[Node, Node], names: Names, stored: Collection[str]
+) -> list[Node]:
+    """The last value of a scan and the one before each are known without storing the scan.
+    Those along some dimensions are `stored` in any case."""
 
     def rule(node: Node, args: list[Node]) -> Node:
         node = build.rebuild(node, args)
@@ -44,7 +47,7 @@ def without_reads_back(roots: Sequence[Node], sizes: dict[Node, Node], names: Na
         last = build.subtract(build.size(dim), build.integer(1))
         if reverse is build.FALSE and position is build.substitute([last], sizes)[0]:
             return siblings(source, "total")[slot]
-        if position is build.step_back(dim, reverse):
+        if position is build.step_back(dim, reverse) and dim not in stored:
             both = combiner.scan(combiner.exclusive(own), (*values, *own.identities), dim, reverse)
             return both[len(values) + slot]
         return node
@@ -78,9 +81,14 @@ def fuse(first: Node, frame: Frame, pending: Sequence[Write]) -> ScanFusion:
         return write.value in ready and set(write.own_dims) == own
 
     writes = list(filter(fits, pending))
-    rest = (write.value for write in pending if write not in writes)
-    later = walk(rest, lambda node: () if node in carried else node.args)
-    return ScanFusion(writes, [node for node in later if node in carried])
+    rest = [write.value for write in pending if write not in writes]
+    marked = (node for node in walk(rest) if node.op == "stored" and node in ready - ends)
+    whole = (node for node in marked if node.dims == frame.dims)
+    # All that need an operand's value read it as it was stored.
+    kept = {node.args[0]: node for node in whole if not {*carried}.isdisjoint(walk([node]))}
+    kept = dict(zip(carried, carried, strict=True)) | kept
+    later = walk(rest, lambda node: () if node in kept else node.args)
+    return ScanFusion(writes, [kept[node] for node in later if node in kept])
 
 
 def splittable(writes: Sequence[Write], frame: Frame) -> list[Node]:

@@ -7,13 +7,15 @@ from dataclasses import replace
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import kind_of
-from nuvecgen.codegen.graph.function import Overload, Signature
+from nuvecgen.codegen.graph.function import Signature
 from nuvecgen.codegen.graph.node import BARRIERS, BATCH, PART, Node, walk
-from nuvecgen.codegen.graph.program import PREFIXES, Buffer, Program, Programs
+from nuvecgen.codegen.graph.placing import picked_as_takes
+from nuvecgen.codegen.graph.program import PREFIXES, Buffer, Program, Programs, roots_of
 from nuvecgen.codegen.host.modes import seed_prefix
 from nuvecgen.codegen.schedule import indexing
 from nuvecgen.codegen.schedule.agreement import may_fuse
 from nuvecgen.codegen.schedule.cutter import Cutter
+from nuvecgen.codegen.schedule.groups import group_products, grouped_rows
 from nuvecgen.codegen.schedule.hoisting import hoist_lists
 from nuvecgen.codegen.schedule.layouts import looked_up
 from nuvecgen.codegen.schedule.names import UniqueNames
@@ -23,6 +25,7 @@ from nuvecgen.codegen.schedule.product_stages import is_chained
 from nuvecgen.codegen.schedule.products import is_inner
 from nuvecgen.codegen.schedule.scans import without_reads_back
 from nuvecgen.codegen.schedule.scatters import with_simple_atomics
+from nuvecgen.codegen.schedule.selection import select_before_sorting
 from nuvecgen.codegen.schedule.sharing import with_shared_buffers
 from nuvecgen.codegen.schedule.stages import cut
 from nuvecgen.codegen.schedule.steps import with_ends
@@ -34,13 +37,15 @@ _LARGEST_UNROLLED = 4
 def schedule(signature: Signature, programs: Programs) -> Plans:
     tensors = (*signature.inputs, *signature.outputs)
     taken = [prefix + tensor.name for tensor in tensors for prefix in PREFIXES]
-    buffer_names = UniqueNames([*taken, *(param.name for param in signature.params)])
-    order = memory_order(signature)
+    buffer_names = UniqueNames(
+        [*taken, *programs.covered, *(param.name for param in signature.params)]
+    )
+    order = _scratch_order(signature, programs)
     seeds = {buffer.name for buffer in programs.vjp.inputs} - {t.name for t in signature.inputs}
     programs, decisions = decide_storage(programs, order, buffer_names)
     forward, vjp = programs.forward, programs.vjp
     plans = [
-        _plan(signature, programs.overload, program, order, UniqueNames(buffer_names.taken))
+        _plan(signature, programs, program, order, UniqueNames(buffer_names.taken))
         for program in programs.all
     ]
     plans = list(map(with_shared_buffers, plans))
@@ -66,6 +71,17 @@ def schedule(signature: Signature, programs: Programs) -> Plans:
     )
 
 
+def _scratch_order(signature: Signature, programs: Programs) -> list[str]:
+    # What is stored for each row of a grouped product lies together, whatever the weights say.
+    rows = grouped_rows(roots_of(programs.forward))
+    order = sorted(memory_order(signature), key=lambda dim: dim not in rows)
+    for cover in programs.covers:
+        order.insert(order.index(cover.dim), cover.chunks)
+        at = max(min(map(order.index, cover.features)), order.index(cover.dim))
+        order[at:at] = cover.within
+    return order
+
+
 def schedule_beside(
     signature: Signature, programs: Programs, parts: Sequence[Program], names: UniqueNames
 ) -> list[Plan]:
@@ -73,7 +89,7 @@ def schedule_beside(
     order, nothing = memory_order(signature), replace(programs.vjp, results=())
     together = replace(programs, vjp=nothing, jvp=nothing, second=tuple(parts))
     plans = (
-        _plan(signature, programs.overload, own, order, UniqueNames(names.taken), is_slight=True)
+        _plan(signature, programs, own, order, UniqueNames(names.taken), is_slight=True)
         for own in decide_storage(together, order, names)[0].second
     )
     return [replace(with_shared_buffers(plan), seeds=()) for plan in plans]
@@ -122,14 +138,14 @@ def _split_axes(signature: Signature) -> dict[str, list[tuple[str, ...]]]:
 
 def _plan(
     signature: Signature,
-    overload: Overload,
+    programs: Programs,
     program: Program,
     order: list[str],
     names: UniqueNames,
     is_slight: bool = False,
 ) -> Plan:
-    node_names = dict(program.names)
-    values = [result.value for result in program.results]
+    overload, node_names = programs.overload, dict(program.names)
+    values = picked_as_takes([result.value for result in program.results], node_names)
     inputs, outputs = list(program.inputs), [result.buffer for result in program.results]
     nodes = walk(values)
     is_scanned = any(n.op in ("scan", "argsort") and n.name == BATCH for n in nodes)
@@ -147,7 +163,9 @@ def _plan(
     storable = {*order}.difference(signature.lists)
     values = with_ends(values, fixed, node_names)
     values = indexing.push_down_takes(with_simple_atomics(values, node_names), node_names, storable)
-    values = without_reads_back(build.substitute(values, fixed, node_names), fixed, node_names)
+    values = build.substitute(values, fixed, node_names)
+    within = {dim for cover in programs.covers for dim in cover.within}
+    values = without_reads_back(values, fixed, node_names, within)
     values = indexing.without_full_covers(values, fixed_sizes, node_names)
     values, hoisted = hoist_lists(values, node_names, names)
 
@@ -169,11 +187,17 @@ def _plan(
         buffer_names=names,
         is_arranged=has_axis or bool(placed),
         is_forward=program.mode == "forward",
-        is_slight=is_slight,
+        slight={*order} if is_slight else set(),
         inputs={buffer.name: buffer for buffer in inputs},
         features=frozenset(dim for node in filter(is_inner, walk(values)) for dim in node.over),
         ranks={dim: formulas[rank] for dim, rank in signature.ranks.items() if rank in formulas},
+        sizes=[size for cover in programs.covers for size in cover.sizes],
+        covers=programs.covered,
+        narrow=within,
+        overwriting=frozenset(signature.overwrites if program.mode == "forward" else ()),
     )
+    select_before_sorting(cutter)
+    group_products(cutter)
     cut(cutter)
     if program.mode == "forward" and signature.overwrites:
         cutter.stages, staging = safe_in_place(signature, overload, cutter.stages, names)

@@ -6,12 +6,11 @@ and that in which they must. No tensor has to be sorted for that, and the host r
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import BOOL, INDEX
-from nuvecgen.codegen.graph.function import Derived
 from nuvecgen.codegen.graph.margins import margin_of
 from nuvecgen.codegen.graph.node import BARRIERS, Node, make, walk
 from nuvecgen.codegen.schedule.cutter import Cutter, read, with_values
@@ -46,15 +45,15 @@ class _Ordering:
 def with_spans(cutter: Cutter, stage: Stage, cut: Callable[[Cutter], None]) -> Stage:
     """Adds those launches, and marks each such test as `spanned`."""
     tiles = stage.contraction
-    if not (tiles and is_chained(stage) and stage.frame.rows and len(tiles.depth) == 1):
+    if not (tiles and is_chained(stage) and stage.frame.rows):
         return stage
-    roots, row, (depth,) = [write.value for write in stage.writes], stage.frame.rows[0], tiles.depth
+    roots, row, depth = [write.value for write in stage.writes], stage.frame.rows[0], {*tiles.depth}
     totals = [node for node in walk(roots) if node.op in BARRIERS and not is_inner(node)]
     tests = {
         test: (when, orderings)
         for test, when in needed_tests(totals)
-        if {row, depth} <= test.dims <= {row, depth, *tiles.batch}
-        and any(node.op == "input" and node.dims & {row, depth} for node in walk([test]))
+        if test.dims <= {row, *depth, *tiles.batch}
+        and _needs_a_search(test, row, depth)
         and (orderings := [*_separated(test, row, depth)])
     }
     if not tests or cutter.chunks:
@@ -62,13 +61,13 @@ def with_spans(cutter: Cutter, stage: Stage, cut: Callable[[Cutter], None]) -> S
     blocks = _Blocks(cutter, row)
     gated = [(when, own) for when, orderings in tests.values() for own in orderings]
     may, must = (blocks.holds(gated, is_sure=own) for own in (False, True))
-    bounds = _bounds(may, must, depth)
+    bounds = _bounds(may, must, tiles.depth, cutter)
     when = build.any_of(write.when for write in stage.writes)
     stores = []
     for bound, label in zip(bounds, _LABELS, strict=True):
         cutter.names[bound] = label
         stores.append(Write(cutter.buffer(bound, cutter.ordered(bound.dims), when=when), bound))
-    cut(replace(cutter, pending=[*stores], is_slight=True))
+    cut(replace(cutter, pending=[*stores]))
 
     own = {blocks.dim: make("quotient", (build.index(row), build.integer(BLOCK_ROWS)), INDEX)}
     reads = [build.take(read(store.buffer, store.value), own) for store in stores]
@@ -78,18 +77,24 @@ def with_spans(cutter: Cutter, stage: Stage, cut: Callable[[Cutter], None]) -> S
     return replace(stage, writes=tuple(with_values(stage.writes, values)))
 
 
-def _separated(test: Node, row: str, depth: str) -> Iterator[_Ordering]:
+def _needs_a_search(test: Node, row: str, depth: Set[str]) -> bool:
+    """A kernel solves the others itself, such as those with one length for each sequence."""
+    read = {dim for node in walk([test]) if node.op == "input" for dim in node.dims}
+    return not test.dims.isdisjoint(depth) and not read.isdisjoint({row, *depth})
+
+
+def _separated(test: Node, row: str, depth: Set[str]) -> Iterator[_Ordering]:
     for op, (along, across) in ((test.op, test.args), (_MIRRORED.get(test.op), test.args[::-1])):
-        if row not in along.dims and depth not in across.dims:
+        if row not in along.dims and depth.isdisjoint(across.dims):
             both = ("less_equal", "greater_equal") if test.op == "equal" else ()
             yield from (_Ordering(own, along, across) for own in both or [op] if own in _MIRRORED)
             return
     margin = margin_of(test)
-    if margin and not any({row, depth} <= term.dims for term in margin.weights):
+    if margin and not any(row in term.dims and term.dims & depth for term in margin.weights):
         moving, rest = (
             replace(
                 margin,
-                weights={t: w for t, w in margin.weights.items() if (depth in t.dims) == side},
+                weights={t: w for t, w in margin.weights.items() if bool(t.dims & depth) == side},
             )
             for side in (True, False)
         )
@@ -98,14 +103,10 @@ def _separated(test: Node, row: str, depth: str) -> Iterator[_Ordering]:
 
 class _Blocks:
     def __init__(self, cutter: Cutter, row: str) -> None:
-        self.dim, self.place = map(cutter.buffer_names.new, ("row_blocks", "block_rows"))
         size, rows = build.integer(BLOCK_ROWS), cutter.count([row])
-        cutter.sizes += [
-            Derived(build.size(self.dim), build.ceil_divide(rows, size)),
-            Derived(build.size(self.place), size),
-        ]
-        at = cutter.order.index(row)
-        cutter.order = [*cutter.order[:at], self.dim, *cutter.order[at:], self.place]
+        self.dim = cutter.new_dim("row_blocks", build.ceil_divide(rows, size), before=row)
+        self.place = cutter.new_dim("block_rows", size, after=cutter.order[-1])
+        cutter.slight.add(self.dim)
         own = build.add(build.multiply(build.index(self.dim), size), build.index(self.place))
         self.row, self.names = row, cutter.names
         self.at = {row: build.apply("minimum", own, build.subtract(rows, build.integer(1)))}
@@ -123,6 +124,8 @@ class _Blocks:
         return build.all_of(tests)
 
     def _over_rows(self, reduction: str, value: Node) -> Node:
+        if self.row not in value.dims:
+            return value
         extreme = build.reduce(reduction, at_positions(value, self.at), [self.place])
         self.names.setdefault(extreme, f"{reduction}_{self.names.get(value, 'limit')}")
         return extreme
@@ -134,15 +137,17 @@ class _Blocks:
         return build.apply("greater", least, build.integer(0))
 
 
-def _bounds(may: Node, must: Node, depth: str) -> tuple[Node, ...]:
-    position, zero = build.index(depth), build.integer(0)
+def _bounds(may: Node, must: Node, depth: Sequence[str], cutter: Cutter) -> tuple[Node, ...]:
+    position = zero = build.integer(0)
+    for dim in depth:
+        position = build.add(build.multiply(position, cutter.count([dim])), build.index(dim))
     following = build.add(position, build.integer(1))
 
     def span(holds: Node) -> tuple[Node, Node]:
-        start = build.reduce("min", build.where(holds, position, build.size(depth)), [depth])
-        return start, build.reduce("max", build.where(holds, following, zero), [depth])
+        start = build.reduce("min", build.where(holds, position, cutter.count(depth)), depth)
+        return start, build.reduce("max", build.where(holds, following, zero), depth)
 
     start, end = span(must)
-    count = build.reduce("sum", build.convert(must, INDEX), [depth])
+    count = build.reduce("sum", build.convert(must, INDEX), depth)
     has_no_gaps = build.apply("equal", build.add(start, count), end)
     return *span(may), start, build.where(has_no_gaps, end, zero)

@@ -8,6 +8,7 @@ from nuvecgen.codegen.schedule.cut_alone import cut_alone
 from nuvecgen.codegen.schedule.cut_choices import costly_choice, cut_each_side
 from nuvecgen.codegen.schedule.cut_chunks import cut_chunks
 from nuvecgen.codegen.schedule.cut_cycles import cut_cycles
+from nuvecgen.codegen.schedule.cut_placed import cut_ahead, cut_placed
 from nuvecgen.codegen.schedule.cut_products import cut_products
 from nuvecgen.codegen.schedule.cut_puts import cut_with_rows
 from nuvecgen.codegen.schedule.cut_rows import cut_fused, cut_padded
@@ -21,11 +22,16 @@ def cut(cutter: Cutter) -> None:
     if condition := costly_choice(cutter.pending):
         cut_each_side(cutter, condition, cut)
     while cutter.pending and not cut_with_rows(cutter):
-        if node := _ready_alone(cutter):
+        nodes = walk(write.value for write in cutter.pending)
+        if table := next((node for node in nodes if node.op == "table"), None):
+            cut_ahead(cutter, [], [table], cut)
+        elif any(node.op == "placed" for node in nodes):
+            cut_placed(cutter, cut)
+        elif node := _ready_alone(cutter):
             cut_alone(cutter, node)
-        elif any(node.op in CYCLES for node in walk(write.value for write in cutter.pending)):
+        elif any(node.op in CYCLES for node in nodes):
             cut_cycles(cutter, cut)
-        elif any(map(is_chunked, walk(write.value for write in cutter.pending))):
+        elif any(map(is_chunked, nodes)):
             cut_chunks(cutter, cut)
         elif not _has_plain_work(cutter) and _has_products(cutter):
             cut_products(cutter, cut)

@@ -43,7 +43,7 @@ def decide_storage(
     """The programs with each decision built in, and the decisions."""
     exact = {node.dims for node in compared(roots_of(*programs.all))}
     forward = with_products(programs.forward, programs, ())
-    chained = _conditional(forward, _between_products(forward, exact))
+    chained = _conditional(forward, _between_products(forward, exact, programs.covered))
     scores = {own.value.dims for own in chained if not own.is_stored}
     tiled = [with_products(own, programs, scores) for own in programs.all]
     tiled = with_cheaper_scores(with_sliced_products(tiled))
@@ -56,6 +56,8 @@ def decide_storage(
 
     cotangents = {seed_prefix("vjp") + result.buffer.name for result in programs.forward.results}
     operands = [own for p in programs.all[1:] for own in _conditional(p, _operands(p, cotangents))]
+    covered = programs.covered
+    operands += [own for p in programs.all for own in _conditional(p, _in_chunks(p, covered))]
     costly = {own.value for own in operands if own.is_stored}
     programs = _of([_storing(costly, program) for program in programs.all], programs)
     return programs, (*chained, *logits, *kept, *operands)
@@ -87,7 +89,9 @@ def _of(each: Sequence[Program], programs: Programs) -> Programs:
     return replace(programs, forward=forward, vjp=vjp, jvp=jvp, second=tuple(second))
 
 
-def _between_products(forward: Program, exact: Collection[frozenset[str]]) -> Iterator[Decision]:
+def _between_products(
+    forward: Program, exact: Collection[frozenset[str]], covered: Collection[str]
+) -> Iterator[Decision]:
     """A product that the next one sums over is a layer of weights, or a matrix of scores."""
     nodes, names = walk(roots_of(forward)), barrier_names(roots_of(forward), forward.names)
     reductions = (node for node in nodes if node.op == "reduce")
@@ -96,6 +100,8 @@ def _between_products(forward: Program, exact: Collection[frozenset[str]]) -> It
     def choice(inner: Node, outer: Node) -> tuple[bool, str]:
         if inner.dims in exact:
             return True, _COMPARED
+        if not inner.dims.isdisjoint(covered):
+            return True, "A chunk's scores are about as many as its inputs."
         if any(inner.dims <= {*result.buffer.dims} for result in forward.results):
             return True, "An output is as large, so storing it costs no more than that does."
         is_batched = not inner.dims.isdisjoint(inner.args[0].dims & inner.args[1].dims)
@@ -150,10 +156,14 @@ def _across_passes(programs: Programs, outputs: Mapping[Node, str]) -> list[Deci
     def choice(node: Node) -> tuple[bool, str]:
         if node in outputs:
             return True, outputs[node]
+        if not node.dims.isdisjoint(programs.covered):
+            return False, "A chunk's values would outgrow the inputs." * (node.op in BARRIERS)
         if carried[node]:
             return False, _REPLAYED * (node.op == "previous")
         if node.op in ("reduce", "take") and _is_statistic(node, seeds):
             return True, "Recomputing would take another pass over the chunks of a product."
+        if _is_part_of_order(node) and node in primal:
+            return True, "Recomputing would take a sort, of which only these places are read."
         if (
             is_inner(node)
             or is_chunked(node)
@@ -183,6 +193,10 @@ def _across_passes(programs: Programs, outputs: Mapping[Node, str]) -> list[Deci
         for node, (is_stored, reason) in choices.items()
         if is_stored or (reason and node in names and is_operation(node) and not node.is_host)
     ]
+
+
+def _is_part_of_order(node: Node) -> bool:
+    return node.op == "take" and node.args[0].op == "argsort" and node.args[0].name not in node.dims
 
 
 def _is_statistic(node: Node, seeds: Collection[str]) -> bool:
@@ -225,10 +239,7 @@ def _operands(program: Program, cotangents: Collection[str]) -> Iterator[Decisio
     larger than its cotangent, so storing it costs little."""
     products = (node for node in walk(roots_of(program)) if node.op == "product")
     for operand in dict.fromkeys(arg for node in products for arg in node.args):
-        nodes = walk([operand], lambda node: () if node.op in BARRIERS else node.args)
-        rank = len(operand.dims - _picked(nodes))
-        whole = [node for node in nodes if len(node.dims) >= rank]
-        work = [node.op for node in whole if is_operation(node) and node.op not in BARRIERS]
+        nodes, whole, work = _parts(operand)
         has_cotangent = any(node.op == "input" and node.name in cotangents for node in whole)
         if any(map(is_chunked, nodes)) and operand.op != "product":
             name = program.names.get(operand, "grad_product")
@@ -236,10 +247,40 @@ def _operands(program: Program, cotangents: Collection[str]) -> Iterator[Decisio
                 program.mode, operand, name, True, "Each chunk stores it for its products."
             )
         elif work and has_cotangent and not any(map(is_inner, nodes)):
-            is_costly = len(work) > _MOST_REPEATED or not {*work} <= _CHEAP
+            is_costly = _is_costly(work)
             reason = "Its work is too much to repeat" if is_costly else "It is cheap to repeat"
             name = program.names.get(operand, "grad_product")
             yield Decision(program.mode, operand, name, is_costly, f"{reason} for each tile.")
+
+
+def _in_chunks(program: Program, covered: Collection[str]) -> Iterator[Decision]:
+    """The operands of a chunk's products that another product or a scan comes before."""
+    products = (node for node in walk(roots_of(program)) if node.op == "product")
+    for operand in dict.fromkeys(arg for node in products for arg in node.args):
+        if not operand.dims.isdisjoint(covered) and _follows_barrier(operand):
+            name, reason = program.names.get(operand, "operand"), "It is as small as what it reads."
+            yield Decision(program.mode, operand, name, True, reason)
+
+
+def _follows_barrier(operand: Node) -> bool:
+    return any(node.op in BARRIERS and node.dims >= operand.dims for node in _parts(operand)[0])
+
+
+def _parts(operand: Node) -> tuple[list[Node], list[Node], list[str]]:
+    """Its elementwise steps, those that are as large as it is, and the work among those."""
+    nodes = walk([operand], lambda node: () if node.op in BARRIERS else node.args)
+    rank = len(operand.dims - _picked(nodes))
+    whole = [node for node in nodes if len(node.dims) >= rank]
+    return nodes, whole, [n.op for n in whole if is_operation(n) and n.op not in BARRIERS]
+
+
+def _is_costly(work: Sequence[str]) -> bool:
+    return len(work) > _MOST_REPEATED or not {*work} <= _CHEAP
+
+
+def is_costly_operand(operand: Node) -> bool:
+    """One that comes from a barrier is stored in any case, and may as well be rounded."""
+    return _is_costly(_parts(operand)[2]) or _follows_barrier(operand)
 
 
 def _picked(nodes: Sequence[Node]) -> set[str]:

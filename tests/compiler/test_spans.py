@@ -145,3 +145,46 @@ def test_rows_past_a_length_read_nothing(write):
         return bytes_of(op, "v")
 
     assert work(64) <= work(256) / 15
+
+
+PAGED = """
+    op: paged
+    inputs:
+      q: T[B, Q, D]
+      keys: T[N, S, D]
+      values: T[N, S, E]
+      table: int32[B, P]
+      length: int32[B]
+      position: int32[B, Q]
+    outputs:
+      out: T[B, Q, E]
+    forward: |
+      at = index(P) * S + index(S)
+      score = where({mask}, sum(q * take(keys, N=table), D), -inf)
+      weight = exp(score - stop_gradient(max(score, P, S)))
+      out = sum(weight * take(values, N=table), P, S) / sum(weight, P, S)
+"""
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [
+        pytest.param("at < length", marks=slow),
+        "at <= position",
+        pytest.param("table >= 0", marks=slow),
+        pytest.param("(table != -1) & (position + 1 > at)", marks=slow),
+    ],
+)
+def test_pages_past_the_end_are_not_read(write, mask):
+    op = load(write(PAGED.format(mask=mask)), "metal")
+    q, keys, values = floats(1, 3, 4), floats(32, 16, 4), floats(32, 16, 5)
+
+    def work(pages):
+        table = np.int32([[31 - at if at < pages else -1 for at in range(32)]])
+        length = 16 * pages
+        out = op(q, keys, values, table, np.int32([length]), np.int32([[length - 1] * 3]))
+        k, v = (torch.tensor(x[table[0, :pages]]).flatten(0, 1).double() for x in (keys, values))
+        assert_close(out, (torch.tensor(q).double() @ k.T).softmax(-1) @ v)
+        return bytes_of(op, "keys")
+
+    assert work(4) <= work(32) / 7

@@ -18,6 +18,7 @@ from nuvecgen.codegen.graph.program import Buffer
 from nuvecgen.codegen.host.modes import Operands, operands
 from nuvecgen.codegen.schedule.plan import Plan, Plans, Strips
 from nuvecgen.codegen.schedule.residency import raisable_limit
+from nuvecgen.codegen.schedule.reuse import donors
 
 
 def _operands(signature: Signature, plans: Plans, mode: str) -> Operands:
@@ -141,9 +142,10 @@ def _allocate_scratch(function: HostFunction, plan: Plan, kernels: Sequence[Kern
         function.assign(build.size(step.dim), f"_strips({rows}, {cols}, {kept}, {options})")
     for pieces in (stage.pieces for stage in plan.stages if stage.pieces):
         function.name_condition(pieces.when, "is_split")
+    reused = donors(plan)
     for buffer in (*plan.outputs, *plan.scratch):
         if not buffer.like:
-            _allocate(function, plan, buffer)
+            _allocate(function, plan, buffer, reused.get(buffer))
 
 
 def _results(items: list[str]) -> str:
@@ -151,7 +153,9 @@ def _results(items: list[str]) -> str:
     return joined if len(items) > 1 and len(joined) < 80 else tuple_of(items)
 
 
-def _allocate(function: HostFunction, plan: Plan, buffer: Buffer) -> None:
+def _allocate(
+    function: HostFunction, plan: Plan, buffer: Buffer, donor: Buffer | None = None
+) -> None:
     if buffer in plan.stretchable:
         value = f"call.empty_gradient({literal(buffer.like)})"
     elif buffer.name in function.handed:
@@ -164,6 +168,7 @@ def _allocate(function: HostFunction, plan: Plan, buffer: Buffer) -> None:
         if buffer.multiplies:
             options = [f"call.operand_storage({', '.join(map(literal, buffer.multiplies))})"]
         options += ["is_zeroed=True"] if buffer.is_zeroed else []
+        options += [f"reuse={function.variable(donor.name)}"] if donor else []
         value = f"call.scratch({', '.join([count, *options])})"
     conditions = [function.code(term) for term in function.terms(buffer.when)]
     if buffer.is_optional:

@@ -38,6 +38,12 @@ def _is_stored(operand: Node) -> bool:
     return operand.op == "load" and bool(operand.value)
 
 
+def _is_gathered(node: Node) -> bool:
+    """Whether it is an operand whose addresses each step must load first."""
+    sources = walk(node.args[:1]) if _is_stored(node) else []
+    return any(own.op == "load" and own.dims & {DEPTH, DEPTH_T} for own in sources)
+
+
 def byte_dots(kernel: Kernel, kind: str = "") -> list[Node]:
     """All of its products, if they multiply tensors as they are stored and each may be 8-bit."""
     dots = _dots(kernel)
@@ -190,9 +196,10 @@ def tiling(kernel: Kernel, host: Callable[[Node], str]) -> str:
         }
         operands = (arg for dot in dots for arg in dot.args[:2])
         options |= {"computes": str(not all(map(_is_stored, operands)))}
+        options |= {"gathers": str(any(map(_is_gathered, kernel.nodes)))}
         options |= {"finishes": str(_has_long_epilogue(kernel))}
     arguments = [*sizes, last, operand, "call.device"]
-    usual = {"biases": "0", "computes": "False", "finishes": "False", "heavy": "False"}
+    usual = {"biases": "0"} | dict.fromkeys(("computes", "finishes", "gathers", "heavy"), "False")
     arguments += [f"{name}={n}" for name, n in options.items() if n != usual.get(name, "1")]
     if stored := [arg for dot in byte_dots(kernel) for arg in dot.args[:2]]:
         dtypes = dict.fromkeys(literal(plan.buffers[own.name].dtype) for own in stored)
