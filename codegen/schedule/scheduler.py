@@ -30,6 +30,7 @@ from nuvecgen.codegen.schedule.sharing import with_shared_buffers
 from nuvecgen.codegen.schedule.stages import cut
 from nuvecgen.codegen.schedule.steps import with_ends
 from nuvecgen.codegen.schedule.storage import decide_storage
+from nuvecgen.codegen.schedule.unwanted import without_unwanted_work
 
 _LARGEST_UNROLLED = 4
 
@@ -48,7 +49,7 @@ def schedule(signature: Signature, programs: Programs) -> Plans:
         _plan(signature, programs, program, order, UniqueNames(buffer_names.taken))
         for program in programs.all
     ]
-    plans = list(map(with_shared_buffers, plans))
+    plans = [without_unwanted_work(with_shared_buffers(plan)) for plan in plans]
 
     if not programs.second:
         plans[1] = replace(plans[1], twins=_twins(vjp, plans[1]))
