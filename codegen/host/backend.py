@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from nuvecgen.codegen.host.dims import Shape
 
-NO_ENTRY_POINTS = "#define NUVECGEN_NO_ENTRY_POINTS\n"
+_ENTRY_POINTS = r"^#ifndef NUVECGEN_NO_ENTRY_POINTS$(?s:.*)^#endif$"
+_FUNCTION = (
+    r"^template <int ITEMS.*\n(?: .*\n)*inline void (?!{}\()\w+\(\n"
+    r"(?: .*,\n)* +uint thread_index\) .\n(?:(?: .*|#.*)?\n)*.$"
+)
+
+
+class Variant(NamedTuple):
+    """One way for an entry point to call its function. All are Metal's text."""
+
+    condition: str
+    ints: tuple[str, ...]
+    function: str
 
 
 @dataclass(frozen=True)
@@ -32,13 +45,38 @@ class Launch:
     """How many `long`s of threadgroup memory the function takes."""
     constants: tuple[int, ...] = ()
     """The last of the function's arguments, which the file's own entry point leaves to run time."""
+    variants: tuple[Variant, ...] = ()
+    """Where only the entry point knows the strides: it takes the first whose condition holds."""
+    strided: frozenset[int] = frozenset()
+    """The slots that those take with any strides."""
+    copies: tuple[str, ...] = ()
+    """If all that it does is to copy inputs that its outputs overwrite, those inputs."""
+    log_size: int = 0
+    """If all that it does is to set elements of its one output, the most that a thread sets."""
+
+    def header(self, source: str) -> str:
+        """The file without entry points, comments and other launches' functions. Lines keep their
+        numbers. MLX copies and hashes this text in every call, and PyTorch takes only ASCII."""
+        own = self.function.partition("<")[0].rpartition("::")[2]
+        for unused in (_ENTRY_POINTS, _FUNCTION.format(own), r"^ *//.*"):
+            source = re.sub(unused, lambda m: "\n" * m[0].count("\n"), source, flags=re.MULTILINE)
+        return source
 
     def body(self, slots: Sequence[str], group: str, thread: str) -> str:
         """What an entry point does, given the text of its arguments."""
         lines = [f"using namespace {self.function.partition('::')[0]};"]
         lines += [f"threadgroup long shared[{self.shared}];"] if self.shared else []
         arguments = [*slots, *["shared"] * bool(self.shared), group, thread]
-        return "\n".join([*lines, f"{self.function}(", ",\n".join(arguments) + ");"])
+        if not self.variants:
+            return "\n".join([*lines, f"{self.function}(", ",\n".join(arguments) + ");"])
+        arguments[len(self.inputs)] = "&ints[0]"
+        blocks = (
+            f"if ({condition}) " * bool(condition)
+            + f"{{\nconst long ints[] = {{{', '.join(ints)}}};\n"
+            + f"{function}({', '.join(arguments)});\n}}"
+            for condition, ints, function in self.variants
+        )
+        return "\n".join([*lines, " else ".join(blocks)])
 
     def alone(self, source: str) -> str:
         """The file with this launch's entry point, `entry`, and no other."""
@@ -52,7 +90,7 @@ class Launch:
             "uint thread_index [[thread_index_in_threadgroup]]",
         ]
         return (
-            f"{NO_ENTRY_POINTS}{source}using namespace {self.function.partition('::')[0]};\n"
+            f"{self.header(source)}using namespace {self.function.partition('::')[0]};\n"
             f"[[kernel]] void {self.entry}({', '.join(parameters)}) {{\n"
             f"{self.body(slots, 'group', 'thread_index')}\n}}\n"
         )
@@ -96,6 +134,9 @@ class Backend(ArrayLibrary):
 
     A launch may write only part of a buffer, and may read what earlier launches left there.
     """
+
+    planner: Any = None
+    """A subclass of `Work` to plan with, in place of that."""
 
     @abstractmethod
     def bind(self, array: Any) -> tuple[Any, Shape]:

@@ -134,11 +134,14 @@ class CheckedCall(_Dims):
         axes = tuple(self.stretched_axes(name))
         return self.library.sum(gradient, axes, self.shapes[name], self.dtype_of(name))
 
-    def _filled(self, name: str, like: str, number: Any) -> Any:
+    def checked_number(self, name: str, like: str, number: Any) -> Any:
         dtype, kind = self.dtype_of(like), self.kind(like)
         limits = self.library.module.iinfo(self.library.dtype(dtype)) if kind == "int" else None
-        number = _scalar(name, number, limits, kind == "complex")
-        return self.library.filled(number, self.own_shape(like), dtype)
+        return _scalar(name, number, limits, kind == "complex")
+
+    def _filled(self, name: str, like: str, number: Any) -> Any:
+        number = self.checked_number(name, like, number)
+        return self.library.filled(number, self.own_shape(like), self.dtype_of(like))
 
     def _sort_inputs(self, inputs: Sequence[Any]) -> tuple[dict[str, str], list[str]]:
         """Notes the shapes. Returns the arrays' dtypes, and the inputs that are Python numbers."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from nuvecgen.codegen.host.groups import _pick
+from nuvecgen.codegen.host.symbols import lifted
 
 Json = Any
 Leaves = Mapping[str, Callable[..., Any]]
@@ -48,6 +49,11 @@ OPERATORS: Leaves = {
     "pick": _pick,
 }
 
+_OF_SYMBOLS = {
+    op: function if getattr(function, "__module__", "") == "_operator" else lifted(function)
+    for op, function in OPERATORS.items()
+} | {"pick": _pick}
+
 OVER_LISTS: Leaves = {
     "list": tuple,
     "all_of": all,
@@ -74,7 +80,7 @@ def evaluate(expression: Json, leaves: Leaves) -> Any:
         return evaluate(operands[1 if next(values) else 2], leaves)
     if op in ("and", "or"):
         return (all if op == "and" else any)(values)
-    return OPERATORS[op](*values)
+    return _OF_SYMBOLS[op](*values)
 
 
 def _at_entry(leaves: Leaves, rank: str, position: int) -> Leaves:

@@ -60,7 +60,8 @@ def run_plan(
         return views
     key = mode, shares, frozenset(wanted), *layouts.items()
     if (work := call.memo.get(key)) is None:
-        work = remember(call.memo, key, Work(call, plan, layouts, wanted, shares))
+        planner = backend.planner or Work
+        work = remember(call.memo, key, planner(call, plan, layouts, wanted, shares))
 
     buffers |= {name: backend.allocate(*blank) for name, blank in work.buffers.items()}
     for launch in work.launches:

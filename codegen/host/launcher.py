@@ -13,6 +13,7 @@ from nuvecgen.codegen.host.call import CheckedCall
 from nuvecgen.codegen.host.dims import _one_each, _selection
 from nuvecgen.codegen.host.interpreter import Named, check_version, remember, saved_results
 from nuvecgen.codegen.host.lists import ListCall
+from nuvecgen.codegen.host.mlx_replay import Replays
 from nuvecgen.codegen.host.mlx_transforms import Mlx
 from nuvecgen.codegen.host.mps import Mps
 from nuvecgen.codegen.host.steps import Framework, Step
@@ -48,16 +49,23 @@ class Launcher:
         self._fewest = min(len(self._inputs), 1)
         self._frameworks: dict[str, Framework] = {}
         self._calls: dict[Any, CheckedCall] = {}
+        self._replays: Replays | None = None
+
+    def forward(self, inputs: Sequence[Any], *params: Any) -> Any:
+        outputs = self._replays and self._replays.forward(inputs, params)
+        outputs = outputs or self._forward(inputs, params)
+        return outputs if len(outputs) > 1 else outputs[0]
 
     @_untraced
-    def forward(self, inputs: Sequence[Any], *params: Any) -> Any:
+    def _forward(self, inputs: Sequence[Any], params: Sequence[Any]) -> tuple[Any, ...]:
         if "joined" in self._manifest:
-            outputs = self._list_call(inputs, params).forward()
-        else:
-            call, arrays = self._start(inputs, params)
-            found = _applied(call, "forward", arrays, self._outputs)
-            outputs = tuple(map(found.get, self._outputs))
-        return outputs if len(outputs) > 1 else outputs[0]
+            return self._list_call(inputs, params).forward()
+        call, arrays = self._start(inputs, params)
+        if isinstance(call.library, Mlx):
+            self._replays = self._replays or Replays(self._manifest, call.library, self._params)
+            if outputs := self._replays.learn(inputs, params):
+                return outputs
+        return tuple(map(_applied(call, "forward", arrays, self._outputs).get, self._outputs))
 
     @_untraced
     def vjp(self, inputs: Any, cotangents: Any, wrt: Any, *params: Any) -> tuple[Any, ...]:

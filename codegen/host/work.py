@@ -11,6 +11,20 @@ from nuvecgen.codegen.host.backend import Launch, row_major
 from nuvecgen.codegen.host.call import CheckedCall
 from nuvecgen.codegen.host.dims import Shape
 from nuvecgen.codegen.host.expressions import Json, Leaves, evaluate
+from nuvecgen.codegen.host.symbols import as_float, as_int, smaller
+
+Strided = Mapping[str, tuple[str, Shape, Shape]]
+Strides = dict[str, tuple[Any, ...]]
+
+
+def packed_ints(entries: Sequence[Any]) -> list[Any]:
+    """A list goes to the end, after its length, and leaves its position behind."""
+    ints = [*entries]
+    for position, entry in enumerate(entries):
+        if isinstance(entry, tuple):
+            ints[position] = len(ints)
+            ints += [len(entry), *entry]
+    return ints
 
 
 class Work:
@@ -38,7 +52,7 @@ class Work:
         self._call = copy.copy(call)
         self._call.size, self._call.merged = dict(call.size), {}
         self._layouts, self._wanted, self._shares = dict(layouts), wanted, shares
-        self._strides: dict[str, tuple[Any, ...]] = {}
+        self._strides: Strides = {}
 
         results = [*filter(self._exists, plan["results"])]
         for buffer in results:
@@ -53,13 +67,16 @@ class Work:
             for buffer in plan["strided"]
             if buffer["name"] in self._layouts
         }
-        self._strides = self._call.strides(strided, plan["peel"])
+        self._strides = self._find_strides(strided, plan["peel"])
         for step in plan["sizes"]:
             self._call.size[step["size"]] = self._value(step["value"])
         for buffer in filter(self._exists, plan["scratch"]):
             dtype = call.dtype.get(buffer["dtype"], buffer["dtype"])
             self._add_buffer(buffer, (self._value(buffer["count"]),), dtype)
         self._add_launches(plan["launches"], 0)
+
+    def _find_strides(self, strided: Strided, peel: bool) -> Strides:
+        return self._call.strides(strided, peel)
 
     def _add_launches(self, launches: Iterable[Json], depth: int) -> None:
         """All lie within the same `depth` loops over chunks."""
@@ -75,10 +92,10 @@ class Work:
 
     def _add_chunks(self, loop: Json, launches: Sequence[Json], depth: int) -> None:
         first, length, step = map(self._value, (*loop["over"], loop["step"]))
-        starts = range(first, first + length, step)
+        starts = [first + at * step for at in range(-(-length // step))]
         for start in reversed(starts) if self._value(loop["reverse"]) else starts:
             self._call.size[loop["start"]] = start
-            self._call.size[loop["length"]] = min(step, first + length - start)
+            self._call.size[loop["length"]] = smaller(step, first + length - start)
             self._add_launches(launches, depth + 1)
 
     def _value(self, expression: Json, values: Mapping[str, int] | None = None) -> Any:
@@ -127,31 +144,26 @@ class Work:
         values: dict[str, int] = {}
         for value in launch["values"]:
             values[value["name"]] = self._value(value["value"], values)
-        if values["groups"] == 0:
-            return
-        ints = [self._value(expression, values) for expression in launch["ints"]]
-        for position, entry in enumerate(list(ints)):
-            if isinstance(entry, tuple):
-                ints[position] = len(ints)
-                ints += [len(entry), *entry]
+        if values["groups"] != 0:
+            entries = [self._value(expression, values) for expression in launch["ints"]]
+            self.launches.append(self._launch(launch, values, entries))
 
+    def _launch(self, launch: Json, values: Mapping[str, int], entries: Sequence[Any]) -> Launch:
         dtypes, inline = self._call.dtype, launch["inline"]
         spelled = self._call.interface["metal_types"]
         types = {name: spelled[dtype] for name, dtype in dtypes.items() if dtype in spelled}
         constants = tuple(int(self._value(own, values)) for own in inline.get("constants", ()))
-        function = inline["function"].format_map(types | values).removesuffix(">")
-        self.launches.append(
-            Launch(
-                entry=launch["entry"].format_map(dtypes | values),
-                groups=values["groups"],
-                threads=launch["threads"],
-                inputs=tuple(self.renamed.get(name, name) for name in launch["inputs"]),
-                ints=tuple(map(int, ints)),
-                floats=tuple(float(self._value(entry, values)) for entry in launch["floats"]),
-                outputs=tuple(self.renamed.get(name, name) for name in launch["outputs"]),
-                function=", ".join([function, *map(str, constants)]) + ">",
-                constants=constants,
-                slot_types=tuple(spelled[dtypes.get(slot, slot)] for slot in inline["slots"]),
-                shared=inline["shared"],
-            )
+        function = inline["function"].format_map({**types, **values}).removesuffix(">")
+        return Launch(
+            entry=launch["entry"].format_map({**dtypes, **values}),
+            groups=values["groups"],
+            threads=launch["threads"],
+            inputs=tuple(self.renamed.get(name, name) for name in launch["inputs"]),
+            ints=tuple(map(as_int, packed_ints(entries))),
+            floats=tuple(as_float(self._value(entry, values)) for entry in launch["floats"]),
+            outputs=tuple(self.renamed.get(name, name) for name in launch["outputs"]),
+            function=", ".join([function, *map(str, constants)]) + ">",
+            constants=constants,
+            slot_types=tuple(spelled[dtypes.get(slot, slot)] for slot in inline["slots"]),
+            shared=inline["shared"],
         )

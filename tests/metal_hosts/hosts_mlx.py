@@ -6,6 +6,7 @@ from pathlib import Path
 
 import mlx.core as mx
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from nuvecgen.codegen.run.emulator import Library
 
@@ -69,12 +70,26 @@ def _memory(arrays):
     return found
 
 
-def _with_copies_writable(source, inputs):
-    """The emulator refuses a store through a `const` parameter, even after a cast."""
-    for slot, view in enumerate(inputs):
+def _words(array):
+    return array.view({1: mx.uint8, 2: mx.uint16, 4: mx.uint32, 8: mx.uint64}[array.itemsize])
+
+
+def _bound(source, inputs):
+    """The source to run, and the buffers of its inputs as MLX binds them, with their strides."""
+    buffers, prologue = [], ""
+    for name, view in inputs.items():
+        strides = np.array(view.strides, np.int64) // view.itemsize
+        reach = strides * (np.array(view.shape, np.int64) - 1)
+        first = view[(*(slice(-1, None) if step < 0 else slice(1) for step in strides), ...)]
+        buffers.append(as_strided(first, [abs(reach).sum() + 1], [view.itemsize]))
+        # The emulator's buffers start at their lowest address.
+        prologue += f"{name} += {-reach[reach < 0].sum()};" * bool((reach < 0).any())
+        buffers += [strides] * (f" {name}_strides [[" in source)
         if view.ctypes.data in _COPIES:
-            source = re.sub(rf"const (device \w+\* \w+ \[\[buffer\({slot}\))", r"\1", source)
-    return source
+            # The emulator refuses a store through a `const` parameter, even after a cast.
+            source = re.sub(rf"const (device \w+\* {name} \[\[)", r"\1", source)
+    head, brace, body = source.rpartition("]]) {\n")
+    return head + brace + prologue + body, buffers
 
 
 class EmulatedKernel:
@@ -86,6 +101,8 @@ class EmulatedKernel:
 
     def __init__(self, **definition):
         self._real, self._ran = REAL_KERNEL(**definition), {}
+        self._names = definition["input_names"]
+        self._copies_inputs = definition.get("ensure_row_contiguous", True)
 
     def __call__(self, *, inputs, **options):
         blanks = [mx.zeros(array.shape, array.dtype) for array in inputs]
@@ -105,8 +122,9 @@ class EmulatedKernel:
             (threads, *others), (group, *_) = options["grid"], options["threadgroup"]
             assert others == [1, 1] and threads % group == 0
             before = [*map(mx.array, given)]
-            source = _with_copies_writable(source, given)
-            _library(source).launch(name, [*given, *outputs], threads // group, group)
+            views = given if self._copies_inputs else _memory([*map(_words, inputs)])
+            source, buffers = _bound(source, dict(zip(self._names, views, strict=True)))
+            _library(source).launch(name, [*buffers, *outputs], threads // group, group)
             results = [*map(mx.array, outputs)]
             if "nuvecgen_copy" in name:
                 _COPIES[_memory(results)[0].ctypes.data] = results

@@ -82,7 +82,7 @@ def test_mlx_can_neither_drop_nor_reorder_an_update():
 
     kernels = exported_kernels(lambda x: updates(Mlx(mx, SOURCE), x)[0], mx.ones(2))
     order = ["copy" if "nuvecgen_copy" in name else "step" for name, _ in kernels]
-    assert order == ["step", "copy", "step", "step", "copy", "copy", "step", "copy"]
+    assert order == ["step", "copy", "step", "step", "step", "step", "copy"]
 
 
 def test_mlx_says_when_an_update_takes_too_many_buffers(mlx):

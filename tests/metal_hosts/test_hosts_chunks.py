@@ -56,3 +56,25 @@ def test_value_and_gradients(host, op, monkeypatch, spec, reference, shapes):
     found = host.numpys([function(*arrays), *gradients])
     for ours, theirs in zip(found, (value, *pull_back(torch.tensor(seed))), strict=True):
         torch.testing.assert_close(torch.tensor(ours), theirs)
+
+
+def test_mlx_copies_no_more_for_more_chunks(copied, monkeypatch):
+    import mlx.core as mx
+    from hosts_mlx import traced
+
+    monkeypatch.setattr(cut_cycles, "_LEAST_ELEMENTS", 1)
+    names, real = [], mx.fast.metal_kernel
+
+    def metal_kernel(**definition):
+        kernel = real(**definition)
+        return lambda **options: names.append(definition["name"]) or kernel(**options)
+
+    monkeypatch.setattr(mx.fast, "metal_kernel", metal_kernel)
+    module, counts = copied(CELL), []
+    for steps in 16, 64:
+        names.clear()
+        x, w = mx.ones((steps, 3)), mx.ones((3, 3))
+        traced(lambda x, w: module.cell_vjp((x, w), (x,)), x, w)
+        counts.append((len(names), names.count("nuvecgen_copy")))
+    assert counts[0][0] < counts[1][0]
+    assert counts[0][1] == counts[1][1]

@@ -144,8 +144,17 @@ def _slots(printer: MetalPrinter) -> list[_Slot]:
     slots += [_Slot("ints", "constant long", "Ints"), _Slot("floats", "constant float", "Floats")]
     for buffer in arguments.outputs:
         type = f"device {printer.type(buffer.dtype)}"
-        slots.append(_Slot(arguments.pointer(buffer.name), type, f"{type}*"))
+        parameter = "Target" if sets_per_item(printer.kernel) else f"{type}*"
+        slots.append(_Slot(arguments.pointer(buffer.name), type, parameter))
     return slots
+
+
+def sets_per_item(kernel: Kernel) -> int:
+    """Of a kernel that only sets elements of one buffer, whose pointer a host may then replace."""
+    writes = kernel.stage.writes
+    kinds = {(write.buffer, write.kind) for write in writes}
+    is_only_setting = kinds == {(writes[0].buffer, "set")} and kernel.stage.family == "pointwise"
+    return len(writes) * (is_only_setting and writes[0].buffer not in kernel.plan.stretchable)
 
 
 def _packed_ints(printer: MetalPrinter) -> list[_Int]:

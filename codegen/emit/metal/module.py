@@ -11,7 +11,7 @@ from nuvecgen.codegen.emit.description import Compiled, header, kernel_names, ov
 from nuvecgen.codegen.emit.identifiers import ascii_name
 from nuvecgen.codegen.emit.manifest import Json, expression
 from nuvecgen.codegen.emit.metal import geometry
-from nuvecgen.codegen.emit.metal.kernels import KernelText, print_kernel
+from nuvecgen.codegen.emit.metal.kernels import KernelText, print_kernel, sets_per_item
 from nuvecgen.codegen.emit.metal.syntax import TYPES
 from nuvecgen.codegen.emit.wrapping import wrap_metal
 from nuvecgen.codegen.errors import SpecError
@@ -223,6 +223,7 @@ def _launch(compiled: Compiled, kernel: KernelText, launch: Launch) -> Json:
             "slots": _slot_dtypes(kernel),
             "shared": kernel.shared,
             **({"constants": constants} if constants else {}),
+            **({"sets": sets} if (sets := sets_per_item(kernel.kernel)) else {}),
         },
         **({"unless_in_place": True} if stage.is_needless_in_place else {}),
         **({"chunks": _chunks(kernel.kernel.plan, stage.chunks)} if stage.chunks else {}),
