@@ -74,9 +74,8 @@ def _print_result(result: Checked) -> None:
     table.add_column(min_width=max(map(len, Status)), no_wrap=True)
     table.add_column(overflow="fold")
     for finding in result.findings:
-        table.add_row(
-            Text(finding.name), Text(finding.status, _COLOURS[finding.status]), Text(finding.detail)
-        )
+        colour = "yellow" if finding.is_weak else _COLOURS[finding.status]
+        table.add_row(Text(finding.name), Text(finding.status, colour), Text(finding.detail))
     for line in console.render_lines(Padding(table, (0, 0, 1, 2), expand=False), pad=False):
         text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
         text.rstrip()

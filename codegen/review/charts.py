@@ -44,6 +44,9 @@ class Chart:
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     marks: list[Mark]
+    x_axis: str
+    y_axis: str
+    """Each axis's quantity, range and scale, in words."""
 
 
 @dataclass(frozen=True)
@@ -59,17 +62,22 @@ class Figure:
 def figure(curve: Curve) -> Figure:
     x, series = curve.x, {"value": curve.value, "derivative": curve.derivative}
     slope = f"\N{PARTIAL DIFFERENTIAL}{curve.output} / \N{PARTIAL DIFFERENTIAL}{curve.input}"
+    across = _axis(curve.input, x[0], x[-1], "linear")
     charts = [
-        _line_chart(curve.output, "value", x, curve.value.true),
-        _line_chart(slope, "derivative", x, curve.derivative.true),
-        _error_chart(x, {name: own.ulps for name, own in series.items()}),
+        _line_chart(curve.output, "value", x, curve.value.true, across),
+        _line_chart(slope, "derivative", x, curve.derivative.true, across),
+        _error_chart(x, {name: own.ulps for name, own in series.items()}, across),
     ]
     held = ", ".join(f"{name} = {_number(value)}" for name, value in curve.held.items())
     worst = {name: _worst(curve, own.ulps) for name, own in series.items()}
     return Figure(curve.input, curve.output, held, charts, worst)
 
 
-def _line_chart(title: str, series: str, x: Array, y: Array) -> Chart:
+def _axis(quantity: str, low: float, high: float, scale: str) -> str:
+    return f"{quantity}, from {_number(float(low), 3)} to {_number(float(high), 3)}, {scale}"
+
+
+def _line_chart(name: str, series: str, x: Array, y: Array, x_axis: str) -> Chart:
     y = np.where(np.abs(y) < _LARGEST, y, np.nan)
     low, high = _extent(y[np.isfinite(y)])
     across, up = _scale(x[0], x[-1], LEFT, RIGHT), _scale(low, high, BOTTOM, TOP)
@@ -84,10 +92,14 @@ def _line_chart(title: str, series: str, x: Array, y: Array) -> Chart:
         if math.isfinite(b)
     )
     y_ticks = _ticks(_round_values(low, high), up)
-    return Chart("line", title, _x_ticks(x), y_ticks, [Mark(series, path)])
+    shown = y[(y >= low) & (y <= high)]
+    scale = "linear; larger values run off" if shown.size < np.isfinite(y).sum() else "linear"
+    y_axis = _axis(name, shown.min(), shown.max(), scale) if shown.size else f"{name}, never finite"
+    marks = [Mark(series, path)]
+    return Chart("line", series.capitalize(), _x_ticks(x), y_ticks, marks, x_axis, y_axis)
 
 
-def _error_chart(x: Array, errors: dict[str, Array]) -> Chart:
+def _error_chart(x: Array, errors: dict[str, Array], x_axis: str) -> Chart:
     """The scale is linear near 0 and logarithmic beyond 1. An infinite error sits at the top."""
     largest = max(float(own[np.isfinite(own)].max(initial=1)) for own in errors.values())
     octaves = math.ceil(math.log2(largest))
@@ -104,7 +116,8 @@ def _error_chart(x: Array, errors: dict[str, Array]) -> Chart:
         dots = zip(across(x), up(own), strict=True)
         marks.append(Mark(series, "".join(f"M{a:.1f} {b:.1f}h0" for a, b in dots if b == b)))
     ticks = _ticks([0, *([0.5] if octaves < 3 else []), *(values[stride > 2 :])], up)
-    return Chart("dots", "float32 error in ULP", _x_ticks(x), ticks, marks)
+    y_axis = _axis("ULP", 0, values[-1], "logarithmic above 1")
+    return Chart("dots", "Error in float32", _x_ticks(x), ticks, marks, x_axis, y_axis)
 
 
 def _worst(curve: Curve, ulps: Array) -> str:

@@ -26,17 +26,21 @@ _INFIX: dict[type[ast.AST], tuple[str, Binding]] = {
     ast.Mult: ("\N{DOT OPERATOR}", Binding.PRODUCT),
     ast.Mod: ("mod", Binding.PRODUCT),
 }
+# These work on the bits of integers too, so they keep the spec's signs and not those of logic.
 _LOGIC: dict[type[ast.AST], str] = {
-    **dict.fromkeys((ast.And, ast.BitAnd), "\N{LOGICAL AND}"),
-    **dict.fromkeys((ast.Or, ast.BitOr), "\N{LOGICAL OR}"),
-    ast.BitXor: "\N{CIRCLED PLUS}",
-    ast.LShift: "\N{MUCH LESS-THAN}",
-    ast.RShift: "\N{MUCH GREATER-THAN}",
+    ast.And: "and",
+    ast.Or: "or",
+    ast.BitAnd: "&",
+    ast.BitOr: "|",
+    ast.BitXor: "^",
+    ast.LShift: "<<",
+    ast.RShift: ">>",
 }
 _PREFIX: dict[type[ast.AST], str] = {
     ast.USub: _MINUS,
     ast.UAdd: "+",
-    **dict.fromkeys((ast.Not, ast.Invert), "\N{NOT SIGN}"),
+    ast.Not: "not\N{NO-BREAK SPACE}",
+    ast.Invert: "~",
 }
 _RELATIONS: dict[type[ast.AST], str] = {
     ast.Eq: "=",
@@ -56,20 +60,28 @@ _REDUCTIONS |= {"sum": "\N{N-ARY SUMMATION}", "prod": "\N{N-ARY PRODUCT}"}
 
 @dataclass(frozen=True)
 class Equation:
-    """Each side is the content of a `math` element, so that a page can align them."""
+    """Each piece of markup is the content of a `math` element, so that a page can lay them out."""
 
     left: Markup
-    right: Markup
+    parts: tuple[Markup, ...]
+    """The right side. A line may break between these."""
     is_result: bool
+    assigned: frozenset[str]
+    used: frozenset[str]
 
 
 @dataclass(frozen=True)
 class _Term:
     markup: Markup
     binding: Binding = Binding.ATOM
+    parts: tuple[Markup, ...] = ()
+    """For a chain of operators: the same markup, cut before each of the outermost."""
 
     def at(self, binding: int) -> Markup:
         return self.markup if self.binding >= binding else _fenced(self.markup)
+
+    def parts_at(self, binding: int) -> tuple[Markup, ...]:
+        return self.parts if self.parts and self.binding == binding else (self.at(binding),)
 
 
 def typeset(text: str, results: Iterable[str] = ()) -> list[Equation]:
@@ -79,11 +91,16 @@ def typeset(text: str, results: Iterable[str] = ()) -> list[Equation]:
         statements = [part for part in ast.parse(text).body if isinstance(part, ast.Assign)]
     equations, returned = [], set(results)
     for statement in statements:
-        names = [part for part in ast.walk(statement.targets[0]) if isinstance(part, ast.Name)]
-        left = _listed(_name(name.id) for name in names)
-        is_result = any(name.id in returned for name in names)
-        equations.append(Equation(left, _term(statement.value).markup, is_result))
+        names, used = _names_in(statement.targets[0]), _names_in(statement.value)
+        left, right = _listed(map(_name, names)), _term(statement.value)
+        is_result = not returned.isdisjoint(names)
+        parts = right.parts_at(right.binding)
+        equations.append(Equation(left, parts, is_result, frozenset(names), frozenset(used)))
     return equations
+
+
+def _names_in(tree: ast.expr) -> list[str]:
+    return [part.id for part in ast.walk(tree) if isinstance(part, ast.Name)]
 
 
 def _term(tree: ast.expr) -> _Term:
@@ -160,16 +177,25 @@ def _constant(value: object) -> _Term:
 def _infix(left: _Term, symbol: str, binding: Binding, right: _Term) -> _Term:
     """Brackets on the right stay, because float arithmetic does not regroup."""
     least = Binding.POWER if right.binding == Binding.SIGN else binding + 1
-    return _Term(_row(left.at(binding), _element("mo", symbol), right.at(least)), binding)
+    sign = Markup('<mo form="infix">{}</mo>').format(symbol)
+    return _chain(sign, [left.parts_at(binding), [right.at(least)]], binding)
 
 
 def _logic(op: ast.AST, operands: Sequence[ast.expr]) -> _Term:
-    def side(operand: ast.expr) -> Markup:
+    def side(operand: ast.expr) -> tuple[Markup, ...]:
         is_chained = isinstance(operand, ast.BinOp) and type(operand.op) is type(op)
         is_chained &= not isinstance(op, ast.LShift | ast.RShift)
-        return _term(operand).at(Binding.LOGIC if is_chained else Binding.SIGN)
+        return _term(operand).parts_at(Binding.LOGIC if is_chained else Binding.SIGN)
 
-    return _Term(_row(_element("mo", _LOGIC[type(op)]).join(map(side, operands))), Binding.LOGIC)
+    sign = Markup('<mo class="bits" stretchy="false" lspace="0.3em" rspace="0.3em">{}</mo>')
+    return _chain(sign.format(_LOGIC[type(op)]), list(map(side, operands)), Binding.LOGIC)
+
+
+def _chain(sign: Markup, operands: Sequence[Sequence[Markup]], binding: Binding) -> _Term:
+    parts = [*operands[0]]
+    for first, *rest in operands[1:]:
+        parts += [sign + first, *rest]
+    return _Term(_row(*parts), binding, tuple(parts))
 
 
 def _fraction(above: Markup, below: Markup) -> _Term:

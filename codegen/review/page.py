@@ -15,17 +15,20 @@ from nuvecgen.codegen.review.charts import Figure, figure
 from nuvecgen.codegen.review.curves import NoCurves, sample_curves
 from nuvecgen.codegen.review.example import Example, NoExample, choose_dtypes, choose_example
 from nuvecgen.codegen.review.execution import Execution, execution
-from nuvecgen.codegen.review.listings import Pair, pairs
+from nuvecgen.codegen.review.listings import Code, Pair, code, pass_key
 from nuvecgen.codegen.review.mathematics import Equations, Mathematics, mathematics, signature_rows
 from nuvecgen.codegen.review.mathml import Equation, typeset
+from nuvecgen.codegen.review.provenance import launches_of
 from nuvecgen.codegen.review.wishes import Wishes
 from nuvecgen.codegen.run.metal_op import MetalOp
 from nuvecgen.codegen.run.numpy_op import NumpyOp
 from nuvecgen.codegen.run.op import Op
+from nuvecgen.codegen.schedule.plan import Plans
 from nuvecgen.codegen.spec.library import Library
 from nuvecgen.codegen.spec.model import Spec
 
-_WORST_FIRST = (Status.FAILED, Status.WARNING, Status.NOT_RUN)
+WEAK = "weak"
+_WORST_FIRST = (Status.FAILED, Status.WARNING, WEAK, Status.NOT_RUN)
 _UNBUILT = "A written rule is wrong, so this op does not build."
 
 
@@ -35,6 +38,8 @@ class Block:
 
     equations: Equations
     lines: Sequence[Equation]
+    kernels: Sequence[Sequence[Pair]]
+    """For each line, those that compute it."""
 
 
 @dataclass(frozen=True)
@@ -60,10 +65,12 @@ class Page:
     no_execution: str
     """Why `execution` is None."""
     code: Sequence[Pair]
+    launch_code: Sequence[Sequence[Pair]]
+    """For each launch of each pass of `execution`."""
 
     @property
-    def verdict(self) -> Status:
-        found = {finding.status for finding in self.checked.findings}
+    def verdict(self) -> str:
+        found = set(map(standing, self.checked.findings))
         return next((status for status in _WORST_FIRST if status in found), Status.PASSED)
 
     @property
@@ -80,23 +87,40 @@ class Page:
         )
         return f"{origin}, proved" if is_proved else origin
 
+    @property
+    def search_text(self) -> str:
+        """Every op has the same checks, so only one that fell short adds its name and detail."""
+        short = (own for own in self.checked.findings if standing(own) in _WORST_FIRST)
+        parts = [self.group, self.results, *self.kinks]
+        parts += (line for lines in self.signature.values() for line in lines)
+        parts += (block.equations.text for block in self.blocks)
+        parts += (f"{own.name} {own.detail}" for own in short)
+        return " ".join(dict.fromkeys(" ".join(parts).split()))
 
-def tally(findings: Iterable[Finding]) -> dict[Status, int]:
-    counts = Counter(finding.status for finding in findings)
-    return {status: counts[status] for status in Status if counts[status]}
+
+def standing(finding: Finding) -> str:
+    return WEAK if finding.is_weak else finding.status
+
+
+def tally(findings: Iterable[Finding]) -> dict[str, int]:
+    counts = Counter(map(standing, findings))
+    return {own: counts[own] for own in (*Status, WEAK) if counts[own]}
 
 
 def page(spec: Spec, library: Library, targets: Sequence[str]) -> Page:
     """Raises `UserError` for a bad spec. One with a wrong rule still gets its page."""
     checked = check_spec(spec, library, targets=targets)
     function = elaborate(spec, library)
-    formulas = mathematics(spec, library, function, choose_dtypes(function.signature, ()))
+    dtypes = choose_dtypes(function.signature, ())
+    formulas = mathematics(spec, library, function, dtypes)
     files: dict[str, str] = {}
+    overloads: list[Plans] = []
     run, plots, reason = None, None, ""
     try:
         files = generate(spec, library, targets, runtime="shared")
+        signature, overloads = plans(spec, library)
         example = choose_example(spec, function.signature, Wishes())
-        run = execution(*plans(spec, library), example)
+        dtypes, run = dict(example.dtypes), execution(signature, overloads, example)
         plots = _plots(spec, function, example, *_float32_op(spec, library, files, checked))
     except (NoExample, NoValidCall):
         reason = (
@@ -108,7 +132,9 @@ def page(spec: Spec, library: Library, targets: Sequence[str]) -> Page:
             finding = Finding("build", Status.FAILED, f"{error.location}: {error.message}")
             checked = Checked(checked.op, (*checked.findings, finding))
 
-    launches = [launch.name for one in (run.passes if run else ()) for launch in one.launches]
+    overloads.sort(key=lambda own: not own.overload.serves(dtypes))
+    listed = code(spec.name, files, overloads)
+    keys = [pass_key(own, plan) for own in overloads[:1] for plan in own.all]
     arguments = [*(t.name for t in spec.inputs), *(entry.param.name for entry in spec.params)]
     return Page(
         name=spec.name,
@@ -117,21 +143,50 @@ def page(spec: Spec, library: Library, targets: Sequence[str]) -> Page:
         doc=spec.doc.strip(),
         call=f"({', '.join(arguments)})",
         signature=signature_rows(spec),
-        blocks=_blocks(spec, formulas),
+        blocks=_blocks(spec, formulas, overloads if files else [], run, listed),
         kinks=formulas.kinks,
         checked=checked,
         plots=plots or Plots((), reason),
         execution=run,
         no_execution=reason,
-        code=pairs(spec.name, files, launches),
+        code=listed.pairs,
+        launch_code=[listed.launches.get(key, ()) for key in keys],
     )
 
 
-def _blocks(spec: Spec, formulas: Mathematics) -> list[Block]:
+def _blocks(
+    spec: Spec,
+    formulas: Mathematics,
+    overloads: Sequence[Plans],
+    run: Execution | None,
+    listed: Code,
+) -> list[Block]:
+    """The first overload is that of the example call."""
     results = [f"grad_{tensor.name}" for tensor in spec.inputs]
     results += [prefix + tensor.name for tensor in spec.outputs for prefix in ("", "tangent_")]
-    every = (formulas.forward, *formulas.rules, *formulas.complex_rules)
-    return [Block(equations, typeset(equations.text, results)) for equations in every]
+
+    def block(equations: Equations, plans: Plans | None, mode: int) -> Block:
+        lines = typeset(equations.text, results)
+        if plans is None:
+            return Block(equations, lines, [()] * len(lines))
+        plan = plans.all[mode]
+        usual = [at for at, stage in enumerate(plan.stages) if stage.is_usual]
+        if run and plans is overloads[0] and mode < len(run.passes):
+            usual = [at for at, launch in enumerate(run.passes[mode].launches) if launch.traffic]
+        pairs = listed.launches[pass_key(plans, plan)]
+        found = launches_of(lines, plan, usual)
+        return Block(equations, lines, [[*dict.fromkeys(pairs[at] for at in own)] for own in found])
+
+    ruled = [own for own in overloads if own.vjp.stages]
+    complex_ = [own for own in ruled if "complex" in own.overload.kinds.values()]
+    return [
+        block(formulas.forward, next(iter(overloads), None), 0),
+        *(
+            block(equations, next(iter(serving), None), mode)
+            for rules, serving in ((formulas.rules, ruled), (formulas.complex_rules, complex_))
+            for mode, equations in enumerate(rules, 1)
+        ),
+    ]
 
 
 def _float32_op(

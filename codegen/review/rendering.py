@@ -13,7 +13,7 @@ from nuvecgen.codegen.emit.text import TEMPLATES, new_environment
 from nuvecgen.codegen.errors import counted
 from nuvecgen.codegen.review import charts, curves
 from nuvecgen.codegen.review.execution import CAVEAT
-from nuvecgen.codegen.review.page import Page, tally
+from nuvecgen.codegen.review.page import Page, standing, tally
 
 INDEX = "index.html"
 _ASSETS = ("report.css", "report.js")
@@ -56,7 +56,7 @@ def _render(template: str, **values: object) -> str:
 @cache
 def _environment() -> jinja2.Environment:
     environment = new_environment(_FOLDER, autoescape=True)
-    environment.filters |= {"prose": _prose, "href": page_path}
+    environment.filters |= {"prose": _prose, "href": page_path, "standing": standing}
     environment.globals |= {"canvas": charts, "sampling": curves, "byte_caveat": CAVEAT}
     return environment
 

@@ -19,6 +19,11 @@ from nuvecgen.codegen.verify.subject import MODES, Subject
 _EXACT_WORK = 6000
 _EXACT_TRIALS = 96
 _DOUBTFUL_EDGES = 24
+_ENOUGH_SAMPLES = 8
+_ENOUGH_SIDES = 0.75
+
+_Result = tuple[Status, str] | tuple[Status, str, bool]
+"""A finding without its name."""
 
 
 def check_derivatives(subject: Subject) -> Iterator[Finding]:
@@ -27,7 +32,7 @@ def check_derivatives(subject: Subject) -> Iterator[Finding]:
     if not samples:
         yield Finding("forward", Status.FAILED, NO_SAMPLES)
         return
-    checks: dict[str, Callable[[Subject, Samples], tuple[Status, str]]] = {
+    checks: dict[str, Callable[[Subject, Samples], _Result]] = {
         **{mode: partial(_against_forward, mode) for mode in MODES},
         "linearity": _linearity,
         "transpose": _transposes,
@@ -41,7 +46,7 @@ def check_derivatives(subject: Subject) -> Iterator[Finding]:
             yield Finding(name, Status.NOT_RUN, str(reason))
 
 
-def _against_forward(mode: str, subject: Subject, samples: Samples) -> tuple[Status, str]:
+def _against_forward(mode: str, subject: Subject, samples: Samples) -> _Result:
     if subject.spec.surrogate:
         return Status.NOT_RUN, "A surrogate is meant to differ from the true derivative."
     rule = subject.written(mode)
@@ -62,8 +67,11 @@ def _against_forward(mode: str, subject: Subject, samples: Samples) -> tuple[Sta
         return Status.FAILED, NO_SAMPLES
 
     sampled = f"high-precision differences at {_samples(outcome)}{_coverage(samples)}."
+    reached, sides = _sides(samples)
+    is_weak = outcome.compared < _ENOUGH_SAMPLES or reached < _ENOUGH_SIDES * sides
+    caveat = " That is weak evidence." if is_weak else ""
     if not rule:
-        return Status.SAMPLED, f"{origin}. It agrees with {sampled}"
+        return Status.SAMPLED, f"{origin}. It agrees with {sampled}{caveat}", is_weak
     from nuvecgen.codegen.verify.proof import prove
 
     proof = prove(subject, mode)
@@ -72,17 +80,22 @@ def _against_forward(mode: str, subject: Subject, samples: Samples) -> tuple[Sta
             Status.PROVED,
             f"Written. Proved with SymPy{proof.remark}. It also agrees with {sampled}",
         )
-    return Status.SAMPLED, f"Written. {proof.remark} It agrees with {sampled}"
+    return Status.SAMPLED, f"Written. {proof.remark} It agrees with {sampled}{caveat}", is_weak
 
 
 def _samples(outcome: Outcome) -> str:
     return counted(outcome.compared, "sample")
 
 
-def _coverage(samples: Samples) -> str:
+def _sides(samples: Samples) -> tuple[int, int]:
+    """How many sides of the written conditions were reached, and how many there are."""
     sides = [goal for goal in samples.goals if goal.is_written]
-    reached = sum(map(samples.has_reached, sides))
-    count = "every side" if reached == len(sides) else f"{reached} of the {len(sides)} sides"
+    return sum(map(samples.has_reached, sides)), len(sides)
+
+
+def _coverage(samples: Samples) -> str:
+    reached, sides = _sides(samples)
+    count = "every side" if reached == sides else f"{reached} of the {sides} sides"
     return f". Samples reach {count} of its conditions" if sides else ""
 
 

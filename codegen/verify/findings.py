@@ -22,6 +22,8 @@ class Finding:
     """vjp, jvp, linearity, transpose, edges, float32, masks, triton or metal; or forward."""
     status: Status
     detail: str
+    is_weak: bool = False
+    """It agrees, but at few samples, or with many sides of its conditions unreached."""
 
 
 @dataclass(frozen=True)

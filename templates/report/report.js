@@ -1,5 +1,18 @@
-// The index's search. Every page is complete without it.
+// The index's search, and small aids on an op's page. Every page is complete without them.
 "use strict";
+
+const LAST_SEARCH = "nuvecgen-search";
+
+// A browser may refuse storage and history to a page from file://, and searching works without.
+function ifAllowed(action) {
+  try {
+    return action();
+  } catch {
+    return null;
+  }
+}
+
+const queryOf = (text) => (text ? `?${new URLSearchParams({ q: text })}` : "");
 
 function setUpSearch(form) {
   const input = form.elements.q;
@@ -21,6 +34,9 @@ function setUpSearch(form) {
     const count = shown().length;
     const found = count ? `${count} of ${rows.length}` : "No op matches";
     form.querySelector("output").textContent = terms.length ? found : "";
+    const address = location.pathname + queryOf(input.value) + location.hash;
+    ifAllowed(() => history.replaceState(null, "", address));
+    ifAllowed(() => sessionStorage.setItem(LAST_SEARCH, input.value));
   }
 
   function openBest(event) {
@@ -53,9 +69,34 @@ function setUpSearch(form) {
   form.addEventListener("submit", openBest);
   input.addEventListener("input", filter);
   document.addEventListener("keydown", move);
-  // Going back restores the text of the field, and sends no input event.
-  window.addEventListener("pageshow", () => setTimeout(filter));
+  window.addEventListener("pageshow", () => {
+    input.value ||= new URLSearchParams(location.search).get("q") ?? "";
+    filter();
+  });
+}
+
+function setUpOp() {
+  const home = document.querySelector("a.home");
+  home.href += queryOf(ifAllowed(() => sessionStorage.getItem(LAST_SEARCH)));
+
+  function reveal(hash) {
+    const target = document.getElementById(decodeURIComponent(hash.slice(1)));
+    target?.closest("details")?.setAttribute("open", "");
+  }
+  document.addEventListener("click", (event) => reveal(event.target.closest("a")?.hash ?? ""));
+  reveal(location.hash);
+
+  // Many systems hide a scroll bar until it moves.
+  const hints = new ResizeObserver((entries) => {
+    for (const { target } of entries) {
+      const overflows = target.scrollWidth > target.clientWidth + 1;
+      target.parentElement.classList.toggle("overflows", overflows);
+      if (overflows) target.tabIndex = 0;
+    }
+  });
+  for (const box of document.querySelectorAll(".scroll, .code")) hints.observe(box);
 }
 
 const search = document.querySelector("form.search");
 if (search) setUpSearch(search);
+else setUpOp();

@@ -8,6 +8,8 @@ import pytest
 from click.testing import CliRunner
 
 from nuvecgen.cli import main
+from nuvecgen.codegen.project.checking import Checked
+from nuvecgen.codegen.spec.library import builtin_names
 
 pytestmark = pytest.mark.exhaustive
 
@@ -55,13 +57,14 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser, site):
-    def visit(page, width=1280, scheme="light"):
+def visit(browser, request):
+    def visit(page, width=1280, scheme="light", folder=None):
         metrics = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
         browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
         features = [{"name": "prefers-color-scheme", "value": scheme}]
         browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
-        browser.get((site / f"{page}.html").as_uri())
+        folder = folder or request.getfixturevalue("site")
+        browser.get((folder / f"{page}.html").as_uri())
 
     return visit
 
@@ -111,6 +114,7 @@ def test_no_request_leaves_the_folder_and_nothing_fails(browser, visit, site):
         ("class loss", ["cross_entropy"], "1 of 5"),
         ("failed", ["wrong"], "1 of 5"),
         ("sin(x)", ["wrong"], "1 of 5"),
+        ("grad_logits", ["cross_entropy"], "1 of 5"),
         ("[zebra", [], "No op matches"),
     ],
 )
@@ -131,6 +135,27 @@ def test_the_keyboard_reaches_an_op(browser, visit):
     visit("index")
     press(browser, "/", "gelu", "ARROW_DOWN", "ARROW_DOWN", "ENTER")
     assert_arrives(browser, "/gelu_tanh.html")
+
+
+@pytest.mark.parametrize("way", ["history", "link"])
+def test_a_search_outlasts_a_visit_to_an_op(browser, visit, way):
+    visit("index")
+    press(browser, "/", "gelu", "ENTER")
+    assert_arrives(browser, "/gelu.html")
+    browser.back() if way == "history" else find(browser, "a.home")[0].click()
+    assert_arrives(browser, "/index.html?q=gelu")
+    browser.refresh()
+    assert listed(browser) == ["gelu", "gelu_tanh"]
+
+
+def test_a_line_of_the_vjp_opens_its_kernel(browser, visit):
+    visit("ops/cross_entropy")
+    find(browser, "#formulas .entry:nth-of-type(2) .result .kernels a")[0].click()
+    listing = find(browser, ":target .code")[0]
+    assert "def _cross_entropy_vjp" in listing.text
+    assert (
+        0 < browser.execute_script("return arguments[0].getBoundingClientRect().top", listing) < 800
+    )
 
 
 def test_the_keyboard_opens_every_listing(browser, visit):
@@ -171,6 +196,55 @@ def test_no_page_scrolls_sideways(browser, visit, width):
         browser.execute_script("for (const d of document.querySelectorAll('details')) d.open = 1")
         overflow = "const e = document.documentElement; return e.scrollWidth - e.clientWidth"
         assert browser.execute_script(overflow) == 0, page
+
+
+# After two frames, the page has seen which boxes overflow.
+CLIPPED = """
+for (const details of document.querySelectorAll("details")) details.open = true;
+const hint = (box) => {
+  const place = box.parentElement.querySelector("h4 span") ?? box.parentElement;
+  return getComputedStyle(place, "::after").content.includes("scroll");
+};
+const isClipped = (box) => {
+  const style = getComputedStyle(box);
+  const isWide = box.scrollWidth > box.clientWidth + 1;
+  const isTall = box.scrollHeight > box.clientHeight + 1;
+  if (box === document.documentElement) return isWide;
+  if (style.overflowX === "visible" || box instanceof SVGElement) return false;
+  const hasBar = box.offsetHeight - box.clientHeight > 4;
+  const canScroll = style.overflowX === "auto" && hasBar && hint(box);
+  return (isWide && !canScroll) || (isTall && style.overflowY !== "auto");
+};
+requestAnimationFrame(() => requestAnimationFrame(() => arguments[0](
+  [...document.querySelectorAll("html, main *:not(.code *)")]
+    .filter(isClipped)
+    .map((box) => `${box.tagName}.${box.className}: ${box.textContent.trim().slice(0, 80)}`)
+)));
+"""
+LISTINGS = """
+return [...document.querySelectorAll("#launches th a")].map((link) => [
+  link.textContent,
+  document.getElementById(link.hash.slice(1)).querySelectorAll(".code").length,
+]);
+"""
+
+
+@pytest.mark.parametrize("name", builtin_names())
+def test_each_launch_has_both_listings_and_nothing_is_clipped(
+    name, browser, visit, run, tmp_path, monkeypatch
+):
+    """The checks take most of a report's time, and test_report.py runs them on every op."""
+    checked = Checked(name, ())
+    monkeypatch.setattr("nuvecgen.codegen.review.page.check_spec", lambda *_, **__: checked)
+    assert run(f"report {name} -o site").exit_code == 0
+    for width in (390, 1000):
+        visit(f"ops/{name}", width, folder=tmp_path / "site")
+        assert browser.execute_async_script(CLIPPED) == [], width
+    launches = browser.execute_script(LISTINGS)
+    assert launches
+    assert [launch for launch, count in launches if count != 2] == []
+    if find(browser, "#formulas .entry:nth-of-type(2) .result"):
+        assert find(browser, "#formulas .entry:nth-of-type(2) .result .kernels a")
 
 
 def luminance(colour):

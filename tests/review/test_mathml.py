@@ -11,8 +11,8 @@ from nuvecgen.codegen.spec.library import builtin, builtin_names
 SIGNS = str.maketrans("\N{MINUS SIGN}\N{DOT OPERATOR}\N{MULTIPLICATION SIGN}\xa0", "-** ")
 
 
-def tree(markup):
-    return ElementTree.fromstring(f"<mrow>{markup}</mrow>")
+def tree(*markup):
+    return ElementTree.fromstring(f"<mrow>{''.join(markup)}</mrow>")
 
 
 def outline(element):
@@ -39,12 +39,13 @@ def outline(element):
         ("rsqrt(x) * abs(x - pi)", "frac[1;sqrt[x]]*|x-π|"),
         ("sum(a * b, K, ...) * c", "under[∑;K,…](a*b)*c"),
         ("mean(x, N)**2", "sup[(under[mean;N](x));2]"),
-        ("(0 < a <= inf) & ~(p | q)", "(0<a≤∞)∧¬(p\N{LOGICAL OR}q)"),
+        ("(0 < a <= inf) & ~(p | q)", "(0<a≤∞)&~(p|q)"),
+        ("not p or q", "not porq"),
         ("where(p, a, b if q else c)", "{table[tr[a;if p];tr[b;if q];tr[c;otherwise]]"),
         ("where(p, a, b) * c", "({table[tr[a;if p];tr[b;otherwise]])*c"),
         ("take(x, V=i + 1, fill=nan)", "take(x,V=i+1,fill=NaN)"),
         ("kind == '<b>&'", "kind='<b>&'"),
-        ("(a ^ b) << (c << 1)", "(a⊕b)≪(c≪1)"),
+        ("(a ^ b) << (c << 1)", "(a^b)<<(c<<1)"),
         ("kind in ('a', 'b')", "kind∈('a','b')"),
         ("scan(x, N, lambda a, b: a / b)", "scan(x,N,(a,b)↦frac[a;b])"),
         ("f((a, b), lambda a, b: (b, a + 1))[1]", "sub[f((a,b),(a,b)↦(b,a+1));1]"),
@@ -53,13 +54,20 @@ def outline(element):
 )
 def test_layout_keeps_the_meaning(formula, expected):
     (equation,) = typeset(f"y = {formula}")
-    assert outline(tree(equation.right)) == expected
+    assert outline(tree(*equation.parts)) == expected
+
+
+def test_a_line_breaks_only_at_its_outermost_operators():
+    (equation,) = typeset("y = a * (b + c) - f(d + e) * g + h")
+    assert [outline(tree(part)) for part in equation.parts] == ["a*(b+c)", "-f(d+e)*g", "+h"]
 
 
 def test_results_and_seeds_are_marked():
     pair, gradient = typeset("h, k = f(x)  # A comment.\ngrad_x = grad_y * h", ["grad_x"])
     assert (outline(tree(pair.left)), pair.is_result, gradient.is_result) == ("h,k", False, True)
-    assert [name.text for name in tree(gradient.right).findall(".//*[@class='seed']")] == ["grad_y"]
+    assert [name.text for name in tree(*gradient.parts).findall(".//*[@class='seed']")] == [
+        "grad_y"
+    ]
 
 
 @pytest.mark.exhaustive
@@ -68,6 +76,6 @@ def test_no_builtin_falls_back_to_plain_text(name):
     written = formulas(builtin(name))
     rules = (*written.rules.values(), *written.complex_rules.values())
     equations = typeset("\n".join([written.forward, *(rule.text for rule in rules)]))
-    texts = {part.text.strip() for one in equations for part in tree(one.right).iter("mtext")}
+    texts = {part.text.strip() for one in equations for part in tree(*one.parts).iter("mtext")}
     assert equations
     assert texts <= {"if", "otherwise", "True", "False"}

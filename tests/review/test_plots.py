@@ -94,6 +94,19 @@ def test_a_spec_that_leaves_no_room_for_a_plot_says_so(write, axes, extra, reaso
         curves(write(unary("x * x", extra).replace("T[...]", axes)))
 
 
+def test_axes_give_their_quantity_range_and_scale(write):
+    value, slope, error = charts.figure(
+        *curves(write(unary("x * x", "domain: {x: [1, 3]}")))
+    ).charts
+    assert {value.x_axis, slope.x_axis, error.x_axis} == {"x, from 1 to 3, linear"}
+    assert (value.y_axis, slope.y_axis) == (
+        "y, from 1 to 9, linear",
+        "∂y / ∂x, from 2 to 6, linear",
+    )
+    assert error.y_axis == "ULP, from 0 to 1, logarithmic above 1"
+    assert "run off" in charts.figure(*curves(write(unary("tan(x)")))).charts[0].y_axis
+
+
 def test_a_line_agrees_with_its_ticks(write):
     chart = charts.figure(*curves(write(unary("x * x")))).charts[0]
     across, up = (

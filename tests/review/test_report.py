@@ -95,6 +95,17 @@ def test_a_wrong_rule_shows_on_the_site_and_exits_1(run, write, without_kernels)
     assert_links_stay_inside("site")
 
 
+def test_a_check_that_misses_many_sides_of_its_conditions_is_weak(run, write, without_kernels):
+    write(spec("unreached", "where(x * x < -1, x, sin(x))"))
+    write(spec("reached", "where(x < -1, x, sin(x))"))
+    assert run("report . -o site").exit_code == 0
+    weak, sound = (Document(f"site/ops/{name}.html").words for name in ("unreached", "reached"))
+    assert "vjp weak" in weak
+    assert "weak" not in sound
+    badges = (own for _, own in Document("site/index.html").tags if own.get("class") == "badge")
+    assert [own["data-status"] for own in badges] == ["passed", "weak"]
+
+
 def test_a_users_text_stays_text(run, write, without_kernels):
     formula = "|\n  y = x * 2  # </pre>" + HOSTILE
     text = spec("index", extra=f"doc: '{HOSTILE} `<i>`'\nkinks: '{HOSTILE}'")
