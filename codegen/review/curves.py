@@ -173,7 +173,8 @@ class _Slice:
 
     def _run(self, op: Op, points: Array) -> tuple[Array, Array]:
         """The output, and its derivative by the VJP, which is what training runs."""
-        op, inputs, params = as_function(op), self._inputs(points), self.example.params
+        op, inputs = as_function(op), self._inputs(points)
+        params = {**self.example.params, **self.signature.dtype_arguments(self.example.dtypes)}
         values = op(**dict(zip(op.inputs, inputs, strict=True)), **params)
         at = op.outputs.index(self.y.name)
         value = values[at] if isinstance(values, tuple) else values

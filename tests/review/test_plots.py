@@ -94,6 +94,11 @@ def test_a_spec_that_leaves_no_room_for_a_plot_says_so(write, axes, extra, reaso
         curves(write(unary("x * x", extra).replace("T[...]", axes)))
 
 
+def test_an_op_whose_caller_picks_a_dtype_is_plotted():
+    (curve,) = curves("convert")
+    np.testing.assert_array_equal(curve.value.single, curve.x)
+
+
 def test_axes_give_their_quantity_range_and_scale(write):
     value, slope, error = charts.figure(
         *curves(write(unary("x * x", "domain: {x: [1, 3]}")))
