@@ -28,14 +28,16 @@ def launches_of(lines: Sequence[Equation], plan: Plan, usual: Collection[int]) -
         writers = {at for at in stages if written[at] & line.assigned}
         own = writers or {at for at in stages if computed[at] & line.assigned}
         behind = set().union(*(reads[at] for at in own & joins))
-        found.append(own | {at for at in stages if partial[at] & behind})
+        whole = own | {at for at in stages if partial[at] & behind}
+        found.append(whole if own.isdisjoint(usual) else whole.intersection(usual))
 
     traced = {index for index, own in enumerate(found) if own}
     for index in (own for own in reversed(range(len(lines))) if own not in traced):
         users = (found[at] for at, user in enumerate(lines) if user.used & lines[index].assigned)
         theirs = set[int]().union(*users)
-        found[index] = theirs - joins or theirs
-    return [sorted(own.intersection(usual) or own) for own in found]
+        theirs = theirs - joins or theirs
+        found[index] = theirs.intersection(usual) or theirs
+    return list(map(sorted, found))
 
 
 def _reads(stage: Stage) -> set[str]:
