@@ -212,7 +212,7 @@ const isClipped = (box) => {
   if (box === document.documentElement) return isWide;
   if (style.overflowX === "visible" || box instanceof SVGElement) return false;
   const hasBar = box.offsetHeight - box.clientHeight > 4;
-  const canScroll = style.overflowX === "auto" && hasBar && hint(box);
+  const canScroll = hasBar && hint(box);
   return (isWide && !canScroll) || (isTall && style.overflowY !== "auto");
 };
 requestAnimationFrame(() => requestAnimationFrame(() => arguments[0](
