@@ -119,7 +119,8 @@ def _prepare(
 
     def call() -> Sequence[torch.Tensor]:
         results = op(**{tensor.name: passed(tensor) for tensor in given}, **params)
-        return results if isinstance(results, tuple) else (results,)
+        results = results if isinstance(results, tuple) else (results,)
+        return [own[0] if isinstance(own, list) else own for own in results]
 
     # Under autograd an op that overwrites works on copies, which is not what it is for.
     for tensor in inputs.values() if spec.overwrites else ():

@@ -249,6 +249,11 @@ class Signature:
         return any(BATCH in tensor.axes and placed - {*tensor.dims} for tensor in self.outputs)
 
     @property
+    def has_each(self) -> bool:
+        """Whether it takes lists that are not joined, and so gives a list for each output."""
+        return not self.joined and any(tensor.is_list for tensor in self.inputs)
+
+    @property
     def takes_device(self) -> bool:
         return not self.overwrites and may_all_be_numbers(self.inputs)
 

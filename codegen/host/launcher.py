@@ -11,8 +11,9 @@ from typing import Any
 
 from nuvecgen.codegen.host.call import CheckedCall
 from nuvecgen.codegen.host.dims import _one_each, _selection
+from nuvecgen.codegen.host.each import EachCall, list_call
 from nuvecgen.codegen.host.interpreter import Named, check_version, remember, saved_results
-from nuvecgen.codegen.host.lists import ListCall
+from nuvecgen.codegen.host.lists import ListCall, list_names
 from nuvecgen.codegen.host.mlx_replay import Replays
 from nuvecgen.codegen.host.mlx_transforms import Mlx
 from nuvecgen.codegen.host.mps import Mps
@@ -46,6 +47,7 @@ class Launcher:
         )
         self._params += ["keepdims"] if manifest["keepdims"] else []
         self._params += ["device"] if "device" in manifest else []
+        self._has_lists = bool(list_names(manifest))
         self._fewest = min(len(self._inputs), 1)
         self._frameworks: dict[str, Framework] = {}
         self._calls: dict[Any, CheckedCall] = {}
@@ -58,7 +60,7 @@ class Launcher:
 
     @_untraced
     def _forward(self, inputs: Sequence[Any], params: Sequence[Any]) -> tuple[Any, ...]:
-        if "joined" in self._manifest:
+        if self._has_lists:
             return self._list_call(inputs, params).forward()
         call, arrays = self._start(inputs, params)
         if isinstance(call.library, Mlx):
@@ -71,7 +73,7 @@ class Launcher:
     def vjp(self, inputs: Any, cotangents: Any, wrt: Any, *params: Any) -> tuple[Any, ...]:
         inputs = _one_each("inputs", inputs, self._inputs, self._fewest)
         cotangents = _one_each("cotangents", cotangents, self._outputs, len(self._outputs))
-        if "joined" in self._manifest:
+        if self._has_lists:
             return self._list_call(inputs, params).vjp(cotangents, _selection(wrt, self._inputs))
         call, arrays = self._start(inputs, params)
         arrays |= call.seeds("grad_", self._outputs, cotangents)
@@ -84,7 +86,7 @@ class Launcher:
     def jvp(self, inputs: Any, tangents: Any, *params: Any) -> tuple[Any, ...]:
         inputs = _one_each("inputs", inputs, self._inputs, self._fewest)
         tangents = _one_each("tangents", tangents, self._inputs, self._fewest)
-        if "joined" in self._manifest:
+        if self._has_lists:
             return self._list_call(inputs, params).jvp(tangents)
         call, arrays = self._start(inputs, params)
         arrays |= call.seeds("tangent_", self._inputs, tangents)
@@ -95,8 +97,8 @@ class Launcher:
         call = self._checked(inputs, params)
         return call, call.arrays(inputs)
 
-    def _list_call(self, inputs: Sequence[Any], params: Sequence[Any]) -> ListCall:
-        return ListCall(self._manifest, inputs, lambda own: self._checked(own, params), _applied)
+    def _list_call(self, inputs: Sequence[Any], params: Sequence[Any]) -> ListCall | EachCall:
+        return list_call(self._manifest, inputs, lambda own: self._checked(own, params), _applied)
 
     def _checked(self, inputs: Sequence[Any], params: Sequence[Any]) -> CheckedCall:
         """The checks run once for each set of shapes, dtypes and params."""

@@ -6,18 +6,21 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from nuvecgen.codegen.emit.manifest import Json
 from nuvecgen.codegen.host.call import CheckedCall
 from nuvecgen.codegen.host.dims import _choice, _one_each, _selection
+from nuvecgen.codegen.host.each import EachCall, list_call
 from nuvecgen.codegen.host.expressions import evaluate
 from nuvecgen.codegen.host.interpreter import Named
-from nuvecgen.codegen.host.lists import ListCall
+from nuvecgen.codegen.host.joining import _members
+from nuvecgen.codegen.host.lists import ListCall, list_names
 from nuvecgen.codegen.host.modes import SECOND_MODES, Operands, operands
 from nuvecgen.codegen.run.call import Call, NumpyLibrary
 from nuvecgen.codegen.run.evaluator import Array
-from nuvecgen.codegen.run.memory import safe_to_overwrite, stored_in
+from nuvecgen.codegen.run.memory import forward_strided, safe_to_overwrite, stored_in
 
 Arrays = tuple[Array | None, ...]
 Params = dict[str, Any]
@@ -28,6 +31,8 @@ class Op(ABC):
         self.interface, self.order = interface, order
         self.inputs: list[str] = [tensor["name"] for tensor in interface["inputs"]]
         self.outputs: list[str] = [tensor["name"] for tensor in interface["outputs"]]
+        self.lists = list_names(interface)
+        self.has_each = bool(self.lists) and "joined" not in interface
         self._fewest = min(len(self.inputs), 1)
         self.__signature__ = _python_signature(interface)
         params = list(self.__signature__.parameters.values())[len(self.inputs) :]
@@ -38,7 +43,9 @@ class Op(ABC):
         inputs = tuple(params.pop(name) for name in self.inputs)
         named = dict(zip(self.inputs, inputs, strict=True))
         declared = self.interface.get("overwrites", {})
-        if overwrites := {y: x for y, x in declared.items() if named[x] is not None}:
+        if self.has_each:
+            outputs = self._overwrite_each(inputs, params)
+        elif overwrites := {y: x for y, x in declared.items() if named[x] is not None}:
             found = self._forward(safe_to_overwrite(named, overwrites.values()), params)
             pairs = zip(self.outputs, found, strict=True)
             outputs = tuple(
@@ -47,6 +54,22 @@ class Op(ABC):
         else:
             outputs = self._forward(inputs, params)
         return outputs if len(outputs) > 1 else outputs[0]
+
+    def _overwrite_each(self, inputs: Sequence[Any], params: Params) -> tuple[Any, ...]:
+        overwrites, count = self.interface["overwrites"], len(self.inputs)
+        members = _members(self.inputs, self.lists, inputs)
+        labels = [(f"{name}[{at}]", name) for at in range(len(members)) for name in self.inputs]
+        named = {label: x for (label, _), x in zip(labels, chain(*members), strict=True)}
+        targets = [label for label, name in labels if name in overwrites.values()]
+        pairs = zip(named, safe_to_overwrite(named, targets), strict=True)
+        safe = [forward_strided(x) if label in targets else x for label, x in pairs]
+        given = [
+            safe[at::count] if n in self.lists else safe[at] for at, n in enumerate(self.inputs)
+        ]
+        found: dict[str, Any] = dict(zip(self.outputs, self._forward(given, params), strict=True))
+        for output, name in overwrites.items():
+            found[output] = [*map(stored_in, inputs[self.inputs.index(name)], found[output])]
+        return tuple(found.values())
 
     def vjp(
         self,
@@ -90,7 +113,7 @@ class Op(ABC):
         each cotangent, and the result is the tangent of each gradient.
         """
         _choice("mode", mode, SECOND_MODES)
-        if "joined" in self.interface:
+        if self.lists:
             raise ValueError("`second` takes no lists. Use the generated file under autograd.")
         if self.order < 2:
             raise ValueError("For a second derivative, load this op with `order=2`.")
@@ -154,7 +177,7 @@ class PlannedOp(Op):
         """The wanted results that exist, from the inputs and seeds in `arrays`."""
 
     def _forward(self, inputs: Sequence[Any], params: Params) -> Arrays:
-        if "joined" in self.interface:
+        if self.lists:
             return self._list_call(inputs, params).forward()
         call = Call(self.interface, inputs, params, self._library())
         return tuple(map(self._run(call, "forward", call.inputs, self.outputs).get, self.outputs))
@@ -162,7 +185,7 @@ class PlannedOp(Op):
     def _vjp(
         self, inputs: Sequence[Any], seeds: Arrays, wanted: set[str], params: Params
     ) -> Arrays:
-        if "joined" in self.interface:
+        if self.lists:
             return self._list_call(inputs, params).vjp(seeds, wanted)
         call = Call(self.interface, inputs, params, self._library())
         arrays = call.inputs | call.seeds("grad_", self.outputs, seeds)
@@ -170,7 +193,7 @@ class PlannedOp(Op):
         return self._results("vjp", self._run(call, "vjp", arrays, gradients))
 
     def _jvp(self, inputs: Sequence[Any], seeds: Arrays, params: Params) -> Arrays:
-        if "joined" in self.interface:
+        if self.lists:
             return self._list_call(inputs, params).jvp(seeds)
         call = Call(self.interface, inputs, params, self._library())
         arrays = call.inputs | call.seeds("tangent_", self.inputs, seeds)
@@ -184,9 +207,9 @@ class PlannedOp(Op):
         given, wanted = self._second_arguments(call, mode, seeds, outer)
         return self._results(mode, self._run(call, mode, call.inputs | given, wanted))
 
-    def _list_call(self, inputs: Sequence[Any], params: Params) -> ListCall:
+    def _list_call(self, inputs: Sequence[Any], params: Params) -> ListCall | EachCall:
         check = partial(Call, self.interface, params=params, library=self._library())
-        return ListCall(self.interface, inputs, check, self._run)
+        return list_call(self.interface, inputs, check, self._run)
 
 
 def _bound(signature: inspect.Signature, /, *args: Any, **kwargs: Any) -> Params:

@@ -33,6 +33,7 @@ from nuvecgen.codegen.runtime.dots import (
     _thinned,
     _tile_rows,
 )
+from nuvecgen.codegen.runtime.each import _EachOp, _find_member, _of_member
 from nuvecgen.codegen.runtime.heads import _HeadOp, _Sharded
 from nuvecgen.codegen.runtime.in_place import _InPlaceOp
 from nuvecgen.codegen.runtime.lists import _ListOp

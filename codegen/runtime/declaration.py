@@ -28,6 +28,8 @@ class _Overload(NamedTuple):
     """What `vjp` takes in place of the inputs."""
     constant: _Names = ()
     """The tensors that take no derivative."""
+    members: Any = None
+    """A kernel that takes many members of the lists at once, and the names of its tensors."""
     sharded: Any = None
     """The phases for DTensors that are sharded by class, if it has any."""
 

@@ -29,7 +29,7 @@ class _InPlaceOp(_Op):
                 raise TypeError(f"`{name}` is overwritten, so it must be a tensor")
         targets = {output: named[name] for output, name in self.overwrites.items()}
         is_recorded = torch.is_grad_enabled() and any(
-            getattr(x, "requires_grad", 0) for x in inputs
+            isinstance(x, torch.Tensor) and x.requires_grad for x in inputs
         )
         if is_recorded or _is_followed(inputs):
             for name in self.overwritten if is_recorded else ():

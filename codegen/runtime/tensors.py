@@ -56,7 +56,7 @@ def _is_lazy(tensor: torch.Tensor) -> bool:
 
 
 def _is_sharded(operands: Sequence[Any]) -> bool:
-    return any(hasattr(x, "placements") for x in operands)
+    return any(isinstance(x, torch.Tensor) and hasattr(x, "placements") for x in operands)
 
 
 def _is_followed(operands: Sequence[Any]) -> bool:

@@ -93,7 +93,7 @@ def schedule_beside(
         _plan(signature, programs, own, order, UniqueNames(names.taken), is_slight=True)
         for own in decide_storage(together, order, names)[0].second
     )
-    return [replace(with_shared_buffers(plan), seeds=()) for plan in plans]
+    return [replace(without_unwanted_work(with_shared_buffers(plan)), seeds=()) for plan in plans]
 
 
 def _twins(program: Program, plan: Plan) -> dict[Buffer, Buffer]:

@@ -11,13 +11,17 @@ from nuvecgen.codegen.spec.model import Spec
 from nuvecgen.codegen.spec.source import Entry, Text
 
 
-def read_joined(spec: Spec, entry: Entry | None) -> str:
+def read_joined(spec: Spec, entry: Entry | None, overwrites: bool) -> str:
+    """Lists that are overwritten need no joining, and then each output is a list."""
+    is_each = overwrites and entry is None and any(tensor.is_list for tensor in spec.inputs)
     lists = [tensor for tensor in spec.tensors if tensor.is_list]
     for tensor in lists:
-        if tensor in spec.outputs or tensor.default is not None:
+        if (tensor in spec.outputs and not is_each) or tensor.default is not None:
             raise SpecError(tensor.location, "Only an input with no default can be a list.")
-        if entry is None:
-            message = "Add `joined: N`, naming the dimension along which the results are joined."
+        if entry is None and not is_each:
+            message = (
+                "Add `joined: N` to join the results along N, or `overwrites` to keep them apart."
+            )
             raise SpecError(tensor.location, f"`{tensor.name}` is a list. {message}")
     if entry is None:
         return ""
@@ -37,8 +41,11 @@ def read_overwrites(spec: Spec, items: list[tuple[Text, Entry]]) -> dict[str, st
     for key, entry in items:
         text = entry.text("the name of an input").normalized()
         output, target = _named(key, spec.outputs, "output"), _named(text, spec.inputs, "input")
-        if spec.views or any(tensor.is_list for tensor in spec.inputs):
-            raise key.error("An op with `views` or a list cannot overwrite an input.")
+        if spec.views or spec.joined:
+            raise key.error("An op with `views` or `joined` cannot overwrite an input.")
+        if not target.is_list and any(tensor.is_list for tensor in spec.inputs):
+            raise text.error(f"Every member would overwrite `{target.name}`. Make it a list too.")
+        output = replace(output, is_list=target.is_list)
         if target.name in found.values():
             raise text.error("An input that is already taken cannot be overwritten.")
         # Hosts run all of an op's outputs in place, or none.

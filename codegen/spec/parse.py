@@ -170,10 +170,11 @@ def _with_references(spec: Spec, keys: Keys, *, is_sound: bool) -> Spec:
     )
     if not is_sound:
         return spec
+    overwrites = keys.items("overwrites", "y: x")
     with faults.kept():
-        spec = replace(spec, joined=read_joined(spec, keys.entries.get("joined")))
+        spec = replace(spec, joined=read_joined(spec, keys.entries.get("joined"), bool(overwrites)))
     with faults.kept():
-        spec = replace(spec, overwrites=read_overwrites(spec, keys.items("overwrites", "y: x")))
+        spec = replace(spec, overwrites=read_overwrites(spec, overwrites))
     with faults.kept():
         if spec.is_builtin:
             spec = replace(spec, primitive=read_primitive(spec, keys.entries))

@@ -98,6 +98,7 @@ class Trials:
         with mock.patch.object(module, "_Call", _watched(module._Call, trial)):
             results = getattr(module, spec.name)(**arguments, **params)
             results = results if isinstance(results, tuple) else (results,)
+            results = tuple(own[0] if isinstance(own, list) else own for own in results)
             if outputs := [output for output in results if output.requires_grad]:
                 leaves = [tensor for tensor in inputs.values() if tensor.requires_grad]
                 # Seeds of one would give a softmax a gradient of zero.

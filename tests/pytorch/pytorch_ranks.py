@@ -18,6 +18,9 @@ from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.debug import CommDebugMode
 
+from nuvecgen.codegen import load
+from nuvecgen.codegen.run.triton_cpu import record_launches
+
 
 def spread(tensor, mesh, placement):
     return distribute_tensor(tensor, mesh, [placement], src_data_rank=None)
@@ -153,6 +156,20 @@ def fsdp2(mesh):
     _trains(lambda model: [fully_shard(part, mesh=mesh) for part in (*model, model)][-1])
 
 
+def an_optimizer_steps_the_shards(mesh):
+    adamw = load(Path(__file__).parents[1] / "arrays/specs/optimizers/adamw.yaml").module.adamw
+    plain = [random(*shape).float() for shape in ((5, 3), (1, 2), (7,))]
+    p, g = ([spread(f(x), mesh, Shard(0)) for x in plain] for f in (torch.clone, torch.cos))
+    m, v = ([torch.zeros_like(x) for x in p] for _ in "mv")
+    with CommDebugMode() as communication, record_launches() as launches:
+        adamw(p, g, m, v, 0.1, 1)
+    assert (communication.get_total_counts(), len(launches)) == (0, 1)
+    for x in plain:
+        x.grad = x.cos()
+    torch.optim.AdamW(plain, lr=0.1).step()
+    assert_same([x.full_tensor() for x in p], plain)
+
+
 CHECKS = [
     rows_need_no_communication,
     a_column_parallel_weight_stays_sharded,
@@ -166,6 +183,7 @@ CHECKS = [
     they_compile,
     ddp,
     fsdp2,
+    an_optimizer_steps_the_shards,
     *pytorch_heads.QUICK,
 ]
 

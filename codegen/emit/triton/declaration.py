@@ -16,13 +16,14 @@ def launcher_name(compiled: Compiled, plans: Plans, plan: Plan) -> str:
     return f"_{plan.mode}{compiled.suffix(plans)}"
 
 
-def print_declaration(compiled: Compiled) -> list[str]:
+def print_declaration(compiled: Compiled, members: Mapping[str, str]) -> list[str]:
+    """`members` has the kernel for many members of a list, by the launcher that it stands for."""
     signature = compiled.signature
     kinds = {param.name: param.kind for param in signature.params}
     chosen = {p.name: p.options[0] for p in signature.params if p.is_axis or p.is_dtype}
     dtypes = {v: tuple_of(f"torch.{d}" for d in own) for v, own in signature.dtypes.items()}
     overloads = (
-        f"{literal((*plans.overload.kinds.values(),))}: {_overload(compiled, plans)}"
+        f"{literal((*plans.overload.kinds.values(),))}: {_overload(compiled, plans, members)}"
         for plans in compiled.overloads
     )
     is_arranged = any(isinstance(step, Arrangement | Count) for step in signature.steps)
@@ -54,6 +55,8 @@ def _class(compiled: Compiled) -> str:
     signature = compiled.signature
     if signature.joined:
         return "_ListOp"
+    if signature.has_each:
+        return "_EachOp"
     if signature.takes_device:
         return "_DeviceOp"
     if any(map(compiled.sharded_of, compiled.overloads)):
@@ -61,7 +64,7 @@ def _class(compiled: Compiled) -> str:
     return "_InPlaceOp" if signature.overwrites else "_Op"
 
 
-def _overload(compiled: Compiled, plans: Plans) -> str:
+def _overload(compiled: Compiled, plans: Plans, members: Mapping[str, str]) -> str:
     tensors = (*compiled.signature.inputs, *compiled.signature.outputs)
     launchers = [launcher_name(compiled, plans, p) if p.outputs else "None" for p in plans.all]
     while launchers[-1] == "None":
@@ -76,6 +79,8 @@ def _overload(compiled: Compiled, plans: Plans) -> str:
     }
     constant = tuple(t.name for t in tensors if t.name not in plans.overload.differentiable)
     facts = _keywords({"statistics": statistics, "saved": plans.saved, "constant": constant})
+    if launchers[0] in members:
+        facts.append(f"members={members[launchers[0]]}")
     if sharded := compiled.sharded_of(plans):
         facts.append(f"sharded={shards.declared(sharded, compiled.suffix(plans))}")
     return f"_Overload({', '.join([*launchers, *facts])})"

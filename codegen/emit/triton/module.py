@@ -14,6 +14,7 @@ from nuvecgen.codegen.emit.triton import linking, shards
 from nuvecgen.codegen.emit.triton.declaration import launcher_name, print_declaration
 from nuvecgen.codegen.emit.triton.kernels import KernelText, print_kernel
 from nuvecgen.codegen.emit.triton.launchers import print_launcher
+from nuvecgen.codegen.emit.triton.members import print_members
 from nuvecgen.codegen.emit.triton.prepare import print_prepare
 from nuvecgen.codegen.emit.triton.syntax import COMPUTE, Floats
 from nuvecgen.codegen.emit.wrapping import wrap_python
@@ -28,7 +29,7 @@ def print_module(compiled: Compiled, written_helpers: str) -> str:
     documented, compiled = compiled, _with_device(compiled)
     signature = compiled.signature
     distinct: dict[tuple[str, ...], KernelText] = {}
-    host = [print_prepare(signature)]
+    host, members, packed = [print_prepare(signature)], {}, {}
     for plans in compiled.overloads:
         for plan in (plan for plan in plans.all if plan.outputs):
             own = _kernels(compiled, f"_{signature.name}{compiled.suffix(plans)}", plan)
@@ -36,18 +37,21 @@ def print_module(compiled: Compiled, written_helpers: str) -> str:
             own = [replace(k, name=distinct.setdefault(k.content, k).name) for k in own]
             name = launcher_name(compiled, plans, plan)
             host.append(print_launcher(name, signature, plans, plan, own))
+            if plan.mode == "forward" and (many := print_members(compiled, own)):
+                members[name], packed[many.declared] = many.declared, many.text
     ordinary = [*distinct.values()]
     for plans in compiled.overloads:
         for tag, plan, operands in shards.phases(compiled, plans):
             own = _kernels(compiled, f"_{signature.name}{tag}", plan)
             own = [replace(k, name=distinct.setdefault(k.content, k).name) for k in own]
             host.append(print_launcher(f"{tag}_{plan.mode}", signature, plans, plan, own, operands))
-    host.append(print_declaration(compiled))
+    host.append(print_declaration(compiled, members))
 
     kernels = [*distinct.values()]
     usual = [kernel for kernel in ordinary if _is_usual(kernel)]
     rare = [kernel for kernel in ordinary if not _is_usual(kernel)] + kernels[len(ordinary) :]
-    parts = [*(kernel.text for kernel in (*usual, *rare)), *("\n".join(f) + "\n" for f in host)]
+    parts = [*(kernel.text for kernel in (*usual, *rare)), *packed.values()]
+    parts += ["\n".join(function) + "\n" for function in host]
     code = Source(wrap_python("\n\n".join(parts)))
     helpers = _helpers(kernels, code, written_helpers)
     definitions = [*code.definitions[: len(usual)], *helpers, *code.definitions[len(usual) :]]
