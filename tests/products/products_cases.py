@@ -186,6 +186,23 @@ for shape in [(19, 37), (2, 1, 1, 37), (4, 19, 37), (2, 4, 19, 37), (37,), (2, 1
 attention((4, 2), (19, 37), mask=floats(19, 37) > 1, has_sinks=True, causal=True, window=3)
 
 
+def softcap_attention(queries, keys, mask=None, **params):
+    q, k, v = floats(2, 4, queries, 24), floats(2, 2, keys, 24, seed=1), floats(2, 2, keys, 20)
+    visible = np.tri(queries, keys, keys - queries, bool) | ("causal" not in params)
+
+    def reference(q, k, v, mask):
+        score = 1.5 * jnp.tanh(q @ k.repeat(2, 1).mT * params.get("scale", 24**-0.5) / 1.5)
+        seen = visible if mask is None else visible & mask
+        return jax.nn.softmax(score, where=seen) @ v.repeat(2, 1)
+
+    case("softcap_attention", (q, k, v, mask), reference, softcap=1.5, **params)
+
+
+softcap_attention(19, 37, causal=True)
+softcap_attention(19, 37, floats(2, 1, 19, 37) > 1.5, scale=0.4)
+softcap_attention(1, 77)
+
+
 def packed_attention(q_starts, k_starts, **params):
     q = floats(q_starts[-1], 4, 24)
     k, v = floats(k_starts[-1], 2, 24, seed=1), floats(k_starts[-1], 2, 20, seed=2)
@@ -242,6 +259,16 @@ rope(floats(2, 7, 20), None)
 rope(floats(2, 3, 7, 20), 5, traditional=True)
 rope(floats(2, 3, 2, 7, 21), np.array(3), True, traditional=True, dims=6, forward=False)
 rope(draw((1, 3, 7, 20), BFLOAT16), 2, True, forward=False)
+
+
+def apply_rotary(x, cosine, sine):
+    low, high = jnp.split(x, 2, -1)
+    return x * cosine[:, :, None] + jnp.concatenate([-high, low], -1) * sine[:, :, None]
+
+
+for dtype, rows in [("float32", 2), ("float32", 1), (BFLOAT16, 2)]:
+    tables = floats(rows, 7, 22, seed=1), floats(rows, 7, 22, seed=2)
+    case("apply_rotary", (draw((2, 7, 3, 22), dtype), *tables), apply_rotary, (1, 2))
 
 
 def residual_rms_norm(h, x, w, scale, w2):
