@@ -34,7 +34,7 @@ def commit(folder):
 def repository(tmp_path_factory):
     """The working tree as one commit, so that what git ignores is left out, and its hash."""
     folder = tmp_path_factory.mktemp("repository")
-    for name in ("codegen", "generated", "ops", "templates"):
+    for name in ("codegen", "generated", "nn", "ops", "templates"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     for file in ROOT.iterdir():
         if file.is_file() and file.name != ".git":

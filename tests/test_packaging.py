@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-FOLDERS = ("codegen", "generated", "ops", "templates")
+FOLDERS = ("codegen", "generated", "nn", "ops", "templates")
 
 
 def files_under(root):
@@ -37,7 +37,8 @@ def installed(tmp_path_factory):
 
 def test_the_list_of_packages_is_complete():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    folders = {path.parent.relative_to(ROOT) for path in (ROOT / "codegen").rglob("*.py")}
+    files = (path for top in ("codegen", "nn") for path in (ROOT / top).rglob("*.py"))
+    folders = {path.parent.relative_to(ROOT) for path in files}
     assert set(listed) == {"nuvecgen", *(".".join(("nuvecgen", *f.parts)) for f in folders)}
 
 
