@@ -1,6 +1,6 @@
 """Peak memory of a training step: plain transformers, Liger and `nuvecgen.nn.patch`.
 
-python benchmarks/training_memory.py [CASE...]
+python benchmarks/training_memory.py [--save] [CASE...]
 
 The step runs on meta tensors, and every storage counts while it lives, scratch included. Launchers
 allocate as for an H100, and launch nothing. All three use PyTorch's flash attention, bfloat16
@@ -18,7 +18,7 @@ import liger
 import peft
 import torch
 import transformers
-from tables import print_header, print_row, versions
+from tables import add_save_option, print_header, print_row, save_results, versions
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from transformers.models.llama import modeling_llama
@@ -28,6 +28,10 @@ from nuvecgen.codegen.bench.counts import TARGET
 from nuvecgen.codegen.run.triton_cpu import compile_only
 from nuvecgen.nn import patch
 
+NOTE = (
+    "From benchmarks/training_memory.py. Peak GB of a bfloat16 training step, planned on meta "
+    f"tensors and not measured. {versions('torch', 'transformers', 'liger-kernel')}."
+)
 LLAMA_3 = {"vocab_size": 128256, "num_attention_heads": 32, "num_key_value_heads": 8}
 LLAMA_1B = LLAMA_3 | {
     "hidden_size": 2048,
@@ -153,13 +157,19 @@ def plan(name: str, library: str) -> tuple[int, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=[*CASES], metavar="CASE")
+    add_save_option(parser)
+    arguments = parser.parse_args()
     libraries = ["transformers", *["liger"] * bool(liger.functional()), "nuvecgen"]
-    print(f"{versions('torch', 'transformers', 'liger-kernel')}. Planned peaks, in GB.\n")
-    print_header(["Case", "Tokens", "Weights and AdamW", *libraries])
-    for name in parser.parse_args().cases:
+    columns, rows = ["Case", "Tokens", "Weights and AdamW", *libraries], []
+    print(NOTE, end="\n\n")
+    print_header(columns)
+    for name in arguments.cases:
         residents, peaks = zip(*(plan(name, library) for library in libraries), strict=True)
         sizes = (f"{size / 1e9:.2f}" for size in (residents[0], *peaks))
-        print_row([name, "{} x {}".format(*CASES[name].batch), *sizes])
+        rows.append([name, "{} x {}".format(*CASES[name].batch), *sizes])
+        print_row(rows[-1])
+    if arguments.save:
+        save_results("training_memory", NOTE, columns, rows)
 
 
 if __name__ == "__main__":

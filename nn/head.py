@@ -141,8 +141,9 @@ def for_head(model: Any) -> Replacement:
         if (hidden := fusing._hidden) is None:
             return output
         logits = None
-        # Neither a compiled graph nor DataParallel's gathering can pass on a deferred tensor.
-        if not (torch.compiler.is_compiling() or getattr(self, "_is_replica", False)):
+        # Neither a tracer nor DataParallel's gathering can pass on a deferred tensor.
+        is_traced = torch.compiler.is_compiling() or type(hidden) is not Tensor
+        if not (is_traced or getattr(self, "_is_replica", False)):
             logits = DeferredLogits.of(hidden, head.weight, product_dtype(hidden), softcap)
         if isinstance(output, tuple):
             return output[0], logits, *output[2:]

@@ -1,6 +1,8 @@
 """Each family, patched, against its own plain code."""
 
 import copy
+import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -97,6 +99,14 @@ def test_another_family_keeps_what_differs(family, left):
     assert {name.rpartition(".")[2] for name in report.left} == left
     assert report.replaced
     assert_same(step(ours), step(plain))
+
+
+@slow
+def test_the_first_example_of_the_readme():
+    text = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], names := {})
+    report = patch(names["model"])
+    assert len(report.replaced) == 20 and not report.left
 
 
 @slow

@@ -10,7 +10,7 @@ import sys
 import accelerate.hooks
 import pytest
 import torch
-from nn_models import assert_same, batch, ops_in, randomized, step, tiny, twins
+from nn_models import SIZES, assert_same, batch, ops_in, randomized, step, tiny, twins
 from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.nn import functional
@@ -119,6 +119,13 @@ def test_the_report_is_a_table(without_weights):
     assert lines[0] == ["Module", "Count", "Result"]
     assert ["model.layers.*.mlp", "3", "replaced: swiglu"] in lines
     assert ["model.layers.*.self_attn", "3", "left: rotary=False"] in lines
+
+
+def test_a_step_on_fake_tensors():
+    with FakeTensorMode():
+        patch(model := modeling_llama.LlamaForCausalLM(modeling_llama.LlamaConfig(**SIZES)))
+        ids = torch.ones(2, 6, dtype=torch.int64)
+        assert step(model, {"input_ids": ids, "labels": ids})["lm_head.weight"].shape == (37, 16)
 
 
 def test_it_refuses_what_is_no_module():
