@@ -25,10 +25,10 @@ forward: |
   is_bid = is_same(found, expected) & ~is_same(found, v)
   nobody = cast(highest(int32), int32)
   bid = cast(index(M), int32)
-  winner = put(nobody, bid, M, A=where(is_bid, cast(idx, int64), -1), drop=True, combine=minimum)
-  updated = take(v, M=winner, fill=p)
-  rival = take(winner, A=idx, fill=nobody)
-  old = where(is_bid & (rival != bid), take(v, M=rival, fill=0), found)
+  place = where(is_bid, cast(idx, int64), -1)
+  winner = take(put(nobody, bid, M, A=place, drop=True, combine=minimum), A=place, fill=nobody)
+  updated = put(p, v, M, A=where(winner == bid, place, -1), drop=True)
+  old = where(winner < bid, take(v, M=winner, fill=0), found)
 examples:
   - {p: [3, 4], idx: [2, 3], expected: [2, 3], v: [2, 3]}
   - {p: [16777216], idx: [1048576], expected: [1048576], v: [1048576]}

@@ -46,13 +46,22 @@ def counted_and_measured(word, wishes):
         if tensor.name.endswith("_starts"):
             # One sequence holds every query, and ends at a key, so that no access is dropped.
             array[0], array[1:] = 0, 2**20 if tensor.name == "q_starts" else example.sizes["K"] - 1
+        if tensor.name == "lengths":
+            array[...] = 2**20
+        if spec.name == "atomic_cas" and tensor.name in ("idx", "v"):
+            # Each update changes a place of its own.
+            array += 1 + np.arange(array.size, dtype=array.dtype).reshape(array.shape)
         return [array] if tensor.is_list else array
+
+    def is_copy(launch):
+        return "_forward_copy_" in launch.entry and {*spec.overwrites} & {*launch.slots}
 
     op, inputs = load(word, "metal"), list(map(ones, spec.inputs))
     measured = []
     if run.has_derivative:
         op.vjp(inputs, list(map(ones, spec.outputs)), **params)
-        measured = op.launches
+        # Under a VJP, the forward pass copies what it would overwrite.
+        measured = [own for own in op.launches if not is_copy(own)]
         op.jvp(inputs, inputs, **params)
         measured += op.launches
     if all(value.role == "input" for value in run.saved):
@@ -84,8 +93,10 @@ def assert_traffic(word, wishes, asked_again, masked=0):
             for amounts in (measured.traffic.loaded, measured.traffic.stored)
         )
         assert {name: amount.count for name, amount in traffic.written.items()} == stored
-        assert traffic.read.keys() == loaded.keys() - {"ints", "floats", *stored}
-        for name, amount in traffic.read.items():
+        # The first segment starts from no checkpoint, and small examples have no other.
+        read = {n: a for n, a in traffic.read.items() if n in loaded or "_checkpoints" not in n}
+        assert read.keys() == loaded.keys() - {"ints", "floats", *stored}
+        for name, amount in read.items():
             if asked_again is None or name in asked_again:
                 assert amount.count - masked <= loaded[name], (counted.name, name)
             else:
@@ -142,6 +153,8 @@ def test_a_merge_is_counted_for_all_its_launches():
 
 # The complex64 elements that a shifted read skips in 70 rows, and that the example of pad crops.
 MASKED = {"cumprod": 70 * 8, "reduce_prod": 70 * 8, "pad": 2 * 8}
+# The slot of the pool that no sequence uses.
+MASKED["causal_conv1d_slots"] = 2 * 3 * 4
 
 
 @pytest.mark.exhaustive
