@@ -160,6 +160,9 @@ def launch_summary(stage: Stage, unit: str) -> str:
         return f"One or two vectors: each {unit} multiplies one by some rows of the matrix."
     if stage.contraction and not stage.frame.cols:
         return f"Each {unit} reduces some rows of a product, which is never stored."
+    if stage.steps and stage.phases:
+        dim = dim_name(stage.steps.dim)
+        return f"Each {unit} takes all steps along {dim}. Its threads meet after each part of one."
     if stage.steps:
         place = "Rows of any width, in memory," if stage.is_looped else "Whole rows, in registers,"
         return f"{place} are carried along {dim_name(stage.steps.dim)} a step at a time."

@@ -40,6 +40,7 @@ def frame_runs(plan: Plan, stage: Stage) -> list[Run]:
         dims, step = (stage.steps.dim,), build.index(STEP)
         left = build.subtract(build.subtract(plan.count(dims), build.integer(1)), step)
         runs.append((dims, build.where(stage.steps.reverse, left, step)))
+        runs.append((stage.steps.batch, build.index(KEPT)))
     if stage.pieces:
         runs.append(((stage.pieces.dim,), column if stage.joins_pieces else build.index(PIECE)))
     return runs

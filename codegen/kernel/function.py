@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial, reduce
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.conditions import Need, needs
@@ -15,6 +15,10 @@ from nuvecgen.codegen.kernel.tree import Block, Let, Store, descend, operands_of
 from nuvecgen.codegen.schedule.plan import Plan, Stage
 
 _READS = ("load", "run", "address", "search")
+
+
+def largest(sizes: Iterable[Node]) -> Node:
+    return reduce(partial(build.apply, "maximum"), dict.fromkeys(sizes) or [build.integer(1)])
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,14 @@ class Kernel:
             extents |= {"strips": (strips.dim,)}
             extents |= {"kept_rows": strips.kept} if strips.kept else {}
         found = {name: plan.count(dims) for name, dims in extents.items()}
+        if phases := stage.phases:
+            sides = {
+                "rows": [own.frame.rows for own in phases],
+                "cols": [own.frame.cols for own in phases],
+            }
+            found = {
+                name: largest(map(plan.count, filter(None, own))) for name, own in sides.items()
+            }
         if other := stage.frame.other_cols:
             found["cols"] = build.apply("maximum", found["cols"], plan.count(other))
         if pieces := stage.pieces:

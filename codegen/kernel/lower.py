@@ -10,6 +10,7 @@ from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.loops import optimize_loops
 from nuvecgen.codegen.kernel.offsets import join_offsets
 from nuvecgen.codegen.kernel.pairing import join_pairs
+from nuvecgen.codegen.kernel.phases import lower_phases
 from nuvecgen.codegen.kernel.products import lower_products
 from nuvecgen.codegen.kernel.result_rows import renew_rows
 from nuvecgen.codegen.kernel.rows import lower_rows
@@ -26,7 +27,8 @@ def lower(plan: Plan, stage: Stage, primitives: Primitives, *, on_tiles: bool) -
     plan = plan.seen_from(stage)
     if stage.contraction:
         return lower_products(plan, stage, primitives)
-    lowering = lower_steps if stage.steps else lower_rows
+    lowering = lower_steps if stage.steps and stage.role != "phase" else lower_rows
+    lowering = lower_phases if stage.phases else lowering
     return lowering(plan, stage, primitives, on_tiles=on_tiles)
 
 

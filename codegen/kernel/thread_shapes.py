@@ -9,6 +9,8 @@ from nuvecgen.codegen.kernel.axes import COL, DEPTH, FEATURE
 from nuvecgen.codegen.schedule.plan import Stage
 from nuvecgen.codegen.schedule.product_stages import is_chained
 
+THREADS = 256
+"""For rows. Some chips allow a kernel far fewer than the nominal 1024."""
 TILE_THREADS = 128
 SHARED_WORDS = 128 * 36 // 2
 """A right operand of 128 by 32 floats, with padded rows."""

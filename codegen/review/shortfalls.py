@@ -35,7 +35,7 @@ def _without_tensor_cores(run: PlanRun, stage: Stage) -> Iterator[str]:
         is_single = "float32" in dtypes or dtypes >= {"float16", "bfloat16"}
         if is_single and run.value(run.plan.precision) == "ieee":
             yield "Triton multiplies these as float32, which needs a `precision` such as tf32"
-    for node in walk(write.value for write in stage.writes):
+    for node in walk(write.value for write in stage.writes if not stage.phases):
         if node.op == "reduce" and _pairs_two_matrices(run, node):
             over = ", ".join(map(dim_name, unpeeled(node.over)))
             if node.name != "sum":
@@ -59,7 +59,7 @@ def _pairs_two_matrices(run: PlanRun, total: Node) -> bool:
 
 
 def _idle(run: PlanRun, stage: Stage, traffic: Traffic) -> Iterator[str]:
-    if stage.is_tiled or stage.strips:
+    if stage.is_tiled or stage.strips or stage.phases:
         return
     rows, cols = (_count(run, dims, stage) for dims in (stage.frame.rows, stage.frame.cols))
     programs, terms = _count(run, [stage.pieces.dim] if stage.pieces else []), rows * cols

@@ -89,6 +89,12 @@ class Traffic:
     read: Mapping[str, Bytes]
     written: Mapping[str, Bytes]
 
+    def __add__(self, other: Traffic) -> Traffic:
+        sides = ((self.read, other.read), (self.written, other.written))
+        return Traffic(
+            *({n: a.get(n, Bytes()) + b.get(n, Bytes()) for n in (*a, *b)} for a, b in sides)
+        )
+
     @property
     def total(self) -> Bytes:
         return sum((*self.read.values(), *self.written.values()), Bytes())
@@ -145,6 +151,8 @@ class PlanRun:
         return self.size_of(Buffer(tensor.name, tensor.dtype, tensor.dims))
 
     def traffic(self, stage: Stage) -> Traffic:
+        if stage.phases:
+            return sum(map(self.traffic, stage.phases), Traffic({}, {}))
         kernel = lower(self.plan, stage, PRIMITIVES, on_tiles=False)
         kernel = replace(kernel, body=given_that([HOLDS], kernel.body, kernel.names))
         read: dict[str, Bytes] = defaultdict(Bytes)
@@ -275,7 +283,7 @@ def _dims(stage: Stage, buffer: Buffer, axes: Iterable[str]) -> Dims:
     along = {ROW: (stage.strips or stage).frame.rows, COL: stage.frame.cols, LANE: ()}
     along |= dict.fromkeys((FIRST_ROW, LAST_ROW), along[ROW])
     along |= {PIECE: (stage.pieces.dim,)} if stage.pieces else {}
-    along |= {STEP: (stage.steps.dim,)} if stage.steps else {}
+    along |= {STEP: (stage.steps.dim,), KEPT: stage.steps.batch} if stage.steps else {}
     if strips := stage.strips:
         tiles = (strips.tiles,) if stage.family == "pointwise" else ()
         along |= {KEPT: strips.kept, STRIP: (strips.dim,), TILE: tiles}

@@ -67,6 +67,7 @@ from nuvecgen.codegen.runtime.tiles import (
 from nuvecgen.codegen.runtime.tiling import (
     _chunks,
     _loop_tiling,
+    _phases_tiling,
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,

@@ -114,6 +114,13 @@ def _steps_tiling(rows: int, cols: int, device: torch.device) -> _Tiling:
     return _tiling(rows, cols, size // tile_cols, tile_cols)
 
 
+def _phases_tiling(sequences: int, rows: int, cols: int) -> _Tiling:
+    # Each phase waits for memory, so a tile holds as much of one as registers allow.
+    tile_cols = _cover(cols)
+    tile_rows = min(_cover(rows) if rows > 1 else 1, RESIDENT_COLUMNS // tile_cols)
+    return _tiling(rows, cols, tile_rows, tile_cols, down=sequences, items=8)
+
+
 def _sort_tiling(rows: int, cols: int) -> _Tiling:
     tile_cols = min(_cover(cols), TILE_COLUMNS)
     return _tiling(rows, cols, TILE_COLUMNS // tile_cols, tile_cols, -(-cols // tile_cols), items=8)

@@ -13,6 +13,7 @@ from nuvecgen.codegen.host.tile_sizes import RESIDENT_COLUMNS
 from nuvecgen.codegen.schedule import steps
 from nuvecgen.codegen.schedule.cutter import Cutter, read
 from nuvecgen.codegen.schedule.indexing import push_down_takes
+from nuvecgen.codegen.schedule.phases import add_phases
 from nuvecgen.codegen.schedule.plan import Stage, Steps, Write
 from nuvecgen.codegen.schedule.products import with_plain_products
 from nuvecgen.codegen.schedule.regions import store_all
@@ -69,7 +70,7 @@ def _step_first(cutter: Cutter, node: Node, dim: str) -> tuple[str, ...]:
 
 
 def _cut_in_turn(cutter: Cutter, leader: Node, cut: Callable[[Cutter], None]) -> None:
-    """A step mixes positions that no one program holds, so the host launches each step."""
+    """A step mixes positions that no one tile holds. If it is large, the host launches each."""
     dim, reverse, names = leader.name, leader.args[-1], cutter.names
     segment, states = innermost(cutter.chunks, dim), cycles.family(leader)
     assert segment is not None
@@ -87,9 +88,16 @@ def _cut_in_turn(cutter: Cutter, leader: Node, cut: Callable[[Cutter], None]) ->
         build.where(is_first, initial, build.take(own, {dim: build.step_back(dim, reverse)}))
         for own, initial in zip(after, cycles.initials(leader), strict=True)
     ]
-    values = _with_products(cycles.updates(leader, before, names), names)
-    one_step = cutter.new_chunks(dim, build.integer(1), reverse)
-    cut(cutter.within(one_step, [*map(Write, buffers, values)]))
+    updates = cycles.updates(leader, before, names)
+    plain = [*map(Write, buffers, push_down_takes(updates, names))]
+    is_small = add_phases(cutter, plain, Steps(dim, reverse))
+    if is_small is not build.TRUE:
+        # A loop with nothing to launch takes one turn.
+        one_step = cutter.new_chunks(
+            dim, build.where(is_small, segment.step, build.integer(1)), reverse
+        )
+        large = replace(cutter, when=build.all_of([cutter.when, build.negation(is_small)]))
+        cut(large.within(one_step, [*map(Write, buffers, _with_products(updates, names))]))
 
     finals = (build.take(own, {dim: last}) for own in after)
     known = _with_products(cycles.updates(leader), names)

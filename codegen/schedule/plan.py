@@ -83,6 +83,8 @@ class Write:
     """It is one chunk's share of a sum, and joins those before it."""
     over: tuple[str, ...] = ()
     """The kernel's dimensions that the buffer lacks, along which the positions in `at` run."""
+    phase: int = 0
+    """Which part of a step it belongs to."""
 
     def is_per_row(self, frame: Frame) -> bool:
         cols = (*frame.cols, *frame.other_cols)
@@ -128,6 +130,9 @@ class Steps:
     reverse: Node
     spares: tuple[str | None, ...] = ()
     """For each state and then each sum along the steps, any buffer that stands in for registers."""
+    batch: tuple[str, ...] = ()
+    phases: tuple[Frame, ...] = ()
+    """Where a step mixes rows: its parts in turn. A program then has one position of `batch`."""
 
 
 @dataclass(frozen=True)
@@ -182,13 +187,29 @@ class Stage:
         return frozenset((*sizes, *([self.doubling.size] if self.doubling else [])))
 
     @property
+    def phases(self) -> list[Stage]:
+        """Each part of its step, as if that were a launch."""
+        frames = enumerate(self.steps.phases if self.steps else ())
+        steps = self.steps and replace(self.steps, phases=())
+        return [
+            replace(
+                self,
+                role="phase",
+                frame=frame,
+                steps=steps,
+                writes=tuple(w for w in self.writes if w.phase == at),
+            )
+            for at, frame in frames
+        ]
+
+    @property
     def is_tall(self) -> bool:
         return self.tall is build.TRUE
 
     @property
     def is_usual(self) -> bool:
         """Whether a call at a model's ordinary sizes may run it."""
-        return self.role in ("", "finish", "steps")
+        return self.role in ("", "finish", "steps", "phases")
 
     @property
     def is_tiled(self) -> bool:

@@ -11,7 +11,7 @@ from torch.nn import functional
 from nuvecgen.codegen import load
 from nuvecgen.codegen.compiler import generate, plans
 from nuvecgen.codegen.errors import SpecError
-from nuvecgen.codegen.schedule import cut_cycles
+from nuvecgen.codegen.schedule import cut_cycles, phases
 from nuvecgen.codegen.spec.library import find
 
 SPECS = Path(__file__).resolve().parents[2] / "benchmarks" / "specs" / "large"
@@ -47,6 +47,30 @@ PATHS = """
       moved = logsumexp(take(previous(alpha, S), U=index(J)) + transition, J)
       alpha = emission + where(index(S) == 0, 0, moved)
       log_total = logsumexp(take(alpha, S=length - 1), U)
+"""
+ALIGNED = """
+    op: aligned
+    inputs:
+      score: T[S, U, B]
+    outputs:
+      alpha: T[S, U, B]
+    forward: |
+      stays = previous(alpha, S)
+      alpha = score + logaddexp(stays, take(stays, U=index(U) - 1, fill=-inf))
+"""
+GATED_UNIT = """
+    op: gated_unit
+    inputs:
+      x: T[S, U]
+      reset_weight: T[J, U]
+      weight: T[U, J]
+    require: [J == U]
+    outputs:
+      h: T[S, U]
+    forward: |
+      before = previous(h, S, reverse=True)
+      reset = sigmoid(x + sum(take(before, U=index(J)) * reset_weight, J))
+      h = layer_norm(before + tanh(x + sum(take(reset * before, U=index(J)) * weight, J)), N=U)
 """
 LAGGED = """
     op: lagged
@@ -129,6 +153,12 @@ ROTATING = """
 @pytest.fixture(autouse=True)
 def short_segments(monkeypatch):
     monkeypatch.setattr(cut_cycles, "_LEAST_ELEMENTS", 1)
+
+
+@pytest.fixture(params=["one launch", pytest.param("a launch for each step", marks=slow)])
+def at_either_size(request, monkeypatch):
+    if request.param != "one launch":
+        monkeypatch.setattr(phases, "_MOST_TERMS", 1)
 
 
 def unrolled(step, state, *sequences, axis=1, reverse=False):
@@ -225,7 +255,7 @@ def test_no_steps_at_all(target):
 
 
 @pytest.mark.parametrize("length", LENGTHS)
-def test_a_cell_with_a_weight_matrix(make, length):
+def test_a_cell_with_a_weight_matrix(make, length, at_either_size):
     def reference(x, w, first):
         def step(state, x):
             i, f, g, o = (x + state[0] @ w.T).chunk(4, -1)
@@ -238,7 +268,7 @@ def test_a_cell_with_a_weight_matrix(make, length):
 
 
 @slow
-def test_a_dynamic_program(make):
+def test_a_dynamic_program(make, at_either_size):
     def reference(emission, transition, length):
         def step(alpha, x):
             alpha = x if alpha is None else x + (alpha[:, None] + transition).logsumexp(-1)
@@ -248,6 +278,45 @@ def test_a_dynamic_program(make):
         return alphas[torch.arange(3), length.long() - 1].logsumexp(-1)
 
     assert_matches(make(PATHS), reference, (floats(3, 11, 4), floats(4, 4), np.int32([11, 1, 6])))
+
+
+@slow
+@pytest.mark.parametrize("width", [5, 1100])
+def test_a_step_that_reads_its_neighbour(make, width):
+    def reference(score):
+        def step(alpha, x):
+            alpha = x + torch.cat([alpha[:1], torch.logaddexp(alpha[1:], alpha[:-1])])
+            return alpha, alpha
+
+        return unrolled(step, torch.zeros(width, 2), score, axis=0)[0]
+
+    assert_matches(make(ALIGNED), reference, [floats(7, width, 2)])
+
+
+@slow
+@pytest.mark.parametrize("width", [6, 150])
+def test_a_step_with_one_product_after_another(make, width):
+    def reference(x, reset_weight, weight):
+        def step(h, x):
+            reset = (x + h @ reset_weight).sigmoid()
+            h = functional.layer_norm(h + (x + weight @ (reset * h)).tanh(), (width,))
+            return h, h
+
+        return unrolled(step, torch.zeros(width).double(), x, axis=0, reverse=True)[0]
+
+    weights = (floats(width, width, seed=seed) / width for seed in (0, 1))
+    assert_matches(make(GATED_UNIT), reference, [floats(5, width), *weights])
+
+
+def test_a_small_cell_takes_no_launch_for_each_step(write, monkeypatch):
+    monkeypatch.setattr(cut_cycles, "_LEAST_ELEMENTS", 2**22)
+    op = load(write(PATHS), "metal")
+
+    def launches(length):
+        op(floats(2, length, 4), floats(4, 4), np.int32([length, 1]))
+        return len(op.launches)
+
+    assert launches(40) == launches(2)
 
 
 @slow

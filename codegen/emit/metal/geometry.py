@@ -6,21 +6,16 @@ threadgroup. Each thread holds `items` columns at a time.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import partial, reduce
-
 from nuvecgen.codegen.emit.metal.kernels import launch_value
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import INDEX
 from nuvecgen.codegen.graph.function import Derived
 from nuvecgen.codegen.graph.node import Node, make, walk
 from nuvecgen.codegen.host.tile_sizes import RESIDENT_COLUMNS, TILE_COLUMNS
-from nuvecgen.codegen.kernel.thread_shapes import shape_of
+from nuvecgen.codegen.kernel.function import largest
+from nuvecgen.codegen.kernel.thread_shapes import THREADS, shape_of
 from nuvecgen.codegen.schedule.plan import Contraction, Plan, Stage, Strips
 from nuvecgen.codegen.schedule.products import is_inner
-
-THREADS = 256
-"""Some chips allow a kernel far fewer than the nominal 1024."""
 
 _ITEMS = {
     "pointwise": (TILE_COLUMNS // THREADS,),
@@ -46,7 +41,8 @@ def launch_values(plan: Plan, stage: Stage) -> dict[str, Node]:
     """Each may use those before it."""
     if stage.contraction:
         return _product_values(plan, stage, stage.contraction)
-    cols, counts = plan.count(stage.frame.cols), item_counts(stage)
+    cols = largest(plan.count(own.frame.cols) for own in stage.phases or [stage])
+    counts = item_counts(stage)
     fits = build.apply("less_equal", cols, build.integer(counts[0] * THREADS))
     values = {"items": build.where(fits, build.integer(counts[0]), build.integer(counts[-1]))}
 
@@ -57,6 +53,8 @@ def launch_values(plan: Plan, stage: Stage) -> dict[str, Node]:
     lanes = build.apply("minimum", lanes, build.integer(THREADS))
     values["lanes"] = lanes if is_finishing else build.where(stage.tall, build.integer(1), lanes)
 
+    if stage.steps and stage.phases:
+        return values | {"groups": plan.count(stage.steps.batch)}
     teams = plan.count((stage.strips.dim, *stage.strips.kept) if stage.strips else stage.frame.rows)
     if stage.pieces:
         teams = build.multiply(teams, build.size(stage.pieces.dim))
@@ -72,28 +70,24 @@ def _product_values(plan: Plan, stage: Stage, contraction: Contraction) -> dict[
     shape, items = shape_of(stage), launch_value("items")
     rows, height = plan.count(stage.frame.rows), build.integer(shape.threads // shape.lanes)
     inners = filter(is_inner, walk(write.value for write in stage.writes))
-    cols = _largest(map(plan.count, stage.frame.column_sets))
+    cols = largest(map(plan.count, stage.frame.column_sets))
     if contraction.is_by_vectors:
         fits, width = build.TRUE, build.integer(1)
         height = build.multiply(height, build.integer(int(shape.blocks)))
     elif shape.has_one_row:
-        widest = _largest([cols, *(plan.count(node.over) for node in inners)])
+        widest = largest([cols, *(plan.count(node.over) for node in inners)])
         fits = build.apply("less_equal", widest, build.integer(4 * shape.items[0]))
         width = build.multiply(items, build.integer(4))
     else:
         fits, width = build.apply("less_equal", rows, build.integer(64)), build.integer(64)
         height = build.multiply(height, build.apply("floor_divide", items, build.integer(16)))
     # A row may have results though it has no columns.
-    across = _ceil_divide(_largest([cols, build.integer(1)]), width)
+    across = _ceil_divide(largest([cols, build.integer(1)]), width)
     others = plan.count((*contraction.batch, *([stage.pieces.dim] if stage.pieces else [])))
     return {
         "items": build.where(fits, *map(build.integer, (shape.items[0], shape.items[-1]))),
         "groups": build.multiply(others, build.multiply(_ceil_divide(rows, height), across)),
     }
-
-
-def _largest(sizes: Iterable[Node]) -> Node:
-    return reduce(partial(build.apply, "maximum"), dict.fromkeys(sizes))
 
 
 def sizes(plan: Plan) -> list[Derived]:

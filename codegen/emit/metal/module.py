@@ -22,7 +22,7 @@ from nuvecgen.codegen.graph.program import Buffer, Chunks
 from nuvecgen.codegen.host.interpreter import MANIFEST_VERSION
 from nuvecgen.codegen.kernel.function import Launch
 from nuvecgen.codegen.kernel.lower import for_threads
-from nuvecgen.codegen.kernel.thread_shapes import SHARED_WORDS, TILE_THREADS
+from nuvecgen.codegen.kernel.thread_shapes import SHARED_WORDS, THREADS, TILE_THREADS
 from nuvecgen.codegen.schedule.plan import Doubling, Plan, Plans
 from nuvecgen.codegen.spec.library import PRIMITIVES
 
@@ -154,7 +154,7 @@ def _instances(compiled: Compiled, plans: Plans, kernels: list[KernelText]) -> J
 
 
 def _helpers(written: str) -> list[snippets.Snippet]:
-    texts = [text.render("metal/helpers.metal.jinja", threads=geometry.THREADS)]
+    texts = [text.render("metal/helpers.metal.jinja", threads=THREADS)]
     texts += [text.render(f"metal/{name}.metal.jinja") for name in ("scatters", "collectives")]
     texts.append(text.render("metal/tiles.metal.jinja", threads=TILE_THREADS, shared=SHARED_WORDS))
     return snippets.metal_snippets("\n\n".join([*texts, written]))

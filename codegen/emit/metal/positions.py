@@ -9,7 +9,14 @@ from nuvecgen.codegen.schedule.plan import Stage
 
 _TEAM = {"Team team": "$find_team(group, thread_index, lanes)"}
 
-STRIP_ROWS = {"long row": "first_row + $strip", "bool row_inside": "$strip_inside && $row < rows"}
+STRIP_ROWS: Definitions = {
+    "long row": "first_row + $strip",
+    "bool row_inside": "$strip_inside && $row < rows",
+}
+
+
+def phase_rows(end: str) -> Definitions:
+    return {"long row": "first_row + $team.index", "bool row_inside": f"$row < {end}"}
 
 
 def span(start: str, end: str) -> Definitions:
@@ -19,6 +26,9 @@ def span(start: str, end: str) -> Definitions:
 def grid(stage: Stage, cols: str) -> Definitions:
     if stage.contraction:
         return _matrices(shape_of(stage), cols, is_split=bool(stage.pieces))
+    if stage.phases:
+        team = {"long kept": "group", "Team team": "$find_team(0, thread_index, lanes)"}
+        return team | span("0", cols)
     rows = {"long row": "$team.index", "bool row_inside": "$row < rows"}
     if stage.strips:
         rows = _strips(is_tiled=stage.is_tiled, is_kept=bool(stage.strips.kept))

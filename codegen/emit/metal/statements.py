@@ -18,6 +18,7 @@ from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import Node
 from nuvecgen.codegen.kernel.axes import COL, DEPTH, FEATURE, LAP, PART, ROW, STEP
 from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.thread_shapes import THREADS
 from nuvecgen.codegen.kernel.tree import Call, Items, Loop, Start, Statement, Store, Update, loops
 
 
@@ -59,6 +60,8 @@ class MetalPrinter(MetalSyntax):
                 self._update(state, value)
             case Store():
                 self._store(statement)
+            case Call("barrier"):
+                self.add("threadgroup_barrier(mem_flags::mem_device);")
             case Call(name, arguments, template):
                 texts = [self.code(node).text for node in arguments]
                 self.add(f"{self.call(name, *texts, template=template).text};")
@@ -160,12 +163,16 @@ class MetalPrinter(MetalSyntax):
         return f"{name}<{', '.join(variables)}>" if variables else name
 
     def _rows(self, loop: Loop) -> None:
-        with self.nested(positions.STRIP_ROWS) as lines:
+        end, step, rows = "rows", "strips", positions.STRIP_ROWS
+        if self.kernel.stage.phases:
+            end, step = self.code(loop.end).at(Binding.SUM), f"{THREADS} / lanes"
+            rows = positions.phase_rows(end)
+        with self.nested(rows) as lines:
             self.block(loop.body)
         why = (
             "// Every team takes the same number of turns, so that all of them reach each barrier."
         )
-        self.add(why, _for("first_row", "0", "rows", "strips"), *lines, "}")
+        self.add(why, _for("first_row", "0", end, step), *lines, "}")
 
     def _turns(self, loop: Loop) -> None:
         with self.nested() as lines:

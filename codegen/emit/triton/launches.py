@@ -194,6 +194,9 @@ def _tiling(function: HostFunction, kernel: Kernel) -> str:
     extents = {name: function.code(node) for name, node in kernel.extents.items()}
     options = [extents["rows"].text, extents["cols"].text]
     tall = [] if stage.tall is build.FALSE else [f"tall={function.code(stage.tall).text}"]
+    if stage.steps and stage.phases:
+        batch = function.code(kernel.plan.count(stage.steps.batch)).text
+        return f"_phases_tiling({', '.join([batch, *options])})"
     if stage.steps and not stage.is_looped:
         return f"_steps_tiling({', '.join(options)}, call.device)"
     if stage.pieces:

@@ -22,6 +22,10 @@ def columns(end: str, *, may_be_ragged: bool) -> Definitions:
     }
 
 
+def phase_rows(end: str) -> Definitions:
+    return {"row, row_inside": f"_rows(tl.cast(first_row, tl.int64), {end}, ROWS)"}
+
+
 def steps(step: str) -> Definitions:
     return {"first_depth, is_full": f"_step_at({step}, parts, part, DEPTH)", **DEPTHS}
 
@@ -35,6 +39,8 @@ def grid(stage: Stage, cols: str, *, may_be_ragged: bool, is_upward: bool) -> De
         return _products(cols, has_cols=bool(stage.frame.cols), is_upward=is_upward)
     if stage.strips:
         return _strips(stage, cols, is_kept=bool(stage.strips.kept))
+    if stage.phases:
+        return {"kept": _PROGRAM, "col": f"{_ACROSS}.to(tl.int64)"}
     if stage.is_looped:
         return {"first_row": f"{_PROGRAM} * ROWS", **ROWS, **_PIECE}
     masks = {"row_inside, col_inside": f"$row < rows, $col < {cols}"}

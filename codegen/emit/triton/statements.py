@@ -91,7 +91,7 @@ class TritonPrinter(TritonSyntax):
                 self.add("tl.debug_barrier()")
             case Loop():
                 ways = {
-                    ROW: self._rows,
+                    ROW: self._phase if self.kernel.stage.phases else self._rows,
                     COL: self._columns,
                     DEPTH: self._depth,
                     FEATURE: self._features,
@@ -219,12 +219,17 @@ class TritonPrinter(TritonSyntax):
             self.add("first_row += strips * ROWS")
         self.add(f"first_row = {self.use('strip')} * ROWS", "while first_row < rows:", *lines)
 
+    def _phase(self, loop: Loop) -> None:
+        end = self.code(loop.end).text
+        with self.nested(positions.phase_rows(end)) as lines:
+            self.block(loop.body)
+        self.add(f"for first_row in range(0, {end}, ROWS):", *lines)
+
     def _steps(self, loop: Loop) -> None:
         # Loads run steps ahead, unless a step reads what the last one stored.
-        count = self.code(loop.end).text
-        steps = (
-            f"range({count})" if self.kernel.stage.is_looped else f"tl.range({count}, num_stages=3)"
-        )
+        count, stage = self.code(loop.end).text, self.kernel.stage
+        is_stored = stage.is_looped or stage.phases
+        steps = f"range({count})" if is_stored else f"tl.range({count}, num_stages=3)"
         with self.nested({STEP: "tl.cast(turn, tl.int64)"}) as lines:
             self.block(loop.body)
         self.add(f"for turn in {steps}:", *lines)
