@@ -28,7 +28,7 @@ def grid(stage: Stage, cols: str) -> Definitions:
         return _matrices(shape_of(stage), cols, is_split=bool(stage.pieces))
     if stage.phases:
         team = {"long kept": "group", "Team team": "$find_team(0, thread_index, lanes)"}
-        return team | span("0", cols)
+        return {**team, **span("0", cols)}
     rows = {"long row": "$team.index", "bool row_inside": "$row < rows"}
     if stage.strips:
         rows = _strips(is_tiled=stage.is_tiled, is_kept=bool(stage.strips.kept))
