@@ -33,22 +33,34 @@ examples:
   - {x: [4, 32, 2048, 128], offset: [4]}
 
 forward: |
-  feature = index(D)
-  is_first = feature & 1 == 0 if traditional else feature < H
-  pair = feature >> 1 if traditional else where(is_first, feature, feature - H)
-  partner = feature ^ 1 if traditional else where(is_first, feature + H, feature - H)
-  frequency = 1 / take(freqs, H=pair, fill=1) if given(freqs) else exp2(pair * (-log2(base) / H))
-  angle = (offset + index(L)) * (scale if forward else -scale) * frequency
-  cosine = cos(angle)
-  sine = where(is_first, -sin(angle), sin(angle))
-  y = where(feature < dims, x * cosine + take(x, D=partner, fill=0) * sine, x)
+  position = offset + index(L)
+  y = turn_pairs(x, position, freqs, dims, traditional, base, scale if forward else -scale, U=H)
 
-# Written in the spec. 5 operations per element.
+# Derived from `forward`. 5 operations per element.
 vjp: |
-  grad_x = where(feature < dims, grad_y * cosine - take(grad_y, D=partner, fill=0) * sine, grad_y)
+  feature = index(D)
+  is_first = (feature & 1) == 0 if traditional else feature < H
+  pair = feature >> 1 if traditional else where(is_first, feature, feature - H)
+  factor = 1 / take(freqs, H=pair, fill=1)
+  frequency = factor if given(freqs) else exp2(pair * (-log2(base) / H))
+  angle = position * (scale if forward else -scale) * frequency
+  cosine = cos(angle)
+  partner = feature ^ 1 if traditional else where(is_first, feature + H, feature - H)
+  sine = where(is_first, -sin(angle), sin(angle))
+  term = grad_y * cosine - take(grad_y, D=partner, fill=0) * sine
+  grad_x = where(feature < dims, term, grad_y)
 
-# Written in the spec. 5 operations per element.
+# Derived from `forward`. 5 operations per element.
 jvp: |
+  feature = index(D)
+  is_first = (feature & 1) == 0 if traditional else feature < H
+  pair = feature >> 1 if traditional else where(is_first, feature, feature - H)
+  factor = 1 / take(freqs, H=pair, fill=1)
+  frequency = factor if given(freqs) else exp2(pair * (-log2(base) / H))
+  angle = position * (scale if forward else -scale) * frequency
+  cosine = cos(angle)
+  partner = feature ^ 1 if traditional else where(is_first, feature + H, feature - H)
+  sine = where(is_first, -sin(angle), sin(angle))
   turned = tangent_x * cosine + take(tangent_x, D=partner, fill=0) * sine
   tangent_y = where(feature < dims, turned, tangent_x)
 

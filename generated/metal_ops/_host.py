@@ -14,14 +14,15 @@ import json
 import math
 import numbers
 import operator
+import re
 import sys
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count, groupby
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 # --------------------------------------------------------------------------------------------------
 # From the shapes and strides of a call's tensors to sizes and strides per dimension.
@@ -241,6 +242,15 @@ class _Dims:
         for name, shape in self.shapes.items():
             if name not in arranged:
                 self.read(name, shape)
+        owners = {name for name, pattern in self.declared.items() if "..." in pattern}
+        if owners and owners.isdisjoint(arranged) and "..." not in self.axes:
+            self.axes["..."], self.size["..."] = (), 1
+
+    def size_of(self, dim: str) -> int:
+        if dim not in self.size:
+            owner = next(name for name, pattern in self.declared.items() if dim in pattern)
+            raise TypeError(f"`{owner}` sets the size {dim}, so it cannot be a number")
+        return self.size[dim]
 
     def unmet(self, condition: str, params: Mapping[str, Any]) -> ValueError:
         return ValueError(f"{condition} must hold, with shapes {self.shapes} and params {params}")
@@ -368,7 +378,19 @@ class _Dims:
 # What the manifest's interpreter needs from an array library, and from a way to launch kernels.
 # --------------------------------------------------------------------------------------------------
 
-NO_ENTRY_POINTS = "#define NUVECGEN_NO_ENTRY_POINTS\n"
+_ENTRY_POINTS = r"^#ifndef NUVECGEN_NO_ENTRY_POINTS$(?s:.*)^#endif$"
+_FUNCTION = (
+    r"^template <int ITEMS.*\n(?: .*\n)*inline void (?!{}\()\w+\(\n"
+    r"(?: .*,\n)* +uint thread_index\) .\n(?:(?: .*|#.*)?\n)*.$"
+)
+
+
+class Variant(NamedTuple):
+    """One way for an entry point to call its function. All are Metal's text."""
+
+    condition: str
+    ints: tuple[str, ...]
+    function: str
 
 
 @dataclass(frozen=True)
@@ -390,13 +412,38 @@ class Launch:
     """How many `long`s of threadgroup memory the function takes."""
     constants: tuple[int, ...] = ()
     """The last of the function's arguments, which the file's own entry point leaves to run time."""
+    variants: tuple[Variant, ...] = ()
+    """Where only the entry point knows the strides: it takes the first whose condition holds."""
+    strided: frozenset[int] = frozenset()
+    """The slots that those take with any strides."""
+    copies: tuple[str, ...] = ()
+    """If all that it does is to copy inputs that its outputs overwrite, those inputs."""
+    log_size: int = 0
+    """If all that it does is to set elements of its one output, the most that a thread sets."""
+
+    def header(self, source: str) -> str:
+        """The file without entry points, comments and other launches' functions. Lines keep their
+        numbers. MLX copies and hashes this text in every call, and PyTorch takes only ASCII."""
+        own = self.function.partition("<")[0].rpartition("::")[2]
+        for unused in (_ENTRY_POINTS, _FUNCTION.format(own), r"^ *//.*"):
+            source = re.sub(unused, lambda m: "\n" * m[0].count("\n"), source, flags=re.MULTILINE)
+        return source
 
     def body(self, slots: Sequence[str], group: str, thread: str) -> str:
         """What an entry point does, given the text of its arguments."""
         lines = [f"using namespace {self.function.partition('::')[0]};"]
         lines += [f"threadgroup long shared[{self.shared}];"] if self.shared else []
         arguments = [*slots, *["shared"] * bool(self.shared), group, thread]
-        return "\n".join([*lines, f"{self.function}(", ",\n".join(arguments) + ");"])
+        if not self.variants:
+            return "\n".join([*lines, f"{self.function}(", ",\n".join(arguments) + ");"])
+        arguments[len(self.inputs)] = "&ints[0]"
+        blocks = (
+            f"if ({condition}) " * bool(condition)
+            + f"{{\nconst long ints[] = {{{', '.join(ints)}}};\n"
+            + f"{function}({', '.join(arguments)});\n}}"
+            for condition, ints, function in self.variants
+        )
+        return "\n".join([*lines, " else ".join(blocks)])
 
     def alone(self, source: str) -> str:
         """The file with this launch's entry point, `entry`, and no other."""
@@ -410,7 +457,7 @@ class Launch:
             "uint thread_index [[thread_index_in_threadgroup]]",
         ]
         return (
-            f"{NO_ENTRY_POINTS}{source}using namespace {self.function.partition('::')[0]};\n"
+            f"{self.header(source)}using namespace {self.function.partition('::')[0]};\n"
             f"[[kernel]] void {self.entry}({', '.join(parameters)}) {{\n"
             f"{self.body(slots, 'group', 'thread_index')}\n}}\n"
         )
@@ -454,6 +501,9 @@ class Backend(ArrayLibrary):
 
     A launch may write only part of a buffer, and may read what earlier launches left there.
     """
+
+    planner: Any = None
+    """A subclass of `Work` to plan with, in place of that."""
 
     @abstractmethod
     def bind(self, array: Any) -> tuple[Any, Shape]:
@@ -582,6 +632,213 @@ def _axis_counts(
 
 
 # --------------------------------------------------------------------------------------------------
+# Numbers that note what is done with them, so that one run of the host becomes a function.
+# --------------------------------------------------------------------------------------------------
+
+_SPELLINGS = {
+    **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
+    **{"pow": "**", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="},
+}
+
+
+class Variable:
+    """A value that the function will have."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class _Returned(Variable):
+    def __getitem__(self, at: int) -> Variable:
+        return Variable(f"{self.name}[{at}]")
+
+
+class Symbol(Variable):
+    """A number, with its value in this run, and the formula for it unless it is an argument."""
+
+    def __init__(self, trace: Trace, value: Any, formula: str = "", *operands: Any) -> None:
+        super().__init__(trace.new_name())
+        self.trace, self.value, self.formula, self.operands = trace, value, formula, operands
+        self.equal: Any = None
+        """What a check has shown it to equal."""
+
+    def __bool__(self) -> bool:
+        if isinstance(_known(self), Symbol):
+            self.trace.check("{}" if self.value else "not {}", self)
+        if self.formula == ("{} == {}" if self.value else "{} != {}"):
+            self.trace.identify(*self.operands)
+        return bool(self.value)
+
+    def __index__(self) -> int:
+        return int(self._fixed())
+
+    def __float__(self) -> float:
+        return float(self._fixed())
+
+    def __format__(self, spec: str) -> str:
+        return format(self._fixed(), spec)
+
+    def __neg__(self) -> Any:
+        return self.trace.number(-self.value, "-{}", self)
+
+    def _fixed(self) -> Any:
+        bool(self == self.value)
+        return self.value
+
+
+# The checks of a call let a number pass whose class has one of these names.
+class SymInt(Symbol):
+    pass
+
+
+class SymFloat(Symbol):
+    pass
+
+
+def _known(value: Any) -> Any:
+    while isinstance(value, Symbol) and value.equal is not None:
+        value = value.equal
+    return value
+
+
+def _now(value: Any) -> Any:
+    return value.value if isinstance(value, Symbol) else value
+
+
+def _method(name: str, is_reflected: bool) -> Callable[[Symbol, Any], Any]:
+    def method(self: Symbol, other: Any) -> Any:
+        if not isinstance(other, Symbol | int | float):
+            return NotImplemented
+        a, b = map(_known, (other, self) if is_reflected else (self, other))
+        value = getattr(operator, name)(_now(a), _now(b))
+        if type(_now(a)) is type(_now(b)) is int:
+            for own, neutral in (a, b), (b, a):
+                if type(neutral) is int and (name, neutral) in (("add", 0), ("mul", 1)):
+                    return own
+            if a is b and name in ("eq", "ne"):
+                return value
+        return self.trace.number(value, f"{{}} {_SPELLINGS[name]} {{}}", a, b)
+
+    return method
+
+
+for _name in _SPELLINGS:
+    setattr(Symbol, f"__{_name}__", _method(_name, is_reflected=False))
+    setattr(Symbol, f"__r{_name}__", _method(_name, is_reflected=True))
+
+
+def lifted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function of numbers that takes symbols too, and needs no check of their values."""
+
+    def apply(*operands: Any) -> Any:
+        for symbol in operands:
+            if isinstance(symbol, Symbol):
+                value, holes = function(*map(_now, operands)), ", ".join(["{}"] * len(operands))
+                if function in (int, float) and type(symbol.value) is function:
+                    return symbol
+                formula = f"{symbol.trace.text(function)}({holes})"
+                return symbol.trace.number(value, formula, *operands)
+        return function(*operands)
+
+    return apply
+
+
+as_int = lifted(int)
+as_float = lifted(float)
+smaller = lifted(min)
+
+
+class Trace:
+    """The function's lines: first the checks, which have no effect, and then the calls."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._checks: list[str] = []
+        self._calls: list[str] = []
+        self._constants: dict[str, Any] = {}
+        self._numbers: dict[Any, Any] = {}
+        self._written: set[str] = set()
+
+    def new_name(self) -> str:
+        self._count += 1
+        return f"v{self._count}"
+
+    def unpack(self, formula: str, source: Variable, values: Any) -> tuple[Any, ...]:
+        """A symbol for each number of a sequence, and a variable for each other entry."""
+        kinds = {int: SymInt, float: SymFloat}
+        parts = tuple(
+            kinds[type(own)](self, own) if type(own) in kinds else Variable(self.new_name())
+            for own in values
+        )
+        names = "".join(f"{part.name}, " for part in parts)
+        self._checks.append(f"({names}) = {formula.format(source.name)}")
+        return parts
+
+    def number(self, value: Any, formula: str, *operands: Any) -> Any:
+        operands = tuple(map(_known, operands))
+        if not any(isinstance(own, Symbol) for own in operands):
+            return value
+        key = formula, *(own.name if isinstance(own, Symbol) else repr(own) for own in operands)
+        if key not in self._numbers:
+            kind = SymFloat if isinstance(value, float) else SymInt
+            self._numbers[key] = kind(self, value, formula, *operands)
+        return self._numbers[key]
+
+    def identify(self, a: Any, b: Any) -> None:
+        a, b = _known(a), _known(b)
+        if a is not b and type(_now(a)) is type(_now(b)) is int:
+            # The older one stays, since the newer may have been made from it.
+            ages = [int(own.name[1:]) if isinstance(own, Symbol) else 0 for own in (a, b)]
+            old, new = (a, b) if ages[0] < ages[1] else (b, a)
+            if isinstance(new, Symbol):
+                new.equal = old
+
+    def check(self, formula: str, *operands: Any) -> None:
+        line = f"if not ({formula.format(*map(self.text, operands))}): return"
+        if line not in self._written:
+            self._written.add(line)
+            self._checks.append(line)
+
+    def call(self, function: Any, *arguments: Any, **keywords: Any) -> Variable:
+        texts = [*map(self.text, arguments), *(f"{k}={self.text(v)}" for k, v in keywords.items())]
+        result = _Returned(self.new_name())
+        self._calls.append(f"{result.name} = {self.text(function)}({', '.join(texts)})")
+        return result
+
+    def text(self, value: Any) -> str:
+        value = _known(value)
+        if isinstance(value, Symbol) and value.formula and value.name not in self._written:
+            self._written.add(value.name)
+            formula = value.formula.format(*map(self.text, value.operands))
+            self._checks.append(f"{value.name} = {formula}")
+        if isinstance(value, Variable):
+            return value.name
+        if type(value) in (tuple, list):
+            items = "".join(f"{self.text(item)}, " for item in value)
+            return f"[{items}]" if isinstance(value, list) else f"({items})"
+        if type(value) is dict:
+            return f"{{{', '.join(f'{k!r}: {self.text(v)}' for k, v in value.items())}}}"
+        if value is None or type(value) in (int, bool, str):
+            return f"({value!r})"
+        self._constants[f"c{id(value)}"] = value
+        return f"c{id(value)}"
+
+    def function(self, parameters: str, result: Any) -> Callable[..., Any]:
+        """It gives None where a check fails."""
+        returned = self.text(result)
+
+        def lines() -> Iterator[str]:
+            yield from (f"def replay({parameters}):", " try:")
+            yield from (f"  {line}" for line in self._checks)
+            yield " except (ArithmeticError, ValueError): return"
+            yield from (f" {line}" for line in (*self._calls, f"return {returned}"))
+
+        exec("\n".join(lines()), self._constants)
+        function: Callable[..., Any] = self._constants["replay"]
+        return function
+
+
+# --------------------------------------------------------------------------------------------------
 # Evaluates the expressions of a manifest.
 # --------------------------------------------------------------------------------------------------
 
@@ -624,6 +881,11 @@ OPERATORS: Leaves = {
     "pick": _pick,
 }
 
+_OF_SYMBOLS = {
+    op: function if getattr(function, "__module__", "") == "_operator" else lifted(function)
+    for op, function in OPERATORS.items()
+} | {"pick": _pick}
+
 OVER_LISTS: Leaves = {
     "list": tuple,
     "all_of": all,
@@ -650,7 +912,7 @@ def evaluate(expression: Json, leaves: Leaves) -> Any:
         return evaluate(operands[1 if next(values) else 2], leaves)
     if op in ("and", "or"):
         return (all if op == "and" else any)(values)
-    return OPERATORS[op](*values)
+    return _OF_SYMBOLS[op](*values)
 
 
 def _at_entry(leaves: Leaves, rank: str, position: int) -> Leaves:
@@ -663,7 +925,7 @@ def _at_entry(leaves: Leaves, rank: str, position: int) -> Leaves:
 
 
 def _check_fits(dims: _Dims, output: str, name: str) -> None:
-    if (shape := dims.shape(output)) != dims.shapes[name]:
+    if name in dims.shapes and (shape := dims.shape(output)) != dims.shapes[name]:
         raise ValueError(
             f"`{output}` has shape {list(shape)}, so it cannot overwrite `{name}` of shape "
             f"{list(dims.shapes[name])}"
@@ -780,7 +1042,7 @@ class CheckedCall(_Dims):
     @property
     def leaves(self) -> Leaves:
         return {
-            "size": self.size.__getitem__,
+            "size": self.size_of,
             "param": self.params.__getitem__,
             "given": self.given.__contains__,
             "kind": self.kinds.__getitem__,
@@ -848,11 +1110,14 @@ class CheckedCall(_Dims):
         axes = tuple(self.stretched_axes(name))
         return self.library.sum(gradient, axes, self.shapes[name], self.dtype_of(name))
 
-    def _filled(self, name: str, like: str, number: Any) -> Any:
+    def checked_number(self, name: str, like: str, number: Any) -> Any:
         dtype, kind = self.dtype_of(like), self.kind(like)
         limits = self.library.module.iinfo(self.library.dtype(dtype)) if kind == "int" else None
-        number = _scalar(name, number, limits, kind == "complex")
-        return self.library.filled(number, self.own_shape(like), dtype)
+        return _scalar(name, number, limits, kind == "complex")
+
+    def _filled(self, name: str, like: str, number: Any) -> Any:
+        number = self.checked_number(name, like, number)
+        return self.library.filled(number, self.own_shape(like), self.dtype_of(like))
 
     def _sort_inputs(self, inputs: Sequence[Any]) -> tuple[dict[str, str], list[str]]:
         """Notes the shapes. Returns the arrays' dtypes, and the inputs that are Python numbers."""
@@ -995,6 +1260,19 @@ def _viewed(dims: _Dims, name: str, source: str, tensor: Any, moves: Mapping[str
 # Works out what one plan of a manifest allocates and launches for a call. It touches no array.
 # --------------------------------------------------------------------------------------------------
 
+Strided = Mapping[str, tuple[str, Shape, Shape]]
+Strides = dict[str, tuple[Any, ...]]
+
+
+def packed_ints(entries: Sequence[Any]) -> list[Any]:
+    """A list goes to the end, after its length, and leaves its position behind."""
+    ints = [*entries]
+    for position, entry in enumerate(entries):
+        if isinstance(entry, tuple):
+            ints[position] = len(ints)
+            ints += [len(entry), *entry]
+    return ints
+
 
 class Work:
     def __init__(
@@ -1021,7 +1299,7 @@ class Work:
         self._call = copy.copy(call)
         self._call.size, self._call.merged = dict(call.size), {}
         self._layouts, self._wanted, self._shares = dict(layouts), wanted, shares
-        self._strides: dict[str, tuple[Any, ...]] = {}
+        self._strides: Strides = {}
 
         results = [*filter(self._exists, plan["results"])]
         for buffer in results:
@@ -1036,13 +1314,16 @@ class Work:
             for buffer in plan["strided"]
             if buffer["name"] in self._layouts
         }
-        self._strides = self._call.strides(strided, plan["peel"])
+        self._strides = self._find_strides(strided, plan["peel"])
         for step in plan["sizes"]:
             self._call.size[step["size"]] = self._value(step["value"])
         for buffer in filter(self._exists, plan["scratch"]):
             dtype = call.dtype.get(buffer["dtype"], buffer["dtype"])
             self._add_buffer(buffer, (self._value(buffer["count"]),), dtype)
         self._add_launches(plan["launches"], 0)
+
+    def _find_strides(self, strided: Strided, peel: bool) -> Strides:
+        return self._call.strides(strided, peel)
 
     def _add_launches(self, launches: Iterable[Json], depth: int) -> None:
         """All lie within the same `depth` loops over chunks."""
@@ -1058,10 +1339,10 @@ class Work:
 
     def _add_chunks(self, loop: Json, launches: Sequence[Json], depth: int) -> None:
         first, length, step = map(self._value, (*loop["over"], loop["step"]))
-        starts = range(first, first + length, step)
+        starts = [first + at * step for at in range(-(-length // step))]
         for start in reversed(starts) if self._value(loop["reverse"]) else starts:
             self._call.size[loop["start"]] = start
-            self._call.size[loop["length"]] = min(step, first + length - start)
+            self._call.size[loop["length"]] = smaller(step, first + length - start)
             self._add_launches(launches, depth + 1)
 
     def _value(self, expression: Json, values: Mapping[str, int] | None = None) -> Any:
@@ -1110,33 +1391,28 @@ class Work:
         values: dict[str, int] = {}
         for value in launch["values"]:
             values[value["name"]] = self._value(value["value"], values)
-        if values["groups"] == 0:
-            return
-        ints = [self._value(expression, values) for expression in launch["ints"]]
-        for position, entry in enumerate(list(ints)):
-            if isinstance(entry, tuple):
-                ints[position] = len(ints)
-                ints += [len(entry), *entry]
+        if values["groups"] != 0:
+            entries = [self._value(expression, values) for expression in launch["ints"]]
+            self.launches.append(self._launch(launch, values, entries))
 
+    def _launch(self, launch: Json, values: Mapping[str, int], entries: Sequence[Any]) -> Launch:
         dtypes, inline = self._call.dtype, launch["inline"]
         spelled = self._call.interface["metal_types"]
         types = {name: spelled[dtype] for name, dtype in dtypes.items() if dtype in spelled}
         constants = tuple(int(self._value(own, values)) for own in inline.get("constants", ()))
-        function = inline["function"].format_map(types | values).removesuffix(">")
-        self.launches.append(
-            Launch(
-                entry=launch["entry"].format_map(dtypes | values),
-                groups=values["groups"],
-                threads=launch["threads"],
-                inputs=tuple(self.renamed.get(name, name) for name in launch["inputs"]),
-                ints=tuple(map(int, ints)),
-                floats=tuple(float(self._value(entry, values)) for entry in launch["floats"]),
-                outputs=tuple(self.renamed.get(name, name) for name in launch["outputs"]),
-                function=", ".join([function, *map(str, constants)]) + ">",
-                constants=constants,
-                slot_types=tuple(spelled[dtypes.get(slot, slot)] for slot in inline["slots"]),
-                shared=inline["shared"],
-            )
+        function = inline["function"].format_map({**types, **values}).removesuffix(">")
+        return Launch(
+            entry=launch["entry"].format_map({**dtypes, **values}),
+            groups=values["groups"],
+            threads=launch["threads"],
+            inputs=tuple(self.renamed.get(name, name) for name in launch["inputs"]),
+            ints=tuple(map(as_int, packed_ints(entries))),
+            floats=tuple(as_float(self._value(entry, values)) for entry in launch["floats"]),
+            outputs=tuple(self.renamed.get(name, name) for name in launch["outputs"]),
+            function=", ".join([function, *map(str, constants)]) + ">",
+            constants=constants,
+            slot_types=tuple(spelled[dtypes.get(slot, slot)] for slot in inline["slots"]),
+            shared=inline["shared"],
         )
 
 
@@ -1193,7 +1469,8 @@ def run_plan(
         return views
     key = mode, shares, frozenset(wanted), *layouts.items()
     if (work := call.memo.get(key)) is None:
-        work = remember(call.memo, key, Work(call, plan, layouts, wanted, shares))
+        planner = backend.planner or Work
+        work = remember(call.memo, key, planner(call, plan, layouts, wanted, shares))
 
     buffers |= {name: backend.allocate(*blank) for name, blank in work.buffers.items()}
     for launch in work.launches:
@@ -1402,6 +1679,79 @@ class ListCall:
 
 
 # --------------------------------------------------------------------------------------------------
+# For lists that are not joined: each member is a call of its own, and results are lists too.
+# --------------------------------------------------------------------------------------------------
+
+
+def _checked_members(
+    members: Sequence[Sequence[Any]],
+    scalars: Collection[int],
+    check: Callable[[Sequence[Any]], tuple[Any, Sequence[Any]]],
+) -> tuple[list[Any], list[list[Any]]]:
+    """Each one's call and arrays. A number at one of the `scalars` becomes one array for all."""
+    calls, checked, filled = [], [], dict[Any, dict[int, Any]]()
+    for number, member in enumerate(members):
+        known = filled.setdefault(tuple(getattr(x, "dtype", None) for x in member), {})
+        try:
+            call, arrays = check([known.get(at, x) for at, x in enumerate(member)])
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"In member {number}: {error}") from None
+        known |= {at: arrays[at] for at in scalars}
+        calls.append(call)
+        checked.append([*arrays])
+    return calls, checked
+
+
+def _per_member(names: Sequence[str], seeds: Sequence[Any], count: int) -> list[tuple[Any, ...]]:
+    """Each member's cotangents. None stands for a list of them."""
+    for name, seed in zip(names, seeds, strict=True):
+        if seed is not None and not (isinstance(seed, tuple | list) and len(seed) == count):
+            raise ValueError(f"`grad_{name}` must be None, or a list of {count}")
+    return [tuple(None if seed is None else seed[at] for seed in seeds) for at in range(count)]
+
+
+def _as_lists(results: Sequence[Sequence[Any]]) -> tuple[Any, ...]:
+    """From each member's results, a list for each tensor, or None if no member has that one."""
+    columns = zip(*results, strict=True)
+    return tuple([*own] if any(x is not None for x in own) else None for own in columns)
+
+
+def _keep_apart(
+    names: Sequence[str], overwritten: Collection[str], members: list[list[Any]]
+) -> list[bool]:
+    """Puts a copy in place of each PyTorch tensor that is read where another is overwritten.
+    Tells for each member whether kernels can write straight into it."""
+    storages: dict[int, dict[Any, Any]] = {}
+    direct = [True] * len(members)
+    for number, member in enumerate(members):
+        for name, t in zip(names, member, strict=True):
+            if t is None or not t.numel():
+                continue
+            label = f"{name}[{number}]" if name in overwritten else None
+            if label and (not t.is_contiguous() or t.is_neg() or t.is_conj()):
+                direct[number] &= _can_overwrite({label: t}, [label])
+            storages.setdefault(t.untyped_storage().data_ptr(), {})[label or id(t)] = t, label
+    copies = {}
+    # Meta tensors, which have no memory, all lie at address 0.
+    for sharers in (own for address, own in storages.items() if address and len(own) > 1):
+        earlier: list[tuple[int, Any, Any]] = []
+        for b, second in sorted(sharers.values(), key=lambda pair: pair[0].data_ptr()):
+            earlier = [own for own in earlier if own[0] > b.data_ptr()]
+            for _, a, first in earlier:
+                if first and second and _meet(a, b):
+                    raise ValueError(f"`{first}` and `{second}` are overwritten, and share memory")
+                if bool(first) != bool(second):
+                    copies[id(b if first else a)] = b if first else a
+            last = sum((n - 1) * step for n, step in zip(b.shape, b.stride(), strict=True))
+            earlier.append((b.data_ptr() + (last + 1) * b.itemsize, b, second))
+    copies = {key: t.clone() for key, t in copies.items()}
+    for member in members if copies else ():
+        pairs = zip(names, member, strict=True)
+        member[:] = [t if name in overwritten else copies.get(id(t), t) for name, t in pairs]
+    return direct
+
+
+# --------------------------------------------------------------------------------------------------
 # A run of a plan as autograd sees it: a function of arrays, whose derivative is another step.
 # --------------------------------------------------------------------------------------------------
 
@@ -1603,258 +1953,6 @@ def _joined_call(call: CheckedCall, count: int) -> CheckedCall:
         for name in (tensor["name"] for tensor in call.interface["inputs"])
     ]
     return CheckedCall(call.interface, call.library, blanks, params)
-
-
-# --------------------------------------------------------------------------------------------------
-# Launches through `mx.fast.metal_kernel`, which writes the signature round a kernel's body.
-# --------------------------------------------------------------------------------------------------
-
-# MLX passes a shorter input as `constant`, which no kernel can write.
-_LEAST_DEVICE_SIZE = 8
-_COPY_THREADS = 256
-_MAX_BUFFERS = 31
-
-# No name here starts as an op's namespace does, with `nuvecgen_`.
-_POINTER_CASTS = """
-template <typename T, typename U>
-inline device const T* input_slot_as(device const U* slot) {
-  return reinterpret_cast<device const T*>(slot);
-}
-
-template <typename T, typename U>
-inline constant const T* input_slot_as(constant const U* slot) {
-  return reinterpret_cast<constant const T*>(slot);
-}
-
-template <typename T, typename U>
-inline device T* output_slot_as(device const U* slot) {
-  return reinterpret_cast<device T*>(const_cast<device U*>(slot));
-}
-"""
-_COPY = """
-const long at = thread_position_in_grid.x;
-if (at < count[0]) target[at] = source[at];
-"""
-
-
-@dataclass(eq=False)
-class _MlxBuffer:
-    """MLX's arrays never change, so a launch replaces `array`, or updates a private copy."""
-
-    shape: Shape
-    dtype: Any
-    is_zeroed: bool = False
-    array: Any = None
-    """None until a launch writes it."""
-    update: Any = None
-    """Set while `array` is a private copy: an output of the latest launch that changed it."""
-
-
-class MlxKernels(Backend):
-    noun = "an MLX array"
-
-    def __init__(self, mx: Any, source: str) -> None:
-        self.module, self.array_type = mx, mx.array
-        self._header = NO_ENTRY_POINTS + source + _POINTER_CASTS
-        self._kernels: dict[Any, Any] = {}
-        self._copy_kernel = mx.fast.metal_kernel(
-            name="nuvecgen_copy",
-            input_names=["source", "count", "after"],
-            output_names=["target"],
-            source=_COPY,
-        )
-
-    def dtype(self, name: str) -> Any:
-        dtype = getattr(self.module, "bool_" if name == "bool" else name, None)
-        if dtype is None:
-            raise TypeError(f"MLX has no {name}")
-        return dtype
-
-    def dtype_name(self, array: Any) -> str:
-        return str(array.dtype).rpartition(".")[2]
-
-    def checked(self, name: str, array: Any) -> Any:
-        return array
-
-    def filled(self, number: Any, shape: Shape, dtype: str) -> Any:
-        # MLX reads a Python integer as an int64.
-        if "int" not in dtype:
-            number = complex(number) if "complex" in dtype else float(number)
-        elif number >= 2**63:
-            number -= 2**64
-        return self.module.broadcast_to(self.module.array(number).astype(self.dtype(dtype)), shape)
-
-    def sum(self, array: Any, axes: Shape, shape: Shape, dtype: str) -> Any:
-        return array.sum(axes).reshape(shape).astype(self.dtype(dtype))
-
-    def bind(self, array: Any) -> tuple[Any, Shape]:
-        # An array has no strides until it is evaluated. MLX copies one that is not row-major.
-        return _MlxBuffer(array.shape, array.dtype, array=array), row_major(array.shape)
-
-    def allocate(self, shape: Shape, dtype: str, is_zeroed: bool) -> Any:
-        return _MlxBuffer(shape, self.dtype(dtype), is_zeroed)
-
-    def view(self, buffer: Any, shape: Shape, strides: Shape, offset: int = 0) -> Any:
-        return self.module.as_strided(self.result(buffer), shape, strides, offset)
-
-    def result(self, buffer: Any) -> Any:
-        if buffer.array is None:
-            buffer.array = self.module.zeros(buffer.shape, buffer.dtype)
-        elif buffer.update is not None:
-            copied = self._copy(buffer, math.prod(buffer.shape))
-            buffer.array, buffer.update = copied.reshape(buffer.shape), None
-        return buffer.array
-
-    def launch(self, launch: Launch, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        mx = self.module
-        inputs, outputs = _without_empty(inputs), _without_empty(outputs)
-        updated = [b for b in outputs if b and (b.array is not None or b in inputs)]
-        for buffer in updated:
-            if buffer.update is None:
-                self.result(buffer)
-                buffer.array = self._copy(buffer, max(math.prod(buffer.shape), _LEAST_DEVICE_SIZE))
-
-        read = [b.array if b in updated else self._readable(b) for b in inputs]
-        read += [mx.array(launch.ints, mx.int64), mx.array(launch.floats or (0.0,), mx.float32)]
-        reads = {f"slot_{at}": array for at, array in enumerate(read)}
-        writes = {}
-        for at, buffer in enumerate(outputs, len(read)):
-            if buffer in updated:
-                reads[f"slot_{at}"] = buffer.array
-            else:
-                writes[f"slot_{at}"] = buffer or _MlxBuffer((1,), mx.uint8)
-        if updated:
-            # MLX cannot see an update, so a token orders the launches before and after it.
-            if earlier := [buffer.update for buffer in updated if buffer.update is not None]:
-                reads["after"] = mx.concatenate(earlier)
-            writes["token"] = _MlxBuffer((1,), mx.uint8)
-        if len(reads) + len(writes) > _MAX_BUFFERS:
-            raise ValueError(
-                f"Under MLX, `{launch.entry}` would bind {len(reads) + len(writes)} buffers, and "
-                f"Metal allows {_MAX_BUFFERS}. Split the op."
-            )
-
-        made = self._kernel(launch, (*reads,), (*writes,))(
-            inputs=[*reads.values()],
-            output_shapes=[buffer.shape for buffer in writes.values()],
-            output_dtypes=[buffer.dtype for buffer in writes.values()],
-            grid=(launch.groups * launch.threads, 1, 1),
-            threadgroup=(launch.threads, 1, 1),
-            init_value=0 if any(buffer.is_zeroed for buffer in writes.values()) else None,
-        )
-        for buffer, array in zip(writes.values(), made, strict=True):
-            buffer.array = array
-        for buffer in updated:
-            buffer.update = writes["token"].array
-
-    def _readable(self, buffer: Any) -> Any:
-        if buffer is None:
-            return self.module.array([0], self.module.uint8)
-        # MLX would pass an array with no axes by reference.
-        return self.result(buffer) if buffer.shape else self.result(buffer).reshape(1)
-
-    def _copy(self, buffer: _MlxBuffer, size: int) -> Any:
-        """A flat array of `size` that starts with the buffer, and shares memory with nothing."""
-        mx, count = self.module, math.prod(buffer.shape)
-        (copied,) = self._copy_kernel(
-            inputs=[
-                buffer.array if buffer.array.ndim else buffer.array.reshape(1),
-                mx.array([count], mx.int64),
-                self._readable(None) if buffer.update is None else buffer.update,
-            ],
-            output_shapes=[(size,)],
-            output_dtypes=[buffer.dtype],
-            grid=(-(-count // _COPY_THREADS) * _COPY_THREADS, 1, 1),
-            threadgroup=(_COPY_THREADS, 1, 1),
-        )
-        return copied
-
-    def _kernel(self, launch: Launch, reads: tuple[str, ...], writes: tuple[str, ...]) -> Any:
-        key = launch.entry, launch.constants, reads
-        if key not in self._kernels:
-            body = _mlx_body(launch)
-            # MLX may look a compiled kernel up by name, and two builds of an op may differ.
-            digest = zlib.crc32(repr((self._header, body, reads)).encode())
-            self._kernels[key] = self.module.fast.metal_kernel(
-                name=f"{launch.entry}_{digest:08x}",
-                input_names=[*reads],
-                output_names=[*writes],
-                source=body,
-                header=self._header,
-            )
-        return self._kernels[key]
-
-
-def _without_empty(buffers: Sequence[Any]) -> list[Any]:
-    """An empty array has no Metal buffer, so it is bound as one that does not exist."""
-    return [buffer if buffer and all(buffer.shape) else None for buffer in buffers]
-
-
-def _mlx_body(launch: Launch) -> str:
-    """What the file's own entry point does, on the slots that MLX declares."""
-    first_output = len(launch.slot_types) - len(launch.outputs)
-    arguments = [
-        f"{'input' if at < first_output else 'output'}_slot_as<{type}>(slot_{at})"
-        for at, type in enumerate(launch.slot_types)
-    ]
-    return launch.body(arguments, "threadgroup_position_in_grid.x", "thread_index_in_threadgroup")
-
-
-# --------------------------------------------------------------------------------------------------
-# Gives a step to MLX's `vjp`, `jvp` and `vmap`.
-# --------------------------------------------------------------------------------------------------
-
-
-class Mlx(MlxKernels, Framework):
-    def is_tracked(self, arrays: Iterable[Any]) -> bool:
-        """MLX does not tell."""
-        return True
-
-    def moved_first(self, array: Any, axis: int) -> Any:
-        return array.moveaxis(axis, 0)
-
-    def record(self, step: Step, arrays: Sequence[Any]) -> Sequence[Any]:
-        found = step.run(arrays)
-        pairs = zip(step.results, found, strict=True)
-        made = {name: array for name, array in pairs if array is not None}
-        if not made:
-            return found
-        function = self.module.custom_function(lambda _: [*made.values()])
-        rules = _MlxRules(step, {name: (array.shape, array.dtype) for name, array in made.items()})
-        function.vjp(rules.vjp)
-        function.jvp(rules.jvp)
-        function.vmap(rules.vmap)
-        return [*map(dict(zip(made, function([*arrays]), strict=True)).get, step.results)]
-
-
-class _MlxRules:
-    """It holds no array, which would keep a whole graph alive."""
-
-    def __init__(self, step: Step, made: dict[str, tuple[Any, Any]]) -> None:
-        self.step, self.made, self.mx = step, made, step.framework.module
-
-    def vjp(self, primals: Any, cotangents: Any, outputs: Any) -> list[Any]:
-        arguments = dict(zip(self.step.arguments, primals, strict=True))
-        results = dict(zip(self.made, outputs, strict=True))
-        found = self._derivative("vjp", arguments | results, results, cotangents, arguments)
-        return [found[n] if n in found else self.mx.zeros_like(a) for n, a in arguments.items()]
-
-    def jvp(self, primals: Any, tangents: Any) -> list[Any]:
-        arguments = dict(zip(self.step.arguments, primals, strict=True))
-        found = self._derivative("jvp", arguments, arguments, tangents, self.made)
-        return [found[n] if n in found else self.mx.zeros(*own) for n, own in self.made.items()]
-
-    def vmap(self, arrays: Any, axes: Any) -> tuple[list[Any], list[int | None]]:
-        is_mapped = any(axis is not None for axis in axes)
-        found = mapped(self.step, arrays, axes) if is_mapped else self.step.apply(arrays)
-        return [found[name] for name in self.made], [0 if is_mapped else None] * len(self.made)
-
-    def _derivative(self, kind: str, known: Any, sources: Any, seeds: Any, targets: Any) -> Any:
-        # MLX lets a seed have another dtype than its array.
-        pairs = zip(sources.items(), seeds, strict=True)
-        typed = {n: seed.astype(own.dtype) for (n, own), seed in pairs if seed is not None}
-        kept = {name: known.get(name) for name in self.step.kept(kind)}
-        return self.step.derivative(kind, kept, typed, targets)
 
 
 # --------------------------------------------------------------------------------------------------
@@ -2135,6 +2233,1019 @@ def _autograd_function(torch: Any) -> Any:
 
 
 # --------------------------------------------------------------------------------------------------
+# Packs like launches of several members of a list into one, as far as Metal's slots allow.
+# --------------------------------------------------------------------------------------------------
+
+# Metal binds 31. Two hold the numbers, and MLX may need two more to order its launches.
+_MOST_PACKED_BUFFERS = 27
+# PyTorch passes at most 4096 bytes of numbers.
+_MOST_PACKED_INTS = 512
+
+
+class _Queued(NamedTuple):
+    launch: Launch
+    inputs: Sequence[Any]
+    outputs: Sequence[Any]
+
+
+@dataclass(frozen=True)
+class _Packed(Launch):
+    """Its ints start with the threadgroup at which each member starts, and where its own lie."""
+
+    members: tuple[tuple[int, ...], ...] = ()
+    """For each member, the slot of each of the function's arguments."""
+
+    def body(self, slots: Sequence[str], group: str, thread: str) -> str:
+        lines = [f"using namespace {self.function.partition('::')[0]};"]
+        lines += [f"threadgroup long shared[{self.shared}];"] if self.shared else []
+        ints, branches = slots[len(self.inputs)], []
+        for at, places in enumerate(self.members):
+            first, own = f"uint({ints}[{2 * at}])", f"{ints} + {ints}[{2 * at + 1}]"
+            arguments = [own if place == len(self.inputs) else slots[place] for place in places]
+            arguments += [*["shared"] * bool(self.shared), f"{group} - {first}", thread]
+            call = f"{self.function}({', '.join(arguments)});"
+            branches.append(f"if ({group} >= {first}) {{\n{call}\n}}")
+        return "\n".join([*lines, " else ".join(reversed(branches))])
+
+
+class Packer:
+    """Stands for a back end while the members' plans run, and holds their launches back."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._bound: dict[int, Any] = {}
+        self._queues: list[list[_Queued]] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._backend, name)
+
+    def next_member(self) -> None:
+        self._queues.append([])
+
+    def bind(self, array: Any) -> Any:
+        """An array is one buffer, and so takes one slot, however many read or write it."""
+        if id(array) not in self._bound:
+            self._bound[id(array)] = self._backend.bind(array), array
+        return self._bound[id(array)][0]
+
+    def launch(self, launch: Launch, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        self._queues[-1].append(_Queued(launch, inputs, outputs))
+
+    def result(self, buffer: Any) -> Any:
+        """It is still the buffer, since nothing has run."""
+        return buffer
+
+    def flush(self) -> None:
+        """Members do not depend on each other, so all first launches go, and then all second."""
+        for turn in itertools.zip_longest(*self._queues):
+            alike: dict[Any, list[_Queued]] = {}
+            for own in filter(None, turn):
+                key = own.launch.function, own.launch.threads, own.launch.floats
+                alike.setdefault(key, []).append(own)
+            for pack in itertools.chain(*map(_packs, alike.values())):
+                self._backend.launch(*(_packed(pack) if len(pack) > 1 else pack[0]))
+
+
+def _slots(own: _Queued) -> list[Any]:
+    """What tells one buffer from another. Those that do not exist go by their place."""
+    return [(at,) if b is None else id(b) for at, b in enumerate((*own.inputs, *own.outputs))]
+
+
+def _packs(launches: Sequence[_Queued]) -> Iterator[list[_Queued]]:
+    pack: list[_Queued] = []
+    for own in launches:
+        slots = {slot for each in (*pack, own) for slot in _slots(each)}
+        ints = sum(len(each.launch.ints) + 2 for each in (*pack, own))
+        if pack and (len(slots) > _MOST_PACKED_BUFFERS or ints > _MOST_PACKED_INTS):
+            yield pack
+            pack = []
+        pack.append(own)
+    yield pack
+
+
+def _packed(pack: Sequence[_Queued]) -> _Queued:
+    first, count = pack[0].launch, len(pack[0].inputs)
+    types = (*first.slot_types[:count], *first.slot_types[count + 2 :])
+    read, written = dict[Any, Any](), dict[Any, Any]()
+    for number, own in enumerate(pack):
+        names = (f"{name}[{number}]" for name in (*own.launch.inputs, *own.launch.outputs))
+        found = zip(_slots(own), (*own.inputs, *own.outputs), names, types, strict=True)
+        entries = [(slot, facts) for slot, *facts in found]
+        read |= dict(entries[:count])
+        written |= dict(entries[count:])
+    read = {slot: facts for slot, facts in read.items() if slot not in written}
+    order = [*read, "ints", "floats", *written]
+    members = tuple(
+        tuple(map(order.index, (*slots[:count], "ints", "floats", *slots[count:])))
+        for slots in map(_slots, pack)
+    )
+
+    starts, ints, groups = list[int](), list[int](), 0
+    for own in pack:
+        starts += [groups, 2 * len(pack) + len(ints)]
+        ints += own.launch.ints
+        groups += own.launch.groups
+    inputs, outputs = (
+        [[f[n] for f in side.values()] for n in range(3)] for side in (read, written)
+    )
+    launch = _Packed(
+        entry=f"{first.entry}_{zlib.crc32(repr(members).encode()):08x}",
+        groups=groups,
+        threads=first.threads,
+        inputs=tuple(inputs[1]),
+        ints=(*starts, *ints),
+        floats=first.floats,
+        outputs=tuple(outputs[1]),
+        function=first.function,
+        slot_types=(*inputs[2], *first.slot_types[count : count + 2], *outputs[2]),
+        shared=first.shared,
+        # No host finds an entry point with constants in the file, and this one is not there.
+        constants=(*first.constants, len(pack)),
+        members=members,
+    )
+    return _Queued(launch, inputs[0], outputs[0])
+
+
+# --------------------------------------------------------------------------------------------------
+# Runs an op that overwrites lists: its ordinary plans for each member, in packed launches.
+# --------------------------------------------------------------------------------------------------
+
+Check = Callable[[Sequence[Any]], CheckedCall]
+
+
+@dataclass(frozen=True)
+class _Done(Step):
+    """A step whose first run has been made already."""
+
+    ready: list[tuple[Any, ...]] = field(default_factory=list, compare=False)
+
+    def run(self, arrays: Sequence[Any]) -> tuple[Any, ...]:
+        return self.ready.pop() if self.ready else super().run(arrays)
+
+
+class EachCall:
+    def __init__(self, interface: Json, inputs: Sequence[Any], check: Check, run: Run) -> None:
+        self._run, self._given, self._lists = run, inputs, list_names(interface)
+        self._inputs, self._outputs = (
+            [tensor["name"] for tensor in interface[side]] for side in ("inputs", "outputs")
+        )
+        self._overwrites = interface["overwrites"]
+
+        def checked(member: Sequence[Any]) -> tuple[CheckedCall, list[Any]]:
+            call = check(member)
+            return call, [*map(call.arrays(member).get, self._inputs)]
+
+        declared = enumerate(interface["inputs"])
+        scalars = [at for at, own in declared if not own["shape"] and "list" not in own]
+        members = _members(self._inputs, self._lists, inputs)
+        self._calls, self._members = _checked_members(members, scalars, checked)
+        self._library = self._calls[0].library
+
+    def _named(self, member: Sequence[Any]) -> dict[str, Any]:
+        return {name: x for name, x in zip(self._inputs, member, strict=True) if x is not None}
+
+    def forward(self) -> tuple[Any, ...]:
+        library, given = self._library, [x for own in self._members for x in own if x is not None]
+        is_tracked = isinstance(library, Framework) and library.is_tracked(given)
+        # MLX's transforms can be given their rules after the launches. PyTorch's cannot.
+        is_packed = isinstance(library, Backend) and not (is_tracked and isinstance(library, Mps))
+        direct = [is_packed] * len(self._members)
+        if is_packed and isinstance(library, Mps):
+            direct = _keep_apart(self._inputs, self._overwrites.values(), self._members)
+            targets = [self._named(m)[n] for m in self._members for n in self._overwrites.values()]
+            library.module.autograd.graph.increment_version(targets)
+        backend: Any = library
+        overwrites = self._overwrites if is_packed and backend.can_write(given) else {}
+
+        packer: Any = Packer(backend)
+        found: list[Named] = []
+        for call, member, is_direct in zip(self._calls, self._members, direct, strict=True):
+            arrays = self._named(member)
+            packer.next_member()
+            if is_direct:
+                arrays |= {output: arrays[name] for output, name in overwrites.items()}
+                wanted = [*self._outputs, *(saved_results(call) if is_tracked else ())]
+                found.append(run_plan(packer, call, "forward", arrays, wanted))
+            else:
+                found.append(self._run(call, "forward", arrays, self._outputs))
+        packer.flush()
+
+        for at in (at for at, is_direct in enumerate(direct) if is_direct):
+            found[at] = made = {name: backend.result(own) for name, own in found[at].items()}
+            if is_tracked:
+                arrays, ready = self._named(self._members[at]), [(*made.values(),)]
+                step = _Done(backend, self._calls[at], "forward", (*arrays,), (*made,), ready=ready)
+                found[at] = step.apply([*arrays.values()])
+        return tuple([own[name] for own in found] for name in self._outputs)
+
+    def jvp(self, tangents: Sequence[Any]) -> tuple[Any, ...]:
+        names = self._inputs
+        members = _members([*names, *names], self._lists, [*self._given, *tangents])
+        seeds = [member[len(names) :] for member in members]
+        return self._derivative("jvp", "tangent_", names, seeds, self._outputs, self._outputs)
+
+    def vjp(self, cotangents: Sequence[Any], wanted: Collection[str]) -> tuple[Any, ...]:
+        """A list has a list of gradients. Another input has the sum over the members."""
+        seeds = _per_member(self._outputs, cotangents, len(self._members))
+        wanted = self._calls[0].given.intersection(wanted)
+        found = self._derivative("vjp", "grad_", self._outputs, seeds, self._inputs, wanted)
+
+        def gradient(name: str, parts: Any) -> Any:
+            if parts is None or name in self._lists:
+                return parts
+            present = [part for part in parts if part is not None]
+            stacked, dtype = self._library.module.stack(present), self._calls[0].dtype_of(name)
+            return self._library.sum(stacked, (0,), (*present[0].shape,), dtype)
+
+        return tuple(map(gradient, self._inputs, found))
+
+    def _derivative(
+        self,
+        mode: str,
+        prefix: str,
+        sources: Sequence[str],
+        seeds: Sequence[Sequence[Any]],
+        targets: Sequence[str],
+        wanted: Collection[str],
+    ) -> tuple[Any, ...]:
+        found = []
+        for call, member, own in zip(self._calls, self._members, seeds, strict=True):
+            arrays = self._named(member) | call.seeds(prefix, sources, own)
+            made = self._run(call, mode, arrays, [prefix + n for n in targets if n in wanted])
+            found.append([made.get(prefix + name) for name in targets])
+        return _as_lists(found)
+
+
+def list_call(
+    interface: Json, inputs: Sequence[Any], check: Check, run: Run
+) -> ListCall | EachCall:
+    return (ListCall if "joined" in interface else EachCall)(interface, inputs, check, run)
+
+
+# --------------------------------------------------------------------------------------------------
+# Plans for arrays whose strides only the kernel will see, as MLX's are until it evaluates them.
+# --------------------------------------------------------------------------------------------------
+
+
+@dataclass(frozen=True, eq=False)
+class _Stride:
+    buffer: str
+    axis: int
+    assumed: Any
+    merges: list[tuple[_Stride, _Stride]] | None
+    """Gets each pair that is taken to be equal. Without it, none is."""
+    factor: Any = None
+
+    def __mul__(self, size: Any) -> _Stride:
+        factor = size if self.factor is None else self.factor * size
+        return replace(self, assumed=self.assumed * size, factor=factor)
+
+    def __eq__(self, other: object) -> bool:
+        if self.merges is None or not isinstance(other, _Stride) or self.assumed != other.assumed:
+            return False
+        self.merges.append((self, other))
+        return True
+
+
+def _assumed(entry: Any) -> Any:
+    if isinstance(entry, tuple):
+        return tuple(map(_assumed, entry))
+    return entry.assumed if isinstance(entry, _Stride) else entry
+
+
+def _is_layout_leaf(expression: Json) -> bool:
+    return isinstance(expression, list) and expression[:1] in (["stride"], ["axes"])
+
+
+def _layout_leaves(expression: Json) -> Iterator[Json]:
+    if _is_layout_leaf(expression):
+        yield expression
+    for part in expression if isinstance(expression, list) else ():
+        yield from _layout_leaves(part)
+
+
+class LateWork(Work):
+    def _find_strides(self, strided: Strided, peel: bool) -> Strides:
+        super()._find_strides(strided, peel)
+        self._late = {n for n, own in strided.items() if n not in self.buffers and all(own[1])}
+        self._merges: list[tuple[_Stride, _Stride]] = []
+        self._general = self._reading(strided, peel, None)
+        # With `peel`, merging changes the grid, which no kernel can choose.
+        self._usual = self._general if peel else self._reading(strided, peel, self._merges)
+        strides, call = self._usual
+        self._call.size, self._call.merged = call.size, call.merged
+        return {name: _assumed(own) for name, own in strides.items()}
+
+    def _reading(self, strided: Strided, peel: bool, merges: Any) -> tuple[Strides, Any]:
+        call, layouts = copy.copy(self._call), dict(strided)
+        call.size, call.merged = dict(call.size), {}
+        for name in self._late:
+            like, shape, steps = strided[name]
+            late: Any = (_Stride(name, axis, step, merges) for axis, step in enumerate(steps))
+            layouts[name] = like, shape, tuple(late)
+        return call.strides(layouts, peel), call
+
+    def _launch(self, launch: Json, values: Mapping[str, int], entries: Sequence[Any]) -> Launch:
+        made = super()._launch(launch, values, entries)
+        overwrites = self._call.interface["overwrites"] if "unless_in_place" in launch else {}
+        sources = tuple(overwrites.get(name, "") for name in made.outputs)
+        if {*sources} <= {*made.inputs} & self._layouts.keys():
+            return replace(made, copies=sources)
+        made = replace(made, log_size=launch["inline"].get("sets", 0) * values["items"])
+        formulas = [own for own in launch["ints"] if not _is_layout_leaf(own)]
+        formulas += [launch["when"], *(own["value"] for own in launch["values"])]
+        # What the host works out from a layout holds only once the arrays are made row-major.
+        if self._late.isdisjoint(made.inputs) or any(_layout_leaves(formulas)):
+            return made
+        return self._with_variants(made, launch, entries)
+
+    def _with_variants(self, made: Launch, launch: Json, ints: Sequence[Any]) -> Launch:
+        expressions = launch["inline"].get("constants", ())
+        passed, slots = [*made.ints], {name: at for at, name in enumerate(made.inputs)}
+        strided = frozenset(at for name, at in slots.items() if name in self._late)
+
+        def is_late(entry: Any) -> bool:
+            return isinstance(entry, _Stride) and entry.buffer in slots
+
+        def text(entry: Any) -> str:
+            if not is_late(entry):
+                passed.append(_assumed(entry))
+                return f"slot_{len(made.inputs)}[{len(passed) - 1}]"
+            own = f"slot_{slots[entry.buffer]}_strides[{entry.axis}]"
+            return own if entry.factor is None else f"{own} * {text(entry.factor)}"
+
+        tests = [f"{text(a)} == {text(b)}" for a, b in self._merges if is_late(a)]
+        loose = [*made.constants]
+        for at, expression in enumerate(expressions):
+            entries = [_entry(self._usual, leaf) for leaf in _layout_leaves(expression)]
+            if made.constants[at] >= 0 and (entries := [*filter(is_late, entries)]):
+                tests += [f"{text(own)} == {text(own.assumed)}" for own in entries]
+                loose[at] = -1
+        function = made.function.rsplit(", ", len(loose))[0] if loose else made.function[:-1]
+        readings = [(" && ".join(tests), self._usual, made.constants)] if tests else []
+        variants = tuple(
+            Variant(
+                condition,
+                _ints_text(launch, ints, reading, text),
+                ", ".join([function, *map(str, constants)]) + ">",
+            )
+            for condition, reading, constants in (*readings, ("", self._general, loose))
+        )
+        return replace(made, ints=(*passed,), variants=variants, strided=strided)
+
+
+def _entry(reading: tuple[Mapping[str, Any], Any], leaf: Json) -> Any:
+    strides, call = reading
+    if leaf[0] == "axes":
+        return call.merged[leaf[1]]
+    return strides[leaf[1]][leaf[2]] if leaf[1] in strides else 0
+
+
+def _ints_text(
+    launch: Json, entries: Sequence[Any], reading: Any, text: Callable[[Any], str]
+) -> tuple[str, ...]:
+    """Lists have their lengths and places as literals, so that a compiler keeps no array."""
+    slot, texts = f"slot_{len(launch['inputs'])}", list[Any]()
+    for at, (expression, entry) in enumerate(zip(launch["ints"], entries, strict=True)):
+        entry = _entry(reading, expression) if _is_layout_leaf(expression) else entry
+        if isinstance(entry, tuple):
+            texts.append(tuple(map(text, entry)))
+        else:
+            texts.append(text(entry) if isinstance(entry, _Stride) else f"{slot}[{at}]")
+    return tuple(map(str, packed_ints(texts)))
+
+
+# --------------------------------------------------------------------------------------------------
+# How a kernel changes part of an array under MLX, whose kernels can only make new ones.
+# --------------------------------------------------------------------------------------------------
+
+# No name here starts as an op's namespace does, with `nuvecgen_`.
+WRITE_LOG = """
+// Stands for a pointer: what a thread would store goes to its own entries of three short arrays.
+template <typename T, typename Bits>
+struct write_log {
+  device uint* places;
+  device Bits* masks;
+  device Bits* values;
+  thread uint* next;
+  long place;
+};
+
+template <typename T, typename Bits>
+inline write_log<T, Bits> operator+(write_log<T, Bits> entry, long offset) {
+  entry.place += offset;
+  return entry;
+}
+
+template <typename T, typename Bits, typename V>
+inline void scatter_set(write_log<T, Bits> entry, V value) {
+  const uint at = (*entry.next)++;
+  entry.places[at] = uint(entry.place);
+  entry.masks[at] = Bits(0);
+  *reinterpret_cast<device T*>(entry.values + at) = T(value);
+}
+"""
+_LOGGED = """uint next = thread_position_in_grid.x * {count};
+{body}
+// The entries that are left change nothing. They are spread out, since atomics apply them.
+for (; next < (thread_position_in_grid.x + 1) * {count}; ++next) {{
+  places[next] = next % uint({size});
+  masks[next] = {bits}(0xffffffffu);
+  values[next] = {bits}(0);
+}}"""
+LOG_WORDS = {1: ("uint8", "uchar"), 2: ("uint16", "ushort"), 4: ("uint32", "uint")}
+"""By width. MLX scatters nothing wider."""
+
+COPY = """
+const long at = thread_position_in_grid.x;
+if (at < count[0]) target[at] = source[at];
+"""
+
+
+def logged_body(body: str, count: int, size: str, bits: str) -> str:
+    return _LOGGED.format(body=body, count=count, size=size, bits=bits)
+
+
+def with_logged_writes(array: Any, places: Any, masks: Any, values: Any) -> Any:
+    """MLX's own scatter reuses an array that nothing else holds, and orders the write on the GPU.
+
+    It cannot skip an entry, and a read of the old value would hold the array. So a minimum clears
+    the bits, and a maximum sets them.
+    """
+    bits = array.reshape(-1).view(values.dtype)
+    bits = bits.at[places].minimum(masks).at[places].maximum(values)
+    return bits.view(array.dtype).reshape(array.shape)
+
+
+# --------------------------------------------------------------------------------------------------
+# Launches through `mx.fast.metal_kernel`, which writes the signature round a kernel's body.
+# --------------------------------------------------------------------------------------------------
+
+_OLDEST_MLX = (0, 32, 5)
+# MLX passes a shorter input as `constant`, which no kernel can write.
+_LEAST_DEVICE_SIZE = 8
+_LONGEST_AXIS = 2**31 - 1
+_COPY_THREADS = 256
+_MAX_BUFFERS = 31
+
+_POINTER_CASTS = """
+template <typename T, typename U>
+inline device const T* input_slot_as(device const U* slot) {
+  return reinterpret_cast<device const T*>(slot);
+}
+
+template <typename T, typename U>
+inline constant const T* input_slot_as(constant const U* slot) {
+  return reinterpret_cast<constant const T*>(slot);
+}
+
+template <typename T, typename U>
+inline device T* output_slot_as(device const U* slot) {
+  return reinterpret_cast<device T*>(const_cast<device U*>(slot));
+}
+"""
+
+
+class Blank(NamedTuple):
+    """Stands for an array, in the checks of a call and in a trace."""
+
+    shape: Any
+    dtype: Any
+    array: Any = None
+
+
+@dataclass(eq=False)
+class _MlxBuffer:
+    """MLX's arrays never change, so a launch replaces `array`, or updates a private copy."""
+
+    shape: Shape
+    dtype: Any
+    is_zeroed: bool = False
+    array: Any = None
+    """None until a launch writes it."""
+    update: Any = None
+    """Set while `array` is a private copy: an output of the latest launch that used it."""
+    is_callers: bool = False
+    """Whether `array` came from outside, and so may have any strides."""
+
+
+class MlxKernels(Backend):
+    noun = "an MLX array"
+    planner = LateWork
+
+    def __init__(self, mx: Any, source: str) -> None:
+        if tuple(map(int, re.findall(r"\d+", mx.__version__)[:3])) < _OLDEST_MLX:
+            raise RuntimeError(
+                f"These kernels need MLX {'.'.join(map(str, _OLDEST_MLX))} or later, and this is "
+                f"{mx.__version__}, in which `mx.vmap` and `mx.jvp` fail on them. Run: "
+                "pip install --upgrade mlx"
+            )
+        self.module, self.array_type, self._source = mx, (mx.array, Blank), source
+        self._kernels: dict[Any, Any] = {}
+        self._copy_kernel = mx.fast.metal_kernel(
+            name="nuvecgen_copy",
+            input_names=["source", "count", "after"],
+            output_names=["target"],
+            source=COPY,
+        )
+
+    def do(self, function: Any, *arguments: Any, **keywords: Any) -> Any:
+        """All work on arrays comes through here, where a trace can note it down instead."""
+        return function(*arguments, **keywords)
+
+    def dtype(self, name: str) -> Any:
+        dtype = getattr(self.module, "bool_" if name == "bool" else name, None)
+        if dtype is None:
+            raise TypeError(f"MLX has no {name}")
+        return dtype
+
+    def dtype_name(self, array: Any) -> str:
+        return str(array.dtype).rpartition(".")[2]
+
+    def checked(self, name: str, array: Any) -> Any:
+        return array
+
+    def filled(self, number: Any, shape: Shape, dtype: str) -> Any:
+        return self.do(_filled, self.module, number, shape, dtype, self.dtype(dtype))
+
+    def sum(self, array: Any, axes: Shape, shape: Shape, dtype: str) -> Any:
+        return array.sum(axes).reshape(shape).astype(self.dtype(dtype))
+
+    def bind(self, array: Any) -> tuple[Any, Shape]:
+        own = array.array if isinstance(array, Blank) else array
+        buffer = _MlxBuffer(array.shape, array.dtype, array=own, is_callers=True)
+        return buffer, row_major(array.shape)
+
+    def allocate(self, shape: Shape, dtype: str, is_zeroed: bool) -> Any:
+        return _MlxBuffer(shape, self.dtype(dtype), is_zeroed)
+
+    def view(self, buffer: Any, shape: Shape, strides: Shape, offset: int = 0) -> Any:
+        return self.do(self.module.as_strided, self.result(buffer), shape, strides, offset)
+
+    def result(self, buffer: Any) -> Any:
+        if buffer.array is None:
+            buffer.array = self.do(self.module.zeros, buffer.shape, buffer.dtype)
+        elif buffer.update is not None:
+            # MLX puts no barrier between a write that it cannot see and a reader of its own.
+            copied = self._copy(buffer, math.prod(buffer.shape))
+            buffer.array, buffer.update = self.do(self.module.reshape, copied, buffer.shape), None
+        return buffer.array
+
+    def launch(self, launch: Launch, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        if launch.copies:
+            for name, buffer in zip(launch.copies, outputs, strict=True):
+                source = inputs[launch.inputs.index(name)].array
+                buffer.array = self.do(self.module.reshape, source, buffer.shape)
+                buffer.is_callers = True
+            return
+        inputs, outputs = _without_empty(inputs), _without_empty(outputs)
+        if launch.log_size and outputs[0] and _is_worth_logging(launch, inputs, outputs[0]):
+            self._launch_logged(launch, inputs, outputs[0])
+        else:
+            self._launch_direct(launch, inputs, outputs)
+
+    def _launch_logged(self, launch: Launch, inputs: Sequence[Any], target: Any) -> None:
+        word, bits = LOG_WORDS[target.dtype.size]
+        launch = replace(launch, ints=(*launch.ints, math.prod(target.shape)))
+        shape = (launch.groups * launch.threads * launch.log_size,)
+        dtypes = {"places": "uint32", "masks": word, "values": word}
+        log = {name: self.allocate(shape, dtype, False) for name, dtype in dtypes.items()}
+        self._run(launch, inputs, {}, log, bits)
+        target.array = self.do(with_logged_writes, target.array, *(b.array for b in log.values()))
+
+    def _launch_direct(self, launch: Launch, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        updated = [b for b in outputs if b and (b.array is not None or b in inputs)]
+        for buffer in updated:
+            if buffer.update is None:
+                self.result(buffer)
+                size = max(math.prod(buffer.shape), _LEAST_DEVICE_SIZE)
+                buffer.array, buffer.is_callers = self._copy(buffer, size), False
+        reads, writes = {}, {}
+        for at, buffer in enumerate(outputs, len(inputs) + 2):
+            if buffer in updated:
+                reads[f"slot_{at}"] = buffer.array
+            else:
+                writes[f"slot_{at}"] = buffer or self.allocate((1,), "uint8", False)
+        if not updated and len(launch.slot_types) + 2 > _MAX_BUFFERS:
+            for buffer in filter(None, inputs):
+                self.result(buffer)
+        private = [*updated, *(b for b in inputs if b and b.update is not None)]
+        if private:
+            # MLX cannot see an update, so a token orders each launch that uses a private copy.
+            if earlier := {id(b.update): b.update for b in private if b.update is not None}:
+                reads["after"] = self.do(self.module.concatenate, [*earlier.values()])
+            writes["token"] = self.allocate((1,), "uint8", False)
+        self._run(launch, inputs, reads, writes)
+        for buffer in private:
+            buffer.update = writes["token"].array
+
+    def _run(
+        self, launch: Launch, inputs: Sequence[Any], reads: Any, writes: Any, bits: str = ""
+    ) -> None:
+        mx, slots = self.module, len(inputs) + 2 + len(reads) + len(writes)
+        if slots > _MAX_BUFFERS:
+            raise ValueError(
+                f"Under MLX, `{launch.entry}` would bind {slots} buffers, and "
+                f"Metal allows {_MAX_BUFFERS}. Split the op."
+            )
+        if slots + len(launch.strided) > _MAX_BUFFERS:
+            launch = replace(launch, variants=(), strided=frozenset())
+        read = [self._readable(buffer) for buffer in inputs]
+        for at, own in enumerate(inputs if launch.variants else ()):
+            if own and own.is_callers and at not in launch.strided and math.prod(own.shape) > 1:
+                read[at] = self.do(mx.contiguous, read[at])
+        read.append(self.do(mx.array, launch.ints, mx.int64))
+        read.append(self.do(mx.array, launch.floats or (0.0,), mx.float32))
+        reads = {f"slot_{at}": array for at, array in enumerate(read)} | reads
+        made = self.do(
+            self._kernel(launch, (*reads,), (*writes,), bits),
+            inputs=[*reads.values()],
+            output_shapes=[buffer.shape for buffer in writes.values()],
+            output_dtypes=[buffer.dtype for buffer in writes.values()],
+            grid=(launch.groups * launch.threads, 1, 1),
+            threadgroup=(launch.threads, 1, 1),
+            init_value=0 if any(buffer.is_zeroed for buffer in writes.values()) else None,
+        )
+        for at, buffer in enumerate(writes.values()):
+            buffer.array = made[at]
+
+    def _readable(self, buffer: Any) -> Any:
+        if buffer is None:
+            return self.do(self.module.array, [0], self.module.uint8)
+        array = self.result(buffer) if buffer.update is None else buffer.array
+        # MLX would pass an array with no axes by reference.
+        return array if buffer.shape else self.do(self.module.reshape, array, (-1,))
+
+    def _copy(self, buffer: _MlxBuffer, size: int) -> Any:
+        """A flat array of `size` that starts with the buffer, and shares memory with nothing."""
+        mx, count = self.module, math.prod(buffer.shape)
+        return self.do(
+            self._copy_kernel,
+            inputs=[
+                self._readable(buffer),
+                self.do(mx.array, [count], mx.int64),
+                self._readable(None) if buffer.update is None else buffer.update,
+            ],
+            output_shapes=[(size,)],
+            output_dtypes=[buffer.dtype],
+            grid=(-(-count // _COPY_THREADS) * _COPY_THREADS, 1, 1),
+            threadgroup=(_COPY_THREADS, 1, 1),
+        )[0]
+
+    def _kernel(
+        self, launch: Launch, reads: tuple[str, ...], writes: tuple[str, ...], bits: str
+    ) -> Any:
+        key = launch.entry, launch.constants, launch.variants, reads, bits and len(launch.ints)
+        if key not in self._kernels:
+            header = launch.header(self._source) + _POINTER_CASTS + WRITE_LOG * bool(bits)
+            body = _mlx_body(launch, bits)
+            # MLX may look a compiled kernel up by name, and two builds of an op may differ.
+            digest = zlib.crc32(repr((header, body, reads)).encode())
+            self._kernels[key] = self.module.fast.metal_kernel(
+                name=f"{launch.entry}_{digest:08x}",
+                input_names=[*reads],
+                output_names=[*writes],
+                source=body,
+                header=header,
+                ensure_row_contiguous=not launch.variants,
+            )
+        return self._kernels[key]
+
+
+def _filled(mx: Any, number: Any, shape: Shape, name: str, dtype: Any) -> Any:
+    # MLX reads a Python integer as an int64.
+    if "int" not in name:
+        number = complex(number) if "complex" in name else float(number)
+    elif number >= 2**63:
+        number -= 2**64
+    return mx.broadcast_to(mx.array(number).astype(dtype), shape)
+
+
+def _without_empty(buffers: Sequence[Any]) -> list[Any]:
+    """An empty array has no Metal buffer, so it is bound as one that does not exist."""
+    return [buffer if buffer and all(buffer.shape) else None for buffer in buffers]
+
+
+def _is_worth_logging(launch: Launch, inputs: Sequence[Any], target: _MlxBuffer) -> bool:
+    """The other way is a private copy, and a copy back."""
+    size, entries = math.prod(target.shape), launch.groups * launch.threads * launch.log_size
+    is_possible = target.array is not None and target.update is None and target not in inputs
+    return bool(
+        is_possible
+        and target.dtype.size in LOG_WORDS
+        and all(buffer is None or buffer.update is None for buffer in inputs)
+        and len(inputs) + 5 <= _MAX_BUFFERS
+        and size + entries <= _LONGEST_AXIS
+        and (target.is_callers or 4 * entries <= size)
+    )
+
+
+def _mlx_body(launch: Launch, bits: str) -> str:
+    """What the file's own entry point does, on the slots that MLX declares."""
+    first_output = len(launch.slot_types) - len(launch.outputs)
+    arguments = [
+        f"{'input' if at < first_output else 'output'}_slot_as<{type}>(slot_{at})"
+        for at, type in enumerate(launch.slot_types)
+    ]
+    if bits:
+        log = f"write_log<{launch.slot_types[-1]}, {bits}>"
+        arguments[-1] = f"{log}{{places, masks, values, &next, 0}}"
+    body = launch.body(arguments, "threadgroup_position_in_grid.x", "thread_index_in_threadgroup")
+    size = f"slot_{len(launch.inputs)}[{len(launch.ints) - 1}]"
+    return logged_body(body, launch.log_size, size, bits) if bits else body
+
+
+# --------------------------------------------------------------------------------------------------
+# Gives a step to MLX's `vjp`, `jvp` and `vmap`.
+# --------------------------------------------------------------------------------------------------
+
+
+class _Tracers:
+    """MLX does not say when it traces. But the body of a compiled function then runs in every call,
+    and otherwise only in its first. Where that stops holding, all arrays count as traced."""
+
+    def __init__(self, mx: Any) -> None:
+        self._runs, self._witness = 0, None
+        self._probe = mx.compile(self._count_run, shapeless=True)
+        self._probe(mx.array(0.0))
+
+        def leave_witness(x: Any) -> Any:
+            # No output depends on it, so it stays a tracer, in this transform and all later ones.
+            witness = -x
+            self._witness = witness if self.among(witness) and self.among(witness) else None
+            return x
+
+        mx.vjp(leave_witness, [mx.array(0.0)], [mx.array(0.0)])
+
+    def among(self, *arrays: Any) -> bool:
+        before = self._runs
+        self._probe(*arrays)
+        return self._runs != before
+
+    def exist(self) -> bool:
+        return self._witness is None or self.among(self._witness)
+
+    def _count_run(self, *_: Any) -> None:
+        self._runs += 1
+
+
+_tracers_of = functools.cache(_Tracers)
+
+
+def choices_of(step: Step) -> list[str]:
+    """The arguments whose gradients are worth asking MLX about: none, unless there are several."""
+    overload, call = overload_of(step.call), step.call
+    plan = overload.get("vjp" if step.mode == "forward" else f"{step.mode}_vjp", {"results": ()})
+    made = {result["name"].partition("_")[2] for result in plan["results"]}
+    names = [name for name in step.arguments if name in made and name not in call.scalars]
+    return names * (len(names) > 1)
+
+
+class Mlx(MlxKernels, Framework):
+    def __init__(self, mx: Any, source: str) -> None:
+        super().__init__(mx, source)
+        self.tracers = _tracers_of(mx)
+
+    def is_tracked(self, arrays: Iterable[Any]) -> bool:
+        return self.tracers.exist()
+
+    def can_write(self, arrays: Iterable[Any]) -> bool:
+        return False
+
+    def moved_first(self, array: Any, axis: int) -> Any:
+        return array.moveaxis(axis, 0)
+
+    def record(self, step: Step, arrays: Sequence[Any]) -> Sequence[Any]:
+        pairs = zip(step.results, step.run(arrays), strict=True)
+        made = {name: array for name, array in pairs if array is not None}
+        arguments = dict(zip(step.arguments, arrays, strict=True))
+        found = self.tied(lambda: step, arguments, made, choices_of(step)) if made else made
+        return [*map(found.get, step.results)]
+
+    def tied(
+        self, step: Callable[[], Step], arguments: Named, made: Named, choices: Sequence[str]
+    ) -> dict[str, Any]:
+        """The same results, with rules. A rule is not told which gradients are wanted. So each of
+        `choices` also reaches the results through a mark, whose own rule runs first if it is."""
+        mx, marks = self.module, []
+        rules = _MlxRules(mx, step, made)
+        if choices and self.tracers.among(*arguments.values()):
+            arguments = {**arguments}
+            for name in choices:
+                arguments[name], twin = _fork(mx)(arguments[name])
+                note = functools.partial(rules.note_wanted, name)
+                marks.append(_with_rules(mx, _first, note, _second, _both)(twin))
+        function = _with_rules(mx, lambda _: [*made.values()], rules.vjp, rules.jvp, rules.vmap)
+        found = function([*arguments.values()])
+        if marks:
+            found = _with_rules(mx, _first, rules.start, _join_jvp, _join_vmap)(found, marks)
+        return dict(zip(made, found, strict=True))
+
+
+def _with_rules(mx: Any, function: Any, vjp: Any, jvp: Any, vmap: Any) -> Any:
+    ruled = mx.custom_function(function)
+    ruled.vjp(vjp)
+    ruled.jvp(jvp)
+    ruled.vmap(vmap)
+    return ruled
+
+
+@functools.cache
+def _fork(mx: Any) -> Any:
+    """An array twice. The gradient of the second is dropped, and so is never computed."""
+    return _with_rules(
+        mx,
+        lambda x: (x, x),
+        lambda x, cotangents, _: cotangents[0],
+        lambda x, tangent: (tangent, tangent),
+        lambda x, axis: ((x, x), (axis, axis)),
+    )
+
+
+def _first(first: Any, *_: Any) -> Any:
+    return first
+
+
+def _second(_: Any, second: Any) -> Any:
+    return second
+
+
+def _both(first: Any, second: Any) -> Any:
+    return first, second
+
+
+def _join_jvp(_: Any, tangents: Any) -> Any:
+    return tangents[0]
+
+
+def _join_vmap(arrays: Any, axes: Any) -> Any:
+    return arrays[0], axes[0]
+
+
+class _MlxRules:
+    """It holds no array, which would keep a whole graph alive."""
+
+    def __init__(self, mx: Any, step: Callable[[], Step], made: Named) -> None:
+        self.mx, self.step = mx, step
+        self.made = {name: (array.shape, array.dtype) for name, array in made.items()}
+        self.wanted: set[str] = set()
+
+    def start(self, primals: Any, cotangents: Any, _: Any) -> list[Any]:
+        self.wanted = set()
+        return [*cotangents, *primals[1]]
+
+    def note_wanted(self, name: str, primal: Any, *_: Any) -> Any:
+        self.wanted.add(name)
+        return primal
+
+    def vjp(self, primals: Any, cotangents: Any, outputs: Any) -> list[Any]:
+        step, wanted, self.wanted = self.step(), self.wanted, set()
+        arguments = dict(zip(step.arguments, primals, strict=True))
+        results = dict(zip(self.made, outputs, strict=True))
+        unwanted = {*choices_of(step)} - wanted if wanted else ()
+        targets = [n for n in arguments if n not in unwanted and n not in step.call.scalars]
+        found = _derivative(step, "vjp", arguments | results, results, cotangents, targets)
+        return [found[n] if n in found else self.mx.zeros_like(a) for n, a in arguments.items()]
+
+    def jvp(self, primals: Any, tangents: Any) -> list[Any]:
+        step = self.step()
+        arguments = dict(zip(step.arguments, primals, strict=True))
+        found = _derivative(step, "jvp", arguments, arguments, tangents, self.made)
+        return [found[n] if n in found else self.mx.zeros(*own) for n, own in self.made.items()]
+
+    def vmap(self, arrays: Any, axes: Any) -> tuple[list[Any], list[int | None]]:
+        step, is_mapped = self.step(), any(axis is not None for axis in axes)
+        found = mapped(step, arrays, axes) if is_mapped else step.apply(arrays)
+        return [found[name] for name in self.made], [0 if is_mapped else None] * len(self.made)
+
+
+def _derivative(step: Step, kind: str, known: Any, sources: Any, seeds: Any, targets: Any) -> Any:
+    # MLX lets a seed have another dtype than its array.
+    pairs = zip(sources.items(), seeds, strict=True)
+    typed = {n: seed.astype(own.dtype) for (n, own), seed in pairs if seed is not None}
+    kept = {name: known.get(name) for name in step.kept(kind)}
+    return step.derivative(kind, kept, typed, targets)
+
+
+# --------------------------------------------------------------------------------------------------
+# Makes a repeated forward call under MLX cheap, with a new length or a new param too.
+# --------------------------------------------------------------------------------------------------
+
+_MOST_REPLAYS = 32
+_CALLS_PER_TRACE = 16
+
+
+class Replays:
+    def __init__(self, manifest: Json, mlx: Mlx, params: Sequence[str]) -> None:
+        self._manifest, self._mlx, self._params = manifest, mlx, params
+        self._outputs = [tensor["name"] for tensor in manifest["outputs"]]
+        self._known: dict[bool, list[Callable[..., Any]]] = {False: [], True: []}
+        """By whether a transform is at work. The latest to be used comes first."""
+        self._credit = _MOST_REPLAYS * _CALLS_PER_TRACE
+        """A trace costs more than a plain call, so an op whose traces never fit makes few."""
+
+    def forward(self, inputs: Sequence[Any], params: Sequence[Any]) -> tuple[Any, ...] | None:
+        """The outputs, if a trace fits the call."""
+        is_tracked = self._mlx.tracers.exist()
+        known = self._known[is_tracked]
+        self._credit += 1
+        for replay in known:
+            if found := replay(inputs, params):
+                break
+        else:
+            return None
+        if replay is not known[0]:
+            self._known[is_tracked] = [replay, *(own for own in known if own is not replay)]
+        if is_tracked:
+            arguments, made, blanks, values, results, choices = found
+            step = functools.partial(self._step, blanks, values, (*arguments,), results)
+            found = tuple(map(self._mlx.tied(step, arguments, made, choices).get, self._outputs))
+        outputs: tuple[Any, ...] = found
+        return outputs
+
+    def learn(self, inputs: Sequence[Any], params: Sequence[Any]) -> tuple[Any, ...] | None:
+        """The same, by a new trace. The call has passed its checks."""
+        if self._credit < _CALLS_PER_TRACE:
+            return None
+        self._credit -= _CALLS_PER_TRACE
+        is_tracked = self._mlx.tracers.exist()
+        replay = self._traced(inputs, params, is_tracked)
+        self._known[is_tracked] = [replay, *self._known[is_tracked]][:_MOST_REPLAYS]
+        return self.forward(inputs, params)
+
+    def _step(self, inputs: Any, params: Any, arguments: Any, results: Any) -> Step:
+        blanks = [Blank(*own) if isinstance(own, tuple) else own for own in inputs]
+        return Step(self._mlx, self._call(self._mlx, blanks, params), "forward", arguments, results)
+
+    def _call(self, mlx: Mlx, inputs: Sequence[Any], params: Sequence[Any]) -> CheckedCall:
+        named = dict(zip(self._params, params, strict=True))
+        return CheckedCall(self._manifest, mlx, inputs, named)
+
+    def _traced(self, inputs: Any, params: Any, is_tracked: bool) -> Callable[..., Any]:
+        trace, manifest = Trace(), self._manifest
+        mlx: Any = copy.copy(self._mlx)
+        mlx.do = trace.call
+        given = trace.unpack("{}", Variable("inputs"), [None] * len(inputs))
+        blanks = [
+            _traced_input(trace, mlx, *own)
+            for own in zip(manifest["inputs"], given, inputs, strict=True)
+        ]
+        kinds = {param["name"]: param["kind"] for param in manifest["params"]}
+        passed = trace.unpack("{}", Variable("params"), params)
+        values = [
+            _traced_param(trace, kinds.get(name), *own)
+            for name, *own in zip(self._params, passed, params, strict=True)
+        ]
+        call, arrays = self._call(mlx, blanks, values), {}
+        for tensor, variable, blank in zip(manifest["inputs"], given, blanks, strict=True):
+            if (name := tensor["name"]) in call.scalars:
+                number = trace.call(call.checked_number, name, name, variable)
+                shape, dtype = call.own_shape(name), call.dtype_of(name)
+                blank = Blank(shape, mlx.dtype(dtype), mlx.filled(number, shape, dtype))
+            arrays |= {name: blank} if name in call.given else {}
+        results = (*dict.fromkeys((*self._outputs, *saved_results(call) * is_tracked)),)
+        made = run_plan(mlx, call, "forward", arrays, results)
+        if not is_tracked:
+            return trace.function("inputs, params", tuple(map(made.get, self._outputs)))
+        facts = [
+            (own.shape, own.dtype) if isinstance(own, Blank) else variable
+            for own, variable in zip(blanks, given, strict=True)
+        ]
+        choices = choices_of(Step(mlx, call, "forward", (*arrays,), results))
+        arguments = {name: blank.array for name, blank in arrays.items()}
+        made = {name: made[name] for name in results if name in made}
+        return trace.function("inputs, params", (arguments, made, facts, values, results, choices))
+
+
+def _traced_input(trace: Trace, mlx: Mlx, tensor: Json, variable: Variable, value: Any) -> Any:
+    """A number stays as it is: the checks ask only for its type, and whether it is a default."""
+    trace.check("type({}) is {}", variable, type(value))
+    if isinstance(value, mlx.module.array):
+        trace.check("{}.dtype == {}", variable, value.dtype)
+        return Blank(trace.unpack("{}.shape", variable, value.shape), value.dtype, variable)
+    if value is not None and "default" in tensor:
+        default = evaluate(tensor["default"], {})
+        trace.check("{} == {}" if value == default else "{} != {}", variable, default)
+    return value
+
+
+def _traced_param(trace: Trace, kind: str | None, variable: Variable, value: Any) -> Any:
+    trace.check("type({}) is {}", variable, type(value))
+    if isinstance(variable, Symbol) and kind in ("int", "ints", "float"):
+        if isinstance(value, int):
+            trace.check("-2**63 <= {} < 2**63", variable)
+        return as_float(variable) if kind == "float" else variable
+    if type(value) in (tuple, list):
+        items = zip(trace.unpack("{}", variable, value), value, strict=True)
+        return tuple(_traced_param(trace, kind, *item) for item in items)
+    if type(value) in (int, bool, str):
+        trace.check("{} == {}", variable, value)
+    elif value is not None:
+        trace.check("repr({}) == {}", variable, repr(value))
+    return value
+
+
+# --------------------------------------------------------------------------------------------------
 # One op's files, and its three functions on MLX arrays or PyTorch MPS tensors.
 # --------------------------------------------------------------------------------------------------
 
@@ -2166,25 +3277,33 @@ class Launcher:
         )
         self._params += ["keepdims"] if manifest["keepdims"] else []
         self._params += ["device"] if "device" in manifest else []
+        self._has_lists = bool(list_names(manifest))
         self._fewest = min(len(self._inputs), 1)
         self._frameworks: dict[str, Framework] = {}
         self._calls: dict[Any, CheckedCall] = {}
+        self._replays: Replays | None = None
+
+    def forward(self, inputs: Sequence[Any], *params: Any) -> Any:
+        outputs = self._replays and self._replays.forward(inputs, params)
+        outputs = outputs or self._forward(inputs, params)
+        return outputs if len(outputs) > 1 else outputs[0]
 
     @_untraced
-    def forward(self, inputs: Sequence[Any], *params: Any) -> Any:
-        if "joined" in self._manifest:
-            outputs = self._list_call(inputs, params).forward()
-        else:
-            call, arrays = self._start(inputs, params)
-            found = _applied(call, "forward", arrays, self._outputs)
-            outputs = tuple(map(found.get, self._outputs))
-        return outputs if len(outputs) > 1 else outputs[0]
+    def _forward(self, inputs: Sequence[Any], params: Sequence[Any]) -> tuple[Any, ...]:
+        if self._has_lists:
+            return self._list_call(inputs, params).forward()
+        call, arrays = self._start(inputs, params)
+        if isinstance(call.library, Mlx):
+            self._replays = self._replays or Replays(self._manifest, call.library, self._params)
+            if outputs := self._replays.learn(inputs, params):
+                return outputs
+        return tuple(map(_applied(call, "forward", arrays, self._outputs).get, self._outputs))
 
     @_untraced
     def vjp(self, inputs: Any, cotangents: Any, wrt: Any, *params: Any) -> tuple[Any, ...]:
         inputs = _one_each("inputs", inputs, self._inputs, self._fewest)
         cotangents = _one_each("cotangents", cotangents, self._outputs, len(self._outputs))
-        if "joined" in self._manifest:
+        if self._has_lists:
             return self._list_call(inputs, params).vjp(cotangents, _selection(wrt, self._inputs))
         call, arrays = self._start(inputs, params)
         arrays |= call.seeds("grad_", self._outputs, cotangents)
@@ -2197,7 +3316,7 @@ class Launcher:
     def jvp(self, inputs: Any, tangents: Any, *params: Any) -> tuple[Any, ...]:
         inputs = _one_each("inputs", inputs, self._inputs, self._fewest)
         tangents = _one_each("tangents", tangents, self._inputs, self._fewest)
-        if "joined" in self._manifest:
+        if self._has_lists:
             return self._list_call(inputs, params).jvp(tangents)
         call, arrays = self._start(inputs, params)
         arrays |= call.seeds("tangent_", self._inputs, tangents)
@@ -2208,8 +3327,8 @@ class Launcher:
         call = self._checked(inputs, params)
         return call, call.arrays(inputs)
 
-    def _list_call(self, inputs: Sequence[Any], params: Sequence[Any]) -> ListCall:
-        return ListCall(self._manifest, inputs, lambda own: self._checked(own, params), _applied)
+    def _list_call(self, inputs: Sequence[Any], params: Sequence[Any]) -> ListCall | EachCall:
+        return list_call(self._manifest, inputs, lambda own: self._checked(own, params), _applied)
 
     def _checked(self, inputs: Sequence[Any], params: Sequence[Any]) -> CheckedCall:
         """The checks run once for each set of shapes, dtypes and params."""
@@ -2270,6 +3389,7 @@ def _applied(call: CheckedCall, mode: str, arrays: Named, results: Sequence[str]
             return views
         results = [*dict.fromkeys((*results, *saved_results(call)))]
     step = Step(framework, call, mode, (*arrays,), (*results,))
-    if mode == "forward" and "overwrites" in call.interface:
+    overwritten = call.interface.get("overwrites", {}).values()
+    if mode == "forward" and not call.given.isdisjoint(overwritten):
         return framework.overwrite(step, [*arrays.values()])
     return step.apply([*arrays.values()])

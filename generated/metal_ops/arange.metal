@@ -27,6 +27,9 @@
 
 #include <metal_stdlib>
 
+#ifdef __FAST_MATH__
+#error "Fast math drops NaN and infinity. Pass -fno-fast-math, or unset PYTORCH_MPS_FAST_MATH."
+#endif
 #if __METAL_VERSION__ >= 320
 #pragma METAL fp math_mode(safe)
 #endif

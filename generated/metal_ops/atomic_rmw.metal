@@ -44,6 +44,9 @@
 
 #include <metal_stdlib>
 
+#ifdef __FAST_MATH__
+#error "Fast math drops NaN and infinity. Pass -fno-fast-math, or unset PYTORCH_MPS_FAST_MATH."
+#endif
 #if __METAL_VERSION__ >= 320
 #pragma METAL fp math_mode(safe)
 #endif
@@ -555,14 +558,14 @@ inline void forward_y_put_4_copy(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename Ints, typename Floats>
+    typename Ints, typename Floats, typename Target>
 inline void forward_y_put_4_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
-    device float* y_put_4_ptr,
+    Target y_put_4_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
@@ -881,13 +884,13 @@ inline void vjp_copy(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename MaskPtr, typename Ints,
-    typename Floats>
+    typename Floats, typename Target>
 inline void grad_p_put_scatter(
     IdxPtr idx_ptr,
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
-    device float* grad_p_put_ptr,
+    Target grad_p_put_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
@@ -1797,14 +1800,14 @@ inline void tangent_y_put_3_copy(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename MaskPtr,
-    typename TangentVPtr, typename Ints, typename Floats>
+    typename TangentVPtr, typename Ints, typename Floats, typename Target>
 inline void tangent_y_put_3_scatter(
     IdxPtr idx_ptr,
     MaskPtr mask_ptr,
     TangentVPtr tangent_v_ptr,
     Ints ints,
     Floats floats,
-    device float* tangent_y_put_3_ptr,
+    Target tangent_y_put_3_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
@@ -2620,14 +2623,14 @@ inline void int_forward_y_put_copy(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename Ints, typename Floats>
+    typename Ints, typename Floats, typename Target>
 inline void int_forward_y_put_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
-    device T* y_put_ptr,
+    Target y_put_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];

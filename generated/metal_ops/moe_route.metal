@@ -35,6 +35,9 @@
 
 #include <metal_stdlib>
 
+#ifdef __FAST_MATH__
+#error "Fast math drops NaN and infinity. Pass -fno-fast-math, or unset PYTORCH_MPS_FAST_MATH."
+#endif
 #if __METAL_VERSION__ >= 320
 #pragma METAL fp math_mode(safe)
 #endif
@@ -271,6 +274,18 @@ inline long count_before(Ptr keys, long start, long length, K key, bool wins_tie
   return count;
 }
 
+// Metal's own max drops NaN.
+inline float maximum(float a, float b) {
+  return a > b || is_nan(a) ? a : b;
+}
+
+struct Max {
+  template <typename V>
+  static V join(V a, V b) { return maximum(a, b); }
+  template <typename V>
+  static V simd(V x) { return butterfly<Max>(x, 32); }
+};
+
 struct Sum {
   template <typename V>
   static V join(V a, V b) { return a + b; }
@@ -280,11 +295,11 @@ struct Sum {
 
 // Each team sorts one tile.
 template <int ITEMS, typename T, typename PPtr, typename Ints, typename Floats>
-inline void forward_sort(
+inline void forward_order_keys_sort(
     PPtr p_ptr,
     Ints ints,
     Floats floats,
-    device long* order_2_ptr,
+    device long* order_ptr,
     device float* order_keys_ptr,
     threadgroup long* shared,
     uint group,
@@ -318,14 +333,14 @@ inline void forward_sort(
   }
   team_sort(keys_items, order_items, span, team, shared);
   if (has_order_keys) store_items(keys_items, order_keys_ptr, row * N, 1, span, row_inside);
-  store_items(order_items, order_2_ptr, row * N, 1, span, row_inside);
+  store_items(order_items, order_ptr, row * N, 1, span, row_inside);
 }
 
 // Merges sorted runs in pairs. The host repeats it until one run is left.
-template <int ITEMS, typename T, typename Order2Ptr, typename OrderKeysPtr, typename Ints,
+template <int ITEMS, typename T, typename OrderPtr, typename OrderKeysPtr, typename Ints,
     typename Floats>
-inline void forward_merge(
-    Order2Ptr order_2_ptr,
+inline void forward_order_merged_keys_merge(
+    OrderPtr order_ptr,
     OrderKeysPtr order_keys_ptr,
     Ints ints,
     Floats floats,
@@ -338,6 +353,10 @@ inline void forward_merge(
   const long rows = ints[2];
   const long N = ints[3];
   const long run = ints[4];
+  const bool has_order_merged_keys = ints[5];
+  const bool has_order_keys = ints[6];
+  const bool has_order_merged = ints[7];
+  const bool has_order = ints[8];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -347,15 +366,19 @@ inline void forward_merge(
 
   const long row_offset = row * N;
   float order_keys_items[ITEMS];
-  load_items(order_keys_items, order_keys_ptr, row_offset, 1, span, row_inside);
-  long order_2_items[ITEMS];
-  load_items(order_2_items, order_2_ptr, row_offset, 1, span, row_inside);
+  if (has_order_keys) {
+    load_items(order_keys_items, order_keys_ptr, row_offset, 1, span, row_inside);
+  }
+  long order_items[ITEMS];
+  if (has_order_merged && has_order) {
+    load_items(order_items, order_ptr, row_offset, 1, span, row_inside);
+  }
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const float order_keys = order_keys_items[i];
-    const long order = order_2_items[i];
+    const float order_keys = has_order_keys ? order_keys_items[i] : 0.0f;
+    const long order = has_order_merged ? (has_order ? order_items[i] : 0) : 0;
     const long within_pair = index_remainder(col, run + run);
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
@@ -369,34 +392,410 @@ inline void forward_merge(
     const long place = (is_second ? col - run : col) + before;
     const long order_merged_keys_offset = row_offset + place;
     const bool order_merged_keys_mask = inside && place >= 0 && place < N;
-    if (order_merged_keys_mask) order_merged_keys_ptr[order_merged_keys_offset] = order_keys;
-    if (order_merged_keys_mask) order_merged_ptr[order_merged_keys_offset] = order;
+    if (has_order_merged_keys) {
+      if (order_merged_keys_mask) order_merged_keys_ptr[order_merged_keys_offset] = order_keys;
+    }
+    if (has_order_merged) {
+      if (order_merged_keys_mask) order_merged_ptr[order_merged_keys_offset] = order;
+    }
   }
 }
 
 // Whole rows, held in registers.
-template <int ITEMS, typename T, typename PPtr, typename Order2Ptr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename PPtr, typename Ints, typename Floats>
+inline void forward_block_best(
+    PPtr p_ptr,
+    Ints ints,
+    Floats floats,
+    device float* block_best_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long key_blocks = ints[3];
+  const long N = ints[4];
+  const Ints batch_axes = ints + ints[5];
+  const Ints p_batch_strides = ints + ints[6];
+  const long p_n_stride = ints[7];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+  const Span span = find_span(team, 0, cols);
+
+  float lane_block_best = -INFINITY;
+  const long key_blocks_for_p = index_remainder(row, key_blocks);
+  const long p_difference = key_blocks * cols - N;
+  const long batch = index_quotient(row, key_blocks);
+  const long p_row = strided_offset(batch, batch_axes, p_batch_strides);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const long p_difference_2 = key_blocks_for_p * cols + col - p_difference;
+    const bool in_range = p_difference_2 >= 0 && p_difference_2 < N;
+    const bool p_mask = in_range && row_inside && col_inside;
+    const float p_taken = p_mask ? float(p_ptr[p_row + p_difference_2 * p_n_stride]) : 0.0f;
+    if (col_inside) lane_block_best = maximum(lane_block_best, in_range ? p_taken : -INFINITY);
+  }
+
+  const float block_best = team_reduce<Max>(lane_block_best, team, shared);
+  if (row_inside && team.lane == 0) block_best_ptr[row] = block_best;
+}
+
+// Each team sorts one tile.
+template <int ITEMS, typename T, typename BlockBestPtr, typename Ints, typename Floats>
+inline void forward_block_order_keys_sort(
+    BlockBestPtr block_best_ptr,
+    Ints ints,
+    Floats floats,
+    device long* block_order_ptr,
+    device float* block_order_keys_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const bool has_block_order_keys = ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  float keys_items[ITEMS];
+  long order_items[ITEMS];
+  float block_best_items[ITEMS];
+  load_items(block_best_items, block_best_ptr, row * cols, 1, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const float block_best = block_best_items[i];
+    keys_items[i] = col_inside ? block_best : NAN;
+  }
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_block_order_keys) {
+    store_items(keys_items, block_order_keys_ptr, row * cols, 1, span, row_inside);
+  }
+  store_items(order_items, block_order_ptr, row * cols, 1, span, row_inside);
+}
+
+// Merges sorted runs in pairs. The host repeats it until one run is left.
+template <int ITEMS, typename T, typename BlockOrderPtr, typename BlockOrderKeysPtr, typename Ints,
+    typename Floats>
+inline void forward_block_order_merged_keys_merge(
+    BlockOrderPtr block_order_ptr,
+    BlockOrderKeysPtr block_order_keys_ptr,
+    Ints ints,
+    Floats floats,
+    device float* block_order_merged_keys_ptr,
+    device long* block_order_merged_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const long run_2 = ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  const long row_offset = row * cols;
+  float block_order_keys_items[ITEMS];
+  load_items(block_order_keys_items, block_order_keys_ptr, row_offset, 1, span, row_inside);
+  long block_order_items[ITEMS];
+  load_items(block_order_items, block_order_ptr, row_offset, 1, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const float block_order_keys = block_order_keys_items[i];
+    const long block_order = block_order_items[i];
+    const long within_pair = index_remainder(col, run_2 + run_2);
+    const bool is_second = within_pair >= run_2;
+    const long pair_start = col - within_pair;
+    const long other_start = is_second ? pair_start : pair_start + run_2;
+    const bool inside = row_inside && col_inside;
+    const long other_length = min(run_2, cols - other_start);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(block_order_keys_ptr, offset, other_length_masked,
+        block_order_keys, is_second, run_2);
+    const long place = (is_second ? col - run_2 : col) + before;
+    const long block_order_merged_keys_offset = row_offset + place;
+    const bool block_order_merged_keys_mask = inside && place >= 0 && place < cols;
+    if (block_order_merged_keys_mask) block_order_merged_keys_ptr[block_order_merged_keys_offset] =
+        block_order_keys;
+    if (block_order_merged_keys_mask) block_order_merged_ptr[block_order_merged_keys_offset] =
+        block_order;
+  }
+}
+
+// Each team sorts one tile.
+template <int ITEMS, typename T, typename BlockOrderPtr, typename Ints, typename Floats>
+inline void forward_chosen_order_keys_sort(
+    BlockOrderPtr block_order_ptr,
+    Ints ints,
+    Floats floats,
+    device long* chosen_order_ptr,
+    device long* chosen_order_keys_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const long key_blocks = ints[4];
+  const long k = ints[5];
+  const bool has_chosen_order_keys = ints[6];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  long keys_items[ITEMS];
+  long order_items[ITEMS];
+  const long block_order_difference = key_blocks - (max(k - 1, long(0)) + 1);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const long offset = col + block_order_difference;
+    const bool block_order_mask = offset >= 0 && offset < key_blocks && row_inside;
+    const bool block_order_mask_2 = block_order_mask && col_inside;
+    const long block_order_offset = row * key_blocks + offset;
+    const long block_order_taken = block_order_mask_2 ? long(block_order_ptr[block_order_offset]) :
+        0;
+    keys_items[i] = col_inside ? block_order_taken : numeric_limits<long>::max();
+  }
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_chosen_order_keys) {
+    store_items(keys_items, chosen_order_keys_ptr, row * cols, 1, span, row_inside);
+  }
+  store_items(order_items, chosen_order_ptr, row * cols, 1, span, row_inside);
+}
+
+// Merges sorted runs in pairs. The host repeats it until one run is left.
+template <int ITEMS, typename T, typename ChosenOrderPtr, typename ChosenOrderKeysPtr,
+    typename Ints, typename Floats>
+inline void forward_chosen_order_merged_keys_merge(
+    ChosenOrderPtr chosen_order_ptr,
+    ChosenOrderKeysPtr chosen_order_keys_ptr,
+    Ints ints,
+    Floats floats,
+    device long* chosen_order_merged_keys_ptr,
+    device long* chosen_order_merged_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const long run_3 = ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  const long row_offset = row * cols;
+  long chosen_order_keys_items[ITEMS];
+  load_items(chosen_order_keys_items, chosen_order_keys_ptr, row_offset, 1, span, row_inside);
+  long chosen_order_items[ITEMS];
+  load_items(chosen_order_items, chosen_order_ptr, row_offset, 1, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const long chosen_order_keys = chosen_order_keys_items[i];
+    const long chosen_order = chosen_order_items[i];
+    const long within_pair = index_remainder(col, run_3 + run_3);
+    const bool is_second = within_pair >= run_3;
+    const long pair_start = col - within_pair;
+    const long other_start = is_second ? pair_start : pair_start + run_3;
+    const bool inside = row_inside && col_inside;
+    const long other_length = min(run_3, cols - other_start);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(chosen_order_keys_ptr, offset, other_length_masked,
+        chosen_order_keys, is_second, run_3);
+    const long place = (is_second ? col - run_3 : col) + before;
+    const long chosen_order_merged_keys_offset = row_offset + place;
+    const bool chosen_order_merged_keys_mask = inside && place >= 0 && place < cols;
+    if (chosen_order_merged_keys_mask) chosen_order_merged_keys_ptr[chosen_order_merged_keys_offset] = chosen_order_keys;
+    if (chosen_order_merged_keys_mask) chosen_order_merged_ptr[chosen_order_merged_keys_offset] =
+        chosen_order;
+  }
+}
+
+// Each team sorts one tile.
+template <int ITEMS, typename T, typename PPtr, typename BlockOrderPtr, typename ChosenOrderPtr,
+    typename Ints, typename Floats>
+inline void forward_candidate_order_keys_sort(
+    PPtr p_ptr,
+    BlockOrderPtr block_order_ptr,
+    ChosenOrderPtr chosen_order_ptr,
+    Ints ints,
+    Floats floats,
+    device long* candidate_order_ptr,
+    device float* candidate_order_keys_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const long key_blocks = ints[4];
+  const long chosen_blocks = ints[5];
+  const long block_width = ints[6];
+  const long N = ints[7];
+  const long k = ints[8];
+  const bool has_candidate_order_keys = ints[9];
+  const Ints batch_axes = ints + ints[10];
+  const Ints p_batch_strides = ints + ints[11];
+  const long p_n_stride = ints[12];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  float keys_items[ITEMS];
+  long order_items[ITEMS];
+  const long block_order_difference = key_blocks - (max(k - 1, long(0)) + 1);
+  const long origin_difference = key_blocks * block_width - N;
+  const long p_row = strided_offset(row, batch_axes, p_batch_strides);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const long chosen_order_quotient = index_quotient(col, block_width);
+    const bool chosen_order_mask = chosen_order_quotient < chosen_blocks && row_inside;
+    const long offset = row * chosen_blocks + chosen_order_quotient;
+    const bool chosen_order_mask_2 = chosen_order_mask && col_inside;
+    const long chosen_order_taken = chosen_order_mask_2 ? long(chosen_order_ptr[offset]) : 0;
+    const long block_order_offset = chosen_order_taken + block_order_difference;
+    const bool in_range = block_order_offset >= 0 && block_order_offset < key_blocks;
+    const long offset_2 = row * key_blocks + block_order_offset;
+    const bool block_order_mask = in_range && row_inside && col_inside;
+    const long block_order_taken = block_order_mask ? long(block_order_ptr[offset_2]) : 0;
+    const long origin_offset = block_order_taken * block_width + index_remainder(col, block_width);
+    const long origin = origin_offset - origin_difference;
+    const bool p_in_range = origin >= 0 && origin < N;
+    const bool p_mask = p_in_range && row_inside && col_inside;
+    const float p_taken = p_mask ? float(p_ptr[p_row + origin * p_n_stride]) : 0.0f;
+    keys_items[i] = col_inside ? (p_in_range ? p_taken : -INFINITY) : NAN;
+  }
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_candidate_order_keys) {
+    store_items(keys_items, candidate_order_keys_ptr, row * cols, 1, span, row_inside);
+  }
+  store_items(order_items, candidate_order_ptr, row * cols, 1, span, row_inside);
+}
+
+// Merges sorted runs in pairs. The host repeats it until one run is left.
+template <int ITEMS, typename T, typename CandidateOrderPtr, typename CandidateOrderKeysPtr,
+    typename Ints, typename Floats>
+inline void forward_candidate_order_merged_keys_merge(
+    CandidateOrderPtr candidate_order_ptr,
+    CandidateOrderKeysPtr candidate_order_keys_ptr,
+    Ints ints,
+    Floats floats,
+    device float* candidate_order_merged_keys_ptr,
+    device long* candidate_order_merged_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const long run_4 = ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  const long row_offset = row * cols;
+  float candidate_order_keys_items[ITEMS];
+  load_items(candidate_order_keys_items, candidate_order_keys_ptr, row_offset, 1, span, row_inside);
+  long candidate_order_items[ITEMS];
+  load_items(candidate_order_items, candidate_order_ptr, row_offset, 1, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const float candidate_order_keys = candidate_order_keys_items[i];
+    const long candidate_order = candidate_order_items[i];
+    const long within_pair = index_remainder(col, run_4 + run_4);
+    const bool is_second = within_pair >= run_4;
+    const long pair_start = col - within_pair;
+    const long other_start = is_second ? pair_start : pair_start + run_4;
+    const bool inside = row_inside && col_inside;
+    const long other_length = min(run_4, cols - other_start);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(candidate_order_keys_ptr, offset, other_length_masked,
+        candidate_order_keys, is_second, run_4);
+    const long place = (is_second ? col - run_4 : col) + before;
+    const long candidate_order_merged_keys_offset = row_offset + place;
+    const bool candidate_order_merged_keys_mask = inside && place >= 0 && place < cols;
+    if (candidate_order_merged_keys_mask) candidate_order_merged_keys_ptr[candidate_order_merged_keys_offset] = candidate_order_keys;
+    if (candidate_order_merged_keys_mask) candidate_order_merged_ptr[candidate_order_merged_keys_offset] = candidate_order;
+  }
+}
+
+// Whole rows, held in registers.
+template <int ITEMS, typename T, typename PPtr, typename OrderPtr, typename BlockOrderPtr,
+    typename ChosenOrderPtr, typename CandidateOrderPtr, typename Ints, typename Floats>
 inline void forward_indices_weights(
     PPtr p_ptr,
-    Order2Ptr order_2_ptr,
+    OrderPtr order_ptr,
+    BlockOrderPtr block_order_ptr,
+    ChosenOrderPtr chosen_order_ptr,
+    CandidateOrderPtr candidate_order_ptr,
     Ints ints,
     Floats floats,
     device long* indices_ptr,
     device T* weights_ptr,
     device float* sum_chosen_ptr,
+    device long* indices_kept_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long K = ints[2];
-  const long N = ints[3];
-  const long k = ints[4];
-  const bool normalize = ints[5];
-  const bool has_sum_chosen = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints p_batch_strides = ints + ints[8];
-  const long p_n_stride = ints[9];
+  const long key_blocks = ints[3];
+  const long chosen_blocks = ints[4];
+  const long candidates = ints[5];
+  const long block_width = ints[6];
+  const long N = ints[7];
+  const long k = ints[8];
+  const bool selects = ints[9];
+  const bool normalize = ints[10];
+  const bool has_indices_kept = ints[11];
+  const bool has_sum_chosen = ints[12];
+  const Ints batch_axes = ints + ints[13];
+  const Ints p_batch_strides = ints + ints[14];
+  const long p_n_stride = ints[15];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -405,20 +804,54 @@ inline void forward_indices_weights(
 
   float lane_sum_chosen = 0.0f;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long order_2_difference = N - k;
-  const long order_2_difference_2 = N - 1;
+  const long candidate_order_difference = selects ? candidates - 1 : 0;
+  const long block_order_difference = selects ? key_blocks - (max(k - 1, long(0)) + 1) : 0;
+  const long origin_difference = selects ? key_blocks * block_width - N : 0;
+  const long order_difference = !selects ? N - k : 0;
+  const long order_difference_2 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
-    const long offset = col + order_2_difference;
-    const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
-    const long order_2_minimum = min(order_2_maximum, order_2_difference_2);
-    const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
-    const bool order_2_mask_2 = order_2_mask && col_inside;
-    const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
-    const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-    const long p_minimum = min(p_maximum, order_2_difference_2);
+    const long candidate_order_difference_2 = selects ? candidate_order_difference -
+        (k - col - 1) : 0;
+    const bool candidate_order_test = selects ? candidate_order_difference_2 < candidates : false;
+    const bool candidate_order_test_2 = selects ? candidate_order_difference_2 >= 0 : false;
+    const bool in_range = selects ? candidate_order_test_2 && candidate_order_test : false;
+    const long offset = selects ? row * candidates + candidate_order_difference_2 : 0;
+    const bool candidate_order_mask = selects ? in_range && row_inside && col_inside : false;
+    const long candidate_order_taken = selects ?
+        (candidate_order_mask ? long(candidate_order_ptr[offset]) : 0) : 0;
+    const long chosen_order_quotient = selects ?
+        index_quotient(candidate_order_taken, block_width) : 0;
+    const bool chosen_order_mask = selects ? chosen_order_quotient < chosen_blocks && row_inside :
+        false;
+    const long chosen_order_offset = selects ? row * chosen_blocks + chosen_order_quotient : 0;
+    const bool chosen_order_mask_2 = selects ? chosen_order_mask && col_inside : false;
+    const long chosen_order_taken = selects ?
+        (chosen_order_mask_2 ? long(chosen_order_ptr[chosen_order_offset]) : 0) : 0;
+    const long block_order_offset = selects ? chosen_order_taken + block_order_difference : 0;
+    const bool block_order_in_range = selects ? block_order_offset >= 0 &&
+        block_order_offset < key_blocks : false;
+    const bool block_order_mask = selects ? block_order_in_range && row_inside && col_inside :
+        false;
+    const long offset_2 = selects ? row * key_blocks + block_order_offset : 0;
+    const long block_order_taken = selects ?
+        (block_order_mask ? long(block_order_ptr[offset_2]) : 0) : 0;
+    const long origin_offset = selects ? block_order_taken * block_width +
+        index_remainder(candidate_order_taken, block_width) : 0;
+    const long origin = selects ? origin_offset - origin_difference : 0;
+    const long order_offset = !selects ? col + order_difference : 0;
+    const long order_choice = !selects ? (order_offset < 0 ? order_offset + N : order_offset) : 0;
+    const long order_minimum = !selects ? min(max(order_choice, long(0)), order_difference_2) : 0;
+    const bool order_mask = !selects ? order_minimum >= 0 && order_minimum < N && row_inside :
+        false;
+    const bool order_mask_2 = !selects ? order_mask && col_inside : false;
+    const long indices = !selects ? (order_mask_2 ? long(order_ptr[row * N + order_minimum]) : 0) :
+        0;
+    const long indices_for_p = selects ? origin : indices;
+    const long p_maximum = max(indices_for_p < 0 ? indices_for_p + N : indices_for_p, long(0));
+    const long p_minimum = min(p_maximum, order_difference_2);
     const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
     const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
     lane_sum_chosen += col_inside ? chosen : 0.0f;
@@ -426,27 +859,63 @@ inline void forward_indices_weights(
 
   long indices_items[ITEMS];
   float weights_items[ITEMS];
+  long indices_kept_items[ITEMS];
   const float sum_chosen = team_reduce<Sum>(lane_sum_chosen, team, shared);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
-    const long offset = col + order_2_difference;
-    const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
-    const long order_2_minimum = min(order_2_maximum, order_2_difference_2);
-    const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
-    const bool order_2_mask_2 = order_2_mask && col_inside;
-    const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
-    const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-    const long p_minimum = min(p_maximum, order_2_difference_2);
+    const long candidate_order_difference_2 = selects ? candidate_order_difference -
+        (k - col - 1) : 0;
+    const bool candidate_order_test = selects ? candidate_order_difference_2 < candidates : false;
+    const bool candidate_order_test_2 = selects ? candidate_order_difference_2 >= 0 : false;
+    const bool in_range = selects ? candidate_order_test_2 && candidate_order_test : false;
+    const long offset = selects ? row * candidates + candidate_order_difference_2 : 0;
+    const bool candidate_order_mask = selects ? in_range && row_inside && col_inside : false;
+    const long candidate_order_taken = selects ?
+        (candidate_order_mask ? long(candidate_order_ptr[offset]) : 0) : 0;
+    const long chosen_order_quotient = selects ?
+        index_quotient(candidate_order_taken, block_width) : 0;
+    const bool chosen_order_mask = selects ? chosen_order_quotient < chosen_blocks && row_inside :
+        false;
+    const long chosen_order_offset = selects ? row * chosen_blocks + chosen_order_quotient : 0;
+    const bool chosen_order_mask_2 = selects ? chosen_order_mask && col_inside : false;
+    const long chosen_order_taken = selects ?
+        (chosen_order_mask_2 ? long(chosen_order_ptr[chosen_order_offset]) : 0) : 0;
+    const long block_order_offset = selects ? chosen_order_taken + block_order_difference : 0;
+    const bool block_order_in_range = selects ? block_order_offset >= 0 &&
+        block_order_offset < key_blocks : false;
+    const bool block_order_mask = selects ? block_order_in_range && row_inside && col_inside :
+        false;
+    const long offset_2 = selects ? row * key_blocks + block_order_offset : 0;
+    const long block_order_taken = selects ?
+        (block_order_mask ? long(block_order_ptr[offset_2]) : 0) : 0;
+    const long origin_offset = selects ? block_order_taken * block_width +
+        index_remainder(candidate_order_taken, block_width) : 0;
+    const long origin = selects ? origin_offset - origin_difference : 0;
+    const long order_offset = !selects ? col + order_difference : 0;
+    const long order_choice = !selects ? (order_offset < 0 ? order_offset + N : order_offset) : 0;
+    const long order_minimum = !selects ? min(max(order_choice, long(0)), order_difference_2) : 0;
+    const bool order_mask = !selects ? order_minimum >= 0 && order_minimum < N && row_inside :
+        false;
+    const bool order_mask_2 = !selects ? order_mask && col_inside : false;
+    const long indices = !selects ? (order_mask_2 ? long(order_ptr[row * N + order_minimum]) : 0) :
+        0;
+    const long indices_for_p = selects ? origin : indices;
+    const long p_maximum = max(indices_for_p < 0 ? indices_for_p + N : indices_for_p, long(0));
+    const long p_minimum = min(p_maximum, order_difference_2);
     const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
     const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
-    indices_items[i] = indices;
+    indices_items[i] = indices_for_p;
     const float weights = normalize ? chosen / sum_chosen : chosen;
     weights_items[i] = weights;
+    if (has_indices_kept) indices_kept_items[i] = indices_for_p;
   }
   store_items(indices_items, indices_ptr, row * K, 1, span, row_inside);
   store_items(weights_items, weights_ptr, row * K, 1, span, row_inside);
+  if (has_indices_kept) {
+    store_items(indices_kept_items, indices_kept_ptr, row * K, 1, span, row_inside);
+  }
   if (has_sum_chosen) {
     if (row_inside && team.lane == 0) sum_chosen_ptr[row] = sum_chosen;
   }
@@ -455,17 +924,22 @@ inline void forward_indices_weights(
 // Rows of any width, a tile at a time.
 // With `splits`, each team reduces one piece of a row.
 // With `joins`, each team joins all pieces' results, then writes its own piece.
-template <int ITEMS, typename T, typename PPtr, typename Order2Ptr, typename SumChosenPiecesPtr,
+template <int ITEMS, typename T, typename PPtr, typename OrderPtr, typename BlockOrderPtr,
+    typename ChosenOrderPtr, typename CandidateOrderPtr, typename SumChosenPiecesPtr,
     typename Ints, typename Floats>
 inline void forward_wide(
     PPtr p_ptr,
-    Order2Ptr order_2_ptr,
+    OrderPtr order_ptr,
+    BlockOrderPtr block_order_ptr,
+    ChosenOrderPtr chosen_order_ptr,
+    CandidateOrderPtr candidate_order_ptr,
     SumChosenPiecesPtr sum_chosen_pieces_ptr,
     Ints ints,
     Floats floats,
     device long* indices_ptr,
     device T* weights_ptr,
     device float* sum_chosen_ptr,
+    device long* indices_kept_ptr,
     device float* sum_chosen_piece_ptr,
     threadgroup long* shared,
     uint group,
@@ -475,15 +949,21 @@ inline void forward_wide(
   const long K = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const long N = ints[5];
-  const long k = ints[6];
-  const bool joins = ints[7];
-  const bool splits = ints[8];
-  const bool normalize = ints[9];
-  const bool has_sum_chosen = ints[10];
-  const Ints batch_axes = ints + ints[11];
-  const Ints p_batch_strides = ints + ints[12];
-  const long p_n_stride = ints[13];
+  const long key_blocks = ints[5];
+  const long chosen_blocks = ints[6];
+  const long candidates = ints[7];
+  const long block_width = ints[8];
+  const long N = ints[9];
+  const long k = ints[10];
+  const bool joins = ints[11];
+  const bool splits = ints[12];
+  const bool selects = ints[13];
+  const bool normalize = ints[14];
+  const bool has_indices_kept = ints[15];
+  const bool has_sum_chosen = ints[16];
+  const Ints batch_axes = ints + ints[17];
+  const Ints p_batch_strides = ints + ints[18];
+  const long p_n_stride = ints[19];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -510,24 +990,60 @@ inline void forward_wide(
   const long start = splits || joins ? piece * width : 0;
   const long end = splits || joins ? min((piece + 1) * width, K) : K;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long order_2_difference = N - 1;
+  const long order_difference = N - 1;
   if (!joins) {
-    const long order_2_difference_2 = N - k;
+    const long candidate_order_difference = selects ? candidates - 1 : 0;
+    const long block_order_difference = selects ? key_blocks - (max(k - 1, long(0)) + 1) : 0;
+    const long origin_difference = selects ? key_blocks * block_width - N : 0;
+    const long order_difference_2 = !selects ? N - k : 0;
     for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
       const Span span = find_span(team, first_col, end);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < end;
-        const long offset = col + order_2_difference_2;
-        const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
-        const long order_2_minimum = min(order_2_maximum, order_2_difference);
-        const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
-        const bool order_2_mask_2 = order_2_mask && col_inside;
-        const long order_2_offset = row * N + order_2_minimum;
-        const long indices = order_2_mask_2 ? long(order_2_ptr[order_2_offset]) : 0;
-        const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-        const long p_minimum = min(p_maximum, order_2_difference);
+        const long candidate_order_difference_2 = selects ? candidate_order_difference -
+            (k - col - 1) : 0;
+        const bool candidate_order_test = selects ? candidate_order_difference_2 < candidates :
+            false;
+        const bool candidate_order_test_2 = selects ? candidate_order_difference_2 >= 0 : false;
+        const bool in_range = selects ? candidate_order_test_2 && candidate_order_test : false;
+        const long offset = selects ? row * candidates + candidate_order_difference_2 : 0;
+        const bool candidate_order_mask = selects ? in_range && row_inside && col_inside : false;
+        const long candidate_order_taken = selects ?
+            (candidate_order_mask ? long(candidate_order_ptr[offset]) : 0) : 0;
+        const long chosen_order_quotient = selects ?
+            index_quotient(candidate_order_taken, block_width) : 0;
+        const bool chosen_order_mask = selects ? chosen_order_quotient < chosen_blocks &&
+            row_inside : false;
+        const long chosen_order_offset = selects ? row * chosen_blocks + chosen_order_quotient : 0;
+        const bool chosen_order_mask_2 = selects ? chosen_order_mask && col_inside : false;
+        const long chosen_order_taken = selects ?
+            (chosen_order_mask_2 ? long(chosen_order_ptr[chosen_order_offset]) : 0) : 0;
+        const long block_order_offset = selects ? chosen_order_taken + block_order_difference : 0;
+        const bool block_order_test = selects ? block_order_offset < key_blocks : false;
+        const bool block_order_in_range = selects ? block_order_offset >= 0 && block_order_test :
+            false;
+        const bool block_order_mask = selects ? block_order_in_range && row_inside && col_inside :
+            false;
+        const long offset_2 = selects ? row * key_blocks + block_order_offset : 0;
+        const long block_order_taken = selects ?
+            (block_order_mask ? long(block_order_ptr[offset_2]) : 0) : 0;
+        const long origin_offset = selects ? block_order_taken * block_width +
+            index_remainder(candidate_order_taken, block_width) : 0;
+        const long origin = selects ? origin_offset - origin_difference : 0;
+        const long order_offset = !selects ? col + order_difference_2 : 0;
+        const long order_choice = !selects ? (order_offset < 0 ? order_offset + N : order_offset) :
+            0;
+        const long order_minimum = !selects ? min(max(order_choice, long(0)), order_difference) : 0;
+        const bool order_mask = !selects ? order_minimum >= 0 && order_minimum < N && row_inside :
+            false;
+        const bool order_mask_2 = !selects ? order_mask && col_inside : false;
+        const long indices = !selects ?
+            (order_mask_2 ? long(order_ptr[row * N + order_minimum]) : 0) : 0;
+        const long indices_for_p = selects ? origin : indices;
+        const long p_choice = indices_for_p < 0 ? indices_for_p + N : indices_for_p;
+        const long p_minimum = min(max(p_choice, long(0)), order_difference);
         const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
         const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
         lane_sum_chosen += col_inside ? chosen : 0.0f;
@@ -539,32 +1055,73 @@ inline void forward_wide(
   if (splits) {
     if (row_inside && team.lane == 0) sum_chosen_piece_ptr[row_offset + piece] = sum_chosen;
   } else {
-    const long order_2_difference_3 = N - k;
+    const long candidate_order_difference_2 = selects ? candidates - 1 : 0;
+    const long block_order_difference_2 = selects ? key_blocks - (max(k - 1, long(0)) + 1) : 0;
+    const long origin_difference_2 = selects ? key_blocks * block_width - N : 0;
+    const long order_difference_3 = !selects ? N - k : 0;
     for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
       const Span span = find_span(team, first_col, end);
       long indices_items[ITEMS];
       float weights_items[ITEMS];
+      long indices_kept_items[ITEMS];
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < end;
-        const long offset = col + order_2_difference_3;
-        const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
-        const long order_2_minimum = min(order_2_maximum, order_2_difference);
-        const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
-        const bool order_2_mask_2 = order_2_mask && col_inside;
-        const long order_2_offset = row * N + order_2_minimum;
-        const long indices = order_2_mask_2 ? long(order_2_ptr[order_2_offset]) : 0;
-        const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-        const long p_minimum = min(p_maximum, order_2_difference);
+        const long candidate_order_difference_3 = selects ? candidate_order_difference_2 -
+            (k - col - 1) : 0;
+        const bool candidate_order_test = selects ? candidate_order_difference_3 < candidates :
+            false;
+        const bool candidate_order_test_2 = selects ? candidate_order_difference_3 >= 0 : false;
+        const bool in_range = selects ? candidate_order_test_2 && candidate_order_test : false;
+        const long offset = selects ? row * candidates + candidate_order_difference_3 : 0;
+        const bool candidate_order_mask = selects ? in_range && row_inside && col_inside : false;
+        const long candidate_order_taken = selects ?
+            (candidate_order_mask ? long(candidate_order_ptr[offset]) : 0) : 0;
+        const long chosen_order_quotient = selects ?
+            index_quotient(candidate_order_taken, block_width) : 0;
+        const bool chosen_order_mask = selects ? chosen_order_quotient < chosen_blocks &&
+            row_inside : false;
+        const long chosen_order_offset = selects ? row * chosen_blocks + chosen_order_quotient : 0;
+        const bool chosen_order_mask_2 = selects ? chosen_order_mask && col_inside : false;
+        const long chosen_order_taken = selects ?
+            (chosen_order_mask_2 ? long(chosen_order_ptr[chosen_order_offset]) : 0) : 0;
+        const long block_order_offset = selects ? chosen_order_taken + block_order_difference_2 : 0;
+        const bool block_order_test = selects ? block_order_offset < key_blocks : false;
+        const bool block_order_in_range = selects ? block_order_offset >= 0 && block_order_test :
+            false;
+        const bool block_order_mask = selects ? block_order_in_range && row_inside && col_inside :
+            false;
+        const long offset_2 = selects ? row * key_blocks + block_order_offset : 0;
+        const long block_order_taken = selects ?
+            (block_order_mask ? long(block_order_ptr[offset_2]) : 0) : 0;
+        const long origin_offset = selects ? block_order_taken * block_width +
+            index_remainder(candidate_order_taken, block_width) : 0;
+        const long origin = selects ? origin_offset - origin_difference_2 : 0;
+        const long order_offset = !selects ? col + order_difference_3 : 0;
+        const long order_choice = !selects ? (order_offset < 0 ? order_offset + N : order_offset) :
+            0;
+        const long order_minimum = !selects ? min(max(order_choice, long(0)), order_difference) : 0;
+        const bool order_mask = !selects ? order_minimum >= 0 && order_minimum < N && row_inside :
+            false;
+        const bool order_mask_2 = !selects ? order_mask && col_inside : false;
+        const long indices = !selects ?
+            (order_mask_2 ? long(order_ptr[row * N + order_minimum]) : 0) : 0;
+        const long indices_for_p = selects ? origin : indices;
+        const long p_choice = indices_for_p < 0 ? indices_for_p + N : indices_for_p;
+        const long p_minimum = min(max(p_choice, long(0)), order_difference);
         const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
         const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
-        indices_items[i] = indices;
+        indices_items[i] = indices_for_p;
         const float weights = normalize ? chosen / sum_chosen : chosen;
         weights_items[i] = weights;
+        if (has_indices_kept) indices_kept_items[i] = indices_for_p;
       }
       store_items(indices_items, indices_ptr, row * K, 1, span, row_inside);
       store_items(weights_items, weights_ptr, row * K, 1, span, row_inside);
+      if (has_indices_kept) {
+        store_items(indices_kept_items, indices_kept_ptr, row * K, 1, span, row_inside);
+      }
     }
   }
   if (!splits && has_sum_chosen) {
@@ -573,45 +1130,14 @@ inline void forward_wide(
   }
 }
 
-// One tile per team.
-template <int ITEMS, typename T, typename Order2Ptr, typename Ints, typename Floats>
-inline void forward_order(
-    Order2Ptr order_2_ptr,
-    Ints ints,
-    Floats floats,
-    device long* order_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  long order_items[ITEMS];
-  long order_2_items[ITEMS];
-  load_items(order_2_items, order_2_ptr, row * N, 1, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long order = order_2_items[i];
-    order_items[i] = order;
-  }
-  store_items(order_items, order_ptr, row * N, 1, span, row_inside);
-}
-
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename PPtr, typename GradWeightsPtr, typename SumChosenPtr,
-    typename OrderPtr, typename Ints, typename Floats>
+    typename IndicesKeptPtr, typename Ints, typename Floats>
 inline void grad_chosen_sum(
     PPtr p_ptr,
     GradWeightsPtr grad_weights_ptr,
     SumChosenPtr sum_chosen_ptr,
-    OrderPtr order_ptr,
+    IndicesKeptPtr indices_kept_ptr,
     Ints ints,
     Floats floats,
     device float* grad_chosen_sum_ptr,
@@ -622,12 +1148,11 @@ inline void grad_chosen_sum(
   const long rows = ints[1];
   const long K = ints[2];
   const long N = ints[3];
-  const long k = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints grad_weights_batch_strides = ints + ints[6];
-  const long grad_weights_k_stride = ints[7];
-  const Ints p_batch_strides = ints + ints[8];
-  const long p_n_stride = ints[9];
+  const Ints batch_axes = ints + ints[4];
+  const Ints grad_weights_batch_strides = ints + ints[5];
+  const long grad_weights_k_stride = ints[6];
+  const Ints p_batch_strides = ints + ints[7];
+  const long p_n_stride = ints[8];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -641,20 +1166,16 @@ inline void grad_chosen_sum(
       row_inside);
   const float sum_chosen = row_inside ? float(sum_chosen_ptr[row]) : 0.0f;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long order_difference = N - k;
-  const long order_difference_2 = N - 1;
+  long indices_kept_items[ITEMS];
+  load_items(indices_kept_items, indices_kept_ptr, row * K, 1, span, row_inside);
+  const long p_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
     const float grad_weights = grad_weights_items[i];
-    const long offset = col + order_difference;
-    const long order_maximum = max(offset < 0 ? offset + N : offset, long(0));
-    const long order_minimum = min(order_maximum, order_difference_2);
-    const bool order_mask = order_minimum >= 0 && order_minimum < N && row_inside && col_inside;
-    const long indices = order_mask ? long(order_ptr[row * N + order_minimum]) : 0;
-    const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-    const long p_minimum = min(p_maximum, order_difference_2);
+    const long indices = indices_kept_items[i];
+    const long p_minimum = min(max(indices < 0 ? indices + N : indices, long(0)), p_difference);
     const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
     const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
     const float grad_chosen_sum_term = grad_weights / sum_chosen * (chosen / sum_chosen);
@@ -668,12 +1189,12 @@ inline void grad_chosen_sum(
 // Rows of any width, a tile at a time.
 // With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename PPtr, typename GradWeightsPtr, typename SumChosenPtr,
-    typename OrderPtr, typename Ints, typename Floats>
+    typename IndicesKeptPtr, typename Ints, typename Floats>
 inline void vjp_wide(
     PPtr p_ptr,
     GradWeightsPtr grad_weights_ptr,
     SumChosenPtr sum_chosen_ptr,
-    OrderPtr order_ptr,
+    IndicesKeptPtr indices_kept_ptr,
     Ints ints,
     Floats floats,
     device float* grad_chosen_sum_ptr,
@@ -687,14 +1208,13 @@ inline void vjp_wide(
   const long pieces = ints[3];
   const long width = ints[4];
   const long N = ints[5];
-  const long k = ints[6];
-  const bool splits = ints[7];
-  const bool has_sum_chosen = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints grad_weights_batch_strides = ints + ints[10];
-  const long grad_weights_k_stride = ints[11];
-  const Ints p_batch_strides = ints + ints[12];
-  const long p_n_stride = ints[13];
+  const bool splits = ints[6];
+  const bool has_sum_chosen = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints grad_weights_batch_strides = ints + ints[9];
+  const long grad_weights_k_stride = ints[10];
+  const Ints p_batch_strides = ints + ints[11];
+  const long p_n_stride = ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -708,26 +1228,22 @@ inline void vjp_wide(
   const float sum_chosen = row_inside ? float(sum_chosen_ptr[row]) : 0.0f;
   const float grad_chosen_sum_choice = splits ? (has_sum_chosen ? sum_chosen : 0.0f) : sum_chosen;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long order_difference = N - k;
-  const long order_difference_2 = N - 1;
+  const long p_difference = N - 1;
   for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, end);
     float grad_weights_items[ITEMS];
     load_items(grad_weights_items, grad_weights_ptr, grad_weights_row, grad_weights_k_stride, span,
         row_inside);
+    long indices_kept_items[ITEMS];
+    load_items(indices_kept_items, indices_kept_ptr, row * K, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < end;
       const float grad_weights = grad_weights_items[i];
-      const long offset = col + order_difference;
-      const long order_maximum = max(offset < 0 ? offset + N : offset, long(0));
-      const long order_minimum = min(order_maximum, order_difference_2);
-      const bool order_mask = order_minimum >= 0 && order_minimum < N && row_inside;
-      const bool order_mask_2 = order_mask && col_inside;
-      const long indices = order_mask_2 ? long(order_ptr[row * N + order_minimum]) : 0;
+      const long indices = indices_kept_items[i];
       const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-      const long p_minimum = min(p_maximum, order_difference_2);
+      const long p_minimum = min(p_maximum, p_difference);
       const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
       const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
       const float grad_chosen_sum_ratio = grad_weights / grad_chosen_sum_choice;
@@ -783,12 +1299,12 @@ inline void vjp_join(
 }
 
 // One tile per team.
-template <int ITEMS, typename T, typename GradWeightsPtr, typename SumChosenPtr, typename OrderPtr,
-    typename GradChosenSumPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename GradWeightsPtr, typename SumChosenPtr,
+    typename IndicesKeptPtr, typename GradChosenSumPtr, typename Ints, typename Floats>
 inline void vjp_scatter(
     GradWeightsPtr grad_weights_ptr,
     SumChosenPtr sum_chosen_ptr,
-    OrderPtr order_ptr,
+    IndicesKeptPtr indices_kept_ptr,
     GradChosenSumPtr grad_chosen_sum_ptr,
     Ints ints,
     Floats floats,
@@ -800,11 +1316,10 @@ inline void vjp_scatter(
   const long rows = ints[2];
   const long K = ints[3];
   const long N = ints[4];
-  const long k = ints[5];
-  const bool normalize = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints grad_weights_batch_strides = ints + ints[8];
-  const long grad_weights_k_stride = ints[9];
+  const bool normalize = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints grad_weights_batch_strides = ints + ints[7];
+  const long grad_weights_k_stride = ints[8];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -819,26 +1334,22 @@ inline void vjp_scatter(
   const float sum_chosen = normalize ? (row_inside ? float(sum_chosen_ptr[row]) : 0.0f) : 0.0f;
   const float grad_chosen_sum = normalize ? (row_inside ? float(grad_chosen_sum_ptr[row]) : 0.0f) :
       0.0f;
-  const long order_difference = N - k;
-  const long order_difference_2 = N - 1;
+  long indices_kept_items[ITEMS];
+  load_items(indices_kept_items, indices_kept_ptr, row * K, 1, span, row_inside);
+  const long grad_p_2_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
     const float grad_weights = grad_weights_items[i];
-    const long row_offset = row * N;
-    const long offset = col + order_difference;
-    const long order_maximum = max(offset < 0 ? offset + N : offset, long(0));
-    const long order_minimum = min(order_maximum, order_difference_2);
-    const bool order_mask = order_minimum >= 0 && order_minimum < N && row_inside && col_inside;
-    const long indices = order_mask ? long(order_ptr[row_offset + order_minimum]) : 0;
+    const long indices = indices_kept_items[i];
     const float grad_chosen_difference = normalize ? grad_weights / sum_chosen - grad_chosen_sum :
         0.0f;
     const float grad_chosen = normalize ? grad_chosen_difference : grad_weights;
     const long grad_p_2_maximum = max(indices < 0 ? indices + N : indices, long(0));
-    const long grad_p_2_minimum = min(grad_p_2_maximum, order_difference_2);
+    const long grad_p_2_minimum = min(grad_p_2_maximum, grad_p_2_difference);
     const bool grad_p_2_mask = row_inside && col_inside && grad_p_2_minimum >= 0;
-    if (grad_p_2_mask && grad_p_2_minimum < N) scatter_add(grad_p_2_ptr + row_offset +
+    if (grad_p_2_mask && grad_p_2_minimum < N) scatter_add(grad_p_2_ptr + row * N +
         grad_p_2_minimum, grad_chosen);
   }
 }
@@ -875,12 +1386,16 @@ inline void grad_p(
 }
 
 // Whole rows, held in registers.
-template <int ITEMS, typename T, typename PPtr, typename TangentPPtr, typename Order2Ptr,
-    typename Ints, typename Floats>
-inline void jvp(
+template <int ITEMS, typename T, typename PPtr, typename TangentPPtr, typename OrderPtr,
+    typename BlockOrderPtr, typename ChosenOrderPtr, typename CandidateOrderPtr, typename Ints,
+    typename Floats>
+inline void tangent_weights(
     PPtr p_ptr,
     TangentPPtr tangent_p_ptr,
-    Order2Ptr order_2_ptr,
+    OrderPtr order_ptr,
+    BlockOrderPtr block_order_ptr,
+    ChosenOrderPtr chosen_order_ptr,
+    CandidateOrderPtr candidate_order_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_weights_ptr,
@@ -890,14 +1405,19 @@ inline void jvp(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long K = ints[2];
-  const long N = ints[3];
-  const long k = ints[4];
-  const bool normalize = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints p_batch_strides = ints + ints[7];
-  const long p_n_stride = ints[8];
-  const Ints tangent_p_batch_strides = ints + ints[9];
-  const long tangent_p_n_stride = ints[10];
+  const long key_blocks = ints[3];
+  const long chosen_blocks = ints[4];
+  const long candidates = ints[5];
+  const long block_width = ints[6];
+  const long N = ints[7];
+  const long k = ints[8];
+  const bool normalize = ints[9];
+  const bool selects = ints[10];
+  const Ints batch_axes = ints + ints[11];
+  const Ints p_batch_strides = ints + ints[12];
+  const long p_n_stride = ints[13];
+  const Ints tangent_p_batch_strides = ints + ints[14];
+  const long tangent_p_n_stride = ints[15];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -907,22 +1427,56 @@ inline void jvp(
   float lane_sum_chosen = 0.0f;
   float lane_sum_tangent_chosen = 0.0f;
   const long p_row = normalize ? strided_offset(row, batch_axes, p_batch_strides) : 0;
-  const long order_2_difference = N - 1;
+  const long order_difference = N - 1;
   const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
   if (normalize) {
-    const long order_2_difference_2 = N - k;
+    const long candidate_order_difference = selects ? candidates - 1 : 0;
+    const long block_order_difference = selects ? key_blocks - (max(k - 1, long(0)) + 1) : 0;
+    const long origin_difference = selects ? key_blocks * block_width - N : 0;
+    const long order_difference_2 = !selects ? N - k : 0;
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const long offset = col + order_2_difference_2;
-      const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
-      const long order_2_minimum = min(order_2_maximum, order_2_difference);
-      const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
-      const bool order_2_mask_2 = order_2_mask && col_inside;
-      const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
-      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-      const long p_minimum = min(p_maximum, order_2_difference);
+      const long candidate_order_difference_2 = selects ? candidate_order_difference -
+          (k - col - 1) : 0;
+      const bool candidate_order_test = selects ? candidate_order_difference_2 < candidates : false;
+      const bool candidate_order_test_2 = selects ? candidate_order_difference_2 >= 0 : false;
+      const bool in_range = selects ? candidate_order_test_2 && candidate_order_test : false;
+      const long offset = selects ? row * candidates + candidate_order_difference_2 : 0;
+      const bool candidate_order_mask = selects ? in_range && row_inside && col_inside : false;
+      const long candidate_order_taken = selects ?
+          (candidate_order_mask ? long(candidate_order_ptr[offset]) : 0) : 0;
+      const long chosen_order_quotient = selects ?
+          index_quotient(candidate_order_taken, block_width) : 0;
+      const bool chosen_order_mask = selects ? chosen_order_quotient < chosen_blocks &&
+          row_inside : false;
+      const long chosen_order_offset = selects ? row * chosen_blocks + chosen_order_quotient : 0;
+      const bool chosen_order_mask_2 = selects ? chosen_order_mask && col_inside : false;
+      const long chosen_order_taken = selects ?
+          (chosen_order_mask_2 ? long(chosen_order_ptr[chosen_order_offset]) : 0) : 0;
+      const long block_order_offset = selects ? chosen_order_taken + block_order_difference : 0;
+      const bool block_order_test = selects ? block_order_offset < key_blocks : false;
+      const bool block_order_mask = selects ? block_order_offset >= 0 && block_order_test &&
+          row_inside : false;
+      const long offset_2 = selects ? row * key_blocks + block_order_offset : 0;
+      const bool block_order_mask_2 = selects ? block_order_mask && col_inside : false;
+      const long block_order_taken = selects ?
+          (block_order_mask_2 ? long(block_order_ptr[offset_2]) : 0) : 0;
+      const long origin_offset = selects ? block_order_taken * block_width +
+          index_remainder(candidate_order_taken, block_width) : 0;
+      const long origin = selects ? origin_offset - origin_difference : 0;
+      const long order_offset = !selects ? col + order_difference_2 : 0;
+      const long order_choice = !selects ? (order_offset < 0 ? order_offset + N : order_offset) : 0;
+      const long order_minimum = !selects ? min(max(order_choice, long(0)), order_difference) : 0;
+      const bool order_mask = !selects ? order_minimum >= 0 && order_minimum < N && row_inside :
+          false;
+      const bool order_mask_2 = !selects ? order_mask && col_inside : false;
+      const long indices = !selects ?
+          (order_mask_2 ? long(order_ptr[row * N + order_minimum]) : 0) : 0;
+      const long indices_for_p = selects ? origin : indices;
+      const long p_choice = indices_for_p < 0 ? indices_for_p + N : indices_for_p;
+      const long p_minimum = min(max(p_choice, long(0)), order_difference);
       const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
       const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
       const long tangent_p_offset = tangent_p_row + p_minimum * tangent_p_n_stride;
@@ -933,7 +1487,10 @@ inline void jvp(
   }
 
   float tangent_weights_items[ITEMS];
-  const long order_2_difference_3 = N - k;
+  const long candidate_order_difference_2 = selects ? candidates - 1 : 0;
+  const long block_order_difference_2 = selects ? key_blocks - (max(k - 1, long(0)) + 1) : 0;
+  const long origin_difference_2 = selects ? key_blocks * block_width - N : 0;
+  const long order_difference_3 = !selects ? N - k : 0;
   const float sum_tangent_chosen = normalize ?
       team_reduce<Sum>(lane_sum_tangent_chosen, team, shared) : 0.0f;
   const float sum_chosen = normalize ? team_reduce<Sum>(lane_sum_chosen, team, shared) : 0.0f;
@@ -941,14 +1498,45 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
-    const long offset = col + order_2_difference_3;
-    const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
-    const long order_2_minimum = min(order_2_maximum, order_2_difference);
-    const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
-    const bool order_2_mask_2 = order_2_mask && col_inside;
-    const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
-    const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-    const long p_minimum = min(p_maximum, order_2_difference);
+    const long candidate_order_difference_3 = selects ? candidate_order_difference_2 -
+        (k - col - 1) : 0;
+    const bool candidate_order_test = selects ? candidate_order_difference_3 < candidates : false;
+    const bool candidate_order_test_2 = selects ? candidate_order_difference_3 >= 0 : false;
+    const bool in_range = selects ? candidate_order_test_2 && candidate_order_test : false;
+    const long offset = selects ? row * candidates + candidate_order_difference_3 : 0;
+    const bool candidate_order_mask = selects ? in_range && row_inside && col_inside : false;
+    const long candidate_order_taken = selects ?
+        (candidate_order_mask ? long(candidate_order_ptr[offset]) : 0) : 0;
+    const long chosen_order_quotient = selects ?
+        index_quotient(candidate_order_taken, block_width) : 0;
+    const bool chosen_order_mask = selects ? chosen_order_quotient < chosen_blocks && row_inside :
+        false;
+    const long chosen_order_offset = selects ? row * chosen_blocks + chosen_order_quotient : 0;
+    const bool chosen_order_mask_2 = selects ? chosen_order_mask && col_inside : false;
+    const long chosen_order_taken = selects ?
+        (chosen_order_mask_2 ? long(chosen_order_ptr[chosen_order_offset]) : 0) : 0;
+    const long block_order_offset = selects ? chosen_order_taken + block_order_difference_2 : 0;
+    const bool block_order_in_range = selects ? block_order_offset >= 0 &&
+        block_order_offset < key_blocks : false;
+    const bool block_order_mask = selects ? block_order_in_range && row_inside && col_inside :
+        false;
+    const long offset_2 = selects ? row * key_blocks + block_order_offset : 0;
+    const long block_order_taken = selects ?
+        (block_order_mask ? long(block_order_ptr[offset_2]) : 0) : 0;
+    const long origin_offset = selects ? block_order_taken * block_width +
+        index_remainder(candidate_order_taken, block_width) : 0;
+    const long origin = selects ? origin_offset - origin_difference_2 : 0;
+    const long order_offset = !selects ? col + order_difference_3 : 0;
+    const long order_choice = !selects ? (order_offset < 0 ? order_offset + N : order_offset) : 0;
+    const long order_minimum = !selects ? min(max(order_choice, long(0)), order_difference) : 0;
+    const bool order_mask = !selects ? order_minimum >= 0 && order_minimum < N && row_inside :
+        false;
+    const bool order_mask_2 = !selects ? order_mask && col_inside : false;
+    const long indices = !selects ? (order_mask_2 ? long(order_ptr[row * N + order_minimum]) : 0) :
+        0;
+    const long indices_for_p = selects ? origin : indices;
+    const long p_maximum = max(indices_for_p < 0 ? indices_for_p + N : indices_for_p, long(0));
+    const long p_minimum = min(p_maximum, order_difference);
     const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
     const long tangent_p_offset = tangent_p_row + p_minimum * tangent_p_n_stride;
     const float tangent_chosen = p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
@@ -966,12 +1554,16 @@ inline void jvp(
 // Rows of any width, a tile at a time.
 // With `splits`, each team reduces one piece of a row.
 // With `joins`, each team joins all pieces' results, then writes its own piece.
-template <int ITEMS, typename T, typename PPtr, typename TangentPPtr, typename Order2Ptr,
+template <int ITEMS, typename T, typename PPtr, typename TangentPPtr, typename OrderPtr,
+    typename BlockOrderPtr, typename ChosenOrderPtr, typename CandidateOrderPtr,
     typename SumTangentChosenPiecesPtr, typename SumChosenPiecesPtr, typename Ints, typename Floats>
 inline void jvp_wide(
     PPtr p_ptr,
     TangentPPtr tangent_p_ptr,
-    Order2Ptr order_2_ptr,
+    OrderPtr order_ptr,
+    BlockOrderPtr block_order_ptr,
+    ChosenOrderPtr chosen_order_ptr,
+    CandidateOrderPtr candidate_order_ptr,
     SumTangentChosenPiecesPtr sum_tangent_chosen_pieces_ptr,
     SumChosenPiecesPtr sum_chosen_pieces_ptr,
     Ints ints,
@@ -987,16 +1579,21 @@ inline void jvp_wide(
   const long K = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const long N = ints[5];
-  const long k = ints[6];
-  const bool joins = ints[7];
-  const bool normalize = ints[8];
-  const bool splits = ints[9];
-  const Ints batch_axes = ints + ints[10];
-  const Ints p_batch_strides = ints + ints[11];
-  const long p_n_stride = ints[12];
-  const Ints tangent_p_batch_strides = ints + ints[13];
-  const long tangent_p_n_stride = ints[14];
+  const long key_blocks = ints[5];
+  const long chosen_blocks = ints[6];
+  const long candidates = ints[7];
+  const long block_width = ints[8];
+  const long N = ints[9];
+  const long k = ints[10];
+  const bool joins = ints[11];
+  const bool normalize = ints[12];
+  const bool splits = ints[13];
+  const bool selects = ints[14];
+  const Ints batch_axes = ints + ints[15];
+  const Ints p_batch_strides = ints + ints[16];
+  const long p_n_stride = ints[17];
+  const Ints tangent_p_batch_strides = ints + ints[18];
+  const long tangent_p_n_stride = ints[19];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1029,25 +1626,61 @@ inline void jvp_wide(
   const long start = splits || joins ? piece * width : 0;
   const long end = splits || joins ? min((piece + 1) * width, K) : K;
   const long p_row = normalize ? strided_offset(row, batch_axes, p_batch_strides) : 0;
-  const long order_2_difference = N - 1;
+  const long order_difference = N - 1;
   const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
   if (!joins && normalize) {
-    const long order_2_difference_2 = N - k;
+    const long candidate_order_difference = selects ? candidates - 1 : 0;
+    const long block_order_difference = selects ? key_blocks - (max(k - 1, long(0)) + 1) : 0;
+    const long origin_difference = selects ? key_blocks * block_width - N : 0;
+    const long order_difference_2 = !selects ? N - k : 0;
     for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
       const Span span = find_span(team, first_col, end);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < end;
-        const long offset = col + order_2_difference_2;
-        const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
-        const long order_2_minimum = min(order_2_maximum, order_2_difference);
-        const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
-        const bool order_2_mask_2 = order_2_mask && col_inside;
-        const long order_2_offset = row * N + order_2_minimum;
-        const long indices = order_2_mask_2 ? long(order_2_ptr[order_2_offset]) : 0;
-        const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-        const long p_minimum = min(p_maximum, order_2_difference);
+        const long candidate_order_difference_2 = selects ? candidate_order_difference -
+            (k - col - 1) : 0;
+        const bool candidate_order_test = selects ? candidate_order_difference_2 < candidates :
+            false;
+        const bool candidate_order_test_2 = selects ? candidate_order_difference_2 >= 0 : false;
+        const bool in_range = selects ? candidate_order_test_2 && candidate_order_test : false;
+        const long offset = selects ? row * candidates + candidate_order_difference_2 : 0;
+        const bool candidate_order_mask = selects ? in_range && row_inside && col_inside : false;
+        const long candidate_order_taken = selects ?
+            (candidate_order_mask ? long(candidate_order_ptr[offset]) : 0) : 0;
+        const long chosen_order_quotient = selects ?
+            index_quotient(candidate_order_taken, block_width) : 0;
+        const bool chosen_order_mask = selects ? chosen_order_quotient < chosen_blocks &&
+            row_inside : false;
+        const long chosen_order_offset = selects ? row * chosen_blocks + chosen_order_quotient : 0;
+        const bool chosen_order_mask_2 = selects ? chosen_order_mask && col_inside : false;
+        const long chosen_order_taken = selects ?
+            (chosen_order_mask_2 ? long(chosen_order_ptr[chosen_order_offset]) : 0) : 0;
+        const long block_order_offset = selects ? chosen_order_taken + block_order_difference : 0;
+        const bool block_order_test = selects ? block_order_offset < key_blocks : false;
+        const bool block_order_in_range = selects ? block_order_offset >= 0 && block_order_test :
+            false;
+        const bool block_order_mask = selects ? block_order_in_range && row_inside && col_inside :
+            false;
+        const long offset_2 = selects ? row * key_blocks + block_order_offset : 0;
+        const long block_order_taken = selects ?
+            (block_order_mask ? long(block_order_ptr[offset_2]) : 0) : 0;
+        const long origin_offset = selects ? block_order_taken * block_width +
+            index_remainder(candidate_order_taken, block_width) : 0;
+        const long origin = selects ? origin_offset - origin_difference : 0;
+        const long order_offset = !selects ? col + order_difference_2 : 0;
+        const long order_choice = !selects ? (order_offset < 0 ? order_offset + N : order_offset) :
+            0;
+        const long order_minimum = !selects ? min(max(order_choice, long(0)), order_difference) : 0;
+        const bool order_mask = !selects ? order_minimum >= 0 && order_minimum < N && row_inside :
+            false;
+        const bool order_mask_2 = !selects ? order_mask && col_inside : false;
+        const long indices = !selects ?
+            (order_mask_2 ? long(order_ptr[row * N + order_minimum]) : 0) : 0;
+        const long indices_for_p = selects ? origin : indices;
+        const long p_choice = indices_for_p < 0 ? indices_for_p + N : indices_for_p;
+        const long p_minimum = min(max(p_choice, long(0)), order_difference);
         const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
         const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
         const long tangent_p_offset = tangent_p_row + p_minimum * tangent_p_n_stride;
@@ -1068,7 +1701,10 @@ inline void jvp_wide(
     if (is_writer) sum_chosen_piece_ptr[piece_offset] = sum_chosen;
   }
   if (!splits) {
-    const long order_2_difference_3 = N - k;
+    const long candidate_order_difference_2 = selects ? candidates - 1 : 0;
+    const long block_order_difference_2 = selects ? key_blocks - (max(k - 1, long(0)) + 1) : 0;
+    const long origin_difference_2 = selects ? key_blocks * block_width - N : 0;
+    const long order_difference_3 = !selects ? N - k : 0;
     for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
       const Span span = find_span(team, first_col, end);
       float tangent_weights_items[ITEMS];
@@ -1076,15 +1712,48 @@ inline void jvp_wide(
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < end;
-        const long offset = col + order_2_difference_3;
-        const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
-        const long order_2_minimum = min(order_2_maximum, order_2_difference);
-        const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
-        const bool order_2_mask_2 = order_2_mask && col_inside;
-        const long order_2_offset = row * N + order_2_minimum;
-        const long indices = order_2_mask_2 ? long(order_2_ptr[order_2_offset]) : 0;
-        const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-        const long p_minimum = min(p_maximum, order_2_difference);
+        const long candidate_order_difference_3 = selects ? candidate_order_difference_2 -
+            (k - col - 1) : 0;
+        const bool candidate_order_test = selects ? candidate_order_difference_3 < candidates :
+            false;
+        const bool candidate_order_test_2 = selects ? candidate_order_difference_3 >= 0 : false;
+        const bool in_range = selects ? candidate_order_test_2 && candidate_order_test : false;
+        const long offset = selects ? row * candidates + candidate_order_difference_3 : 0;
+        const bool candidate_order_mask = selects ? in_range && row_inside && col_inside : false;
+        const long candidate_order_taken = selects ?
+            (candidate_order_mask ? long(candidate_order_ptr[offset]) : 0) : 0;
+        const long chosen_order_quotient = selects ?
+            index_quotient(candidate_order_taken, block_width) : 0;
+        const bool chosen_order_mask = selects ? chosen_order_quotient < chosen_blocks &&
+            row_inside : false;
+        const long chosen_order_offset = selects ? row * chosen_blocks + chosen_order_quotient : 0;
+        const bool chosen_order_mask_2 = selects ? chosen_order_mask && col_inside : false;
+        const long chosen_order_taken = selects ?
+            (chosen_order_mask_2 ? long(chosen_order_ptr[chosen_order_offset]) : 0) : 0;
+        const long block_order_offset = selects ? chosen_order_taken + block_order_difference_2 : 0;
+        const bool block_order_test = selects ? block_order_offset < key_blocks : false;
+        const bool block_order_in_range = selects ? block_order_offset >= 0 && block_order_test :
+            false;
+        const bool block_order_mask = selects ? block_order_in_range && row_inside && col_inside :
+            false;
+        const long offset_2 = selects ? row * key_blocks + block_order_offset : 0;
+        const long block_order_taken = selects ?
+            (block_order_mask ? long(block_order_ptr[offset_2]) : 0) : 0;
+        const long origin_offset = selects ? block_order_taken * block_width +
+            index_remainder(candidate_order_taken, block_width) : 0;
+        const long origin = selects ? origin_offset - origin_difference_2 : 0;
+        const long order_offset = !selects ? col + order_difference_3 : 0;
+        const long order_choice = !selects ? (order_offset < 0 ? order_offset + N : order_offset) :
+            0;
+        const long order_minimum = !selects ? min(max(order_choice, long(0)), order_difference) : 0;
+        const bool order_mask = !selects ? order_minimum >= 0 && order_minimum < N && row_inside :
+            false;
+        const bool order_mask_2 = !selects ? order_mask && col_inside : false;
+        const long indices = !selects ?
+            (order_mask_2 ? long(order_ptr[row * N + order_minimum]) : 0) : 0;
+        const long indices_for_p = selects ? origin : indices;
+        const long p_choice = indices_for_p < 0 ? indices_for_p + N : indices_for_p;
+        const long p_minimum = min(max(p_choice, long(0)), order_difference);
         const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
         const long tangent_p_offset = tangent_p_row + p_minimum * tangent_p_n_stride;
         const float tangent_chosen = p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
@@ -1106,22 +1775,22 @@ inline void jvp_wide(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void forward_sort_entry(
+[[kernel]] void forward_order_keys_sort_entry(
     device const T* p_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device long* order_2_ptr [[buffer(3)]],
+    device long* order_ptr [[buffer(3)]],
     device float* order_keys_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  forward_sort<ITEMS, T>(p_ptr, ints, floats, order_2_ptr, order_keys_ptr, shared, group,
+  forward_order_keys_sort<ITEMS, T>(p_ptr, ints, floats, order_ptr, order_keys_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void forward_merge_entry(
-    device const long* order_2_ptr [[buffer(0)]],
+[[kernel]] void forward_order_merged_keys_merge_entry(
+    device const long* order_ptr [[buffer(0)]],
     device const float* order_keys_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
@@ -1129,53 +1798,157 @@ template <int ITEMS, typename T>
     device long* order_merged_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_merge<ITEMS, T>(order_2_ptr, order_keys_ptr, ints, floats, order_merged_keys_ptr,
-      order_merged_ptr, group, thread_index);
+  forward_order_merged_keys_merge<ITEMS,
+      T>(order_ptr, order_keys_ptr, ints, floats, order_merged_keys_ptr, order_merged_ptr, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void forward_block_best_entry(
+    device const T* p_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* block_best_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  forward_block_best<ITEMS, T>(p_ptr, ints, floats, block_best_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void forward_block_order_keys_sort_entry(
+    device const float* block_best_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device long* block_order_ptr [[buffer(3)]],
+    device float* block_order_keys_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  forward_block_order_keys_sort<ITEMS,
+      T>(block_best_ptr, ints, floats, block_order_ptr, block_order_keys_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void forward_block_order_merged_keys_merge_entry(
+    device const long* block_order_ptr [[buffer(0)]],
+    device const float* block_order_keys_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device float* block_order_merged_keys_ptr [[buffer(4)]],
+    device long* block_order_merged_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward_block_order_merged_keys_merge<ITEMS,
+      T>(block_order_ptr, block_order_keys_ptr, ints, floats, block_order_merged_keys_ptr,
+      block_order_merged_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void forward_chosen_order_keys_sort_entry(
+    device const long* block_order_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device long* chosen_order_ptr [[buffer(3)]],
+    device long* chosen_order_keys_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  forward_chosen_order_keys_sort<ITEMS,
+      T>(block_order_ptr, ints, floats, chosen_order_ptr, chosen_order_keys_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void forward_chosen_order_merged_keys_merge_entry(
+    device const long* chosen_order_ptr [[buffer(0)]],
+    device const long* chosen_order_keys_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device long* chosen_order_merged_keys_ptr [[buffer(4)]],
+    device long* chosen_order_merged_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward_chosen_order_merged_keys_merge<ITEMS,
+      T>(chosen_order_ptr, chosen_order_keys_ptr, ints, floats, chosen_order_merged_keys_ptr,
+      chosen_order_merged_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void forward_candidate_order_keys_sort_entry(
+    device const T* p_ptr [[buffer(0)]],
+    device const long* block_order_ptr [[buffer(1)]],
+    device const long* chosen_order_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device long* candidate_order_ptr [[buffer(5)]],
+    device float* candidate_order_keys_ptr [[buffer(6)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  forward_candidate_order_keys_sort<ITEMS,
+      T>(p_ptr, block_order_ptr, chosen_order_ptr, ints, floats, candidate_order_ptr,
+      candidate_order_keys_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void forward_candidate_order_merged_keys_merge_entry(
+    device const long* candidate_order_ptr [[buffer(0)]],
+    device const float* candidate_order_keys_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device float* candidate_order_merged_keys_ptr [[buffer(4)]],
+    device long* candidate_order_merged_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward_candidate_order_merged_keys_merge<ITEMS,
+      T>(candidate_order_ptr, candidate_order_keys_ptr, ints, floats,
+      candidate_order_merged_keys_ptr, candidate_order_merged_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void forward_indices_weights_entry(
     device const T* p_ptr [[buffer(0)]],
-    device const long* order_2_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device long* indices_ptr [[buffer(4)]],
-    device T* weights_ptr [[buffer(5)]],
-    device float* sum_chosen_ptr [[buffer(6)]],
+    device const long* order_ptr [[buffer(1)]],
+    device const long* block_order_ptr [[buffer(2)]],
+    device const long* chosen_order_ptr [[buffer(3)]],
+    device const long* candidate_order_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device long* indices_ptr [[buffer(7)]],
+    device T* weights_ptr [[buffer(8)]],
+    device float* sum_chosen_ptr [[buffer(9)]],
+    device long* indices_kept_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_indices_weights<ITEMS, T>(p_ptr, order_2_ptr, ints, floats, indices_ptr, weights_ptr,
-      sum_chosen_ptr, shared, group, thread_index);
+  forward_indices_weights<ITEMS, T>(p_ptr, order_ptr, block_order_ptr, chosen_order_ptr,
+      candidate_order_ptr, ints, floats, indices_ptr, weights_ptr, sum_chosen_ptr,
+      indices_kept_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void forward_wide_entry(
     device const T* p_ptr [[buffer(0)]],
-    device const long* order_2_ptr [[buffer(1)]],
-    device const float* sum_chosen_pieces_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device long* indices_ptr [[buffer(5)]],
-    device T* weights_ptr [[buffer(6)]],
-    device float* sum_chosen_ptr [[buffer(7)]],
-    device float* sum_chosen_piece_ptr [[buffer(8)]],
+    device const long* order_ptr [[buffer(1)]],
+    device const long* block_order_ptr [[buffer(2)]],
+    device const long* chosen_order_ptr [[buffer(3)]],
+    device const long* candidate_order_ptr [[buffer(4)]],
+    device const float* sum_chosen_pieces_ptr [[buffer(5)]],
+    constant long* ints [[buffer(6)]],
+    constant float* floats [[buffer(7)]],
+    device long* indices_ptr [[buffer(8)]],
+    device T* weights_ptr [[buffer(9)]],
+    device float* sum_chosen_ptr [[buffer(10)]],
+    device long* indices_kept_ptr [[buffer(11)]],
+    device float* sum_chosen_piece_ptr [[buffer(12)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_wide<ITEMS, T>(p_ptr, order_2_ptr, sum_chosen_pieces_ptr, ints, floats, indices_ptr,
-      weights_ptr, sum_chosen_ptr, sum_chosen_piece_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_order_entry(
-    device const long* order_2_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* order_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_order<ITEMS, T>(order_2_ptr, ints, floats, order_ptr, group, thread_index);
+  forward_wide<ITEMS, T>(p_ptr, order_ptr, block_order_ptr, chosen_order_ptr, candidate_order_ptr,
+      sum_chosen_pieces_ptr, ints, floats, indices_ptr, weights_ptr, sum_chosen_ptr,
+      indices_kept_ptr, sum_chosen_piece_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1183,15 +1956,15 @@ template <int ITEMS, typename T>
     device const T* p_ptr [[buffer(0)]],
     device const T* grad_weights_ptr [[buffer(1)]],
     device const float* sum_chosen_ptr [[buffer(2)]],
-    device const long* order_ptr [[buffer(3)]],
+    device const long* indices_kept_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device float* grad_chosen_sum_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  grad_chosen_sum<ITEMS, T>(p_ptr, grad_weights_ptr, sum_chosen_ptr, order_ptr, ints, floats,
-      grad_chosen_sum_ptr, shared, group, thread_index);
+  grad_chosen_sum<ITEMS, T>(p_ptr, grad_weights_ptr, sum_chosen_ptr, indices_kept_ptr, ints,
+      floats, grad_chosen_sum_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1199,7 +1972,7 @@ template <int ITEMS, typename T>
     device const T* p_ptr [[buffer(0)]],
     device const T* grad_weights_ptr [[buffer(1)]],
     device const float* sum_chosen_ptr [[buffer(2)]],
-    device const long* order_ptr [[buffer(3)]],
+    device const long* indices_kept_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device float* grad_chosen_sum_ptr [[buffer(6)]],
@@ -1207,7 +1980,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_wide<ITEMS, T>(p_ptr, grad_weights_ptr, sum_chosen_ptr, order_ptr, ints, floats,
+  vjp_wide<ITEMS, T>(p_ptr, grad_weights_ptr, sum_chosen_ptr, indices_kept_ptr, ints, floats,
       grad_chosen_sum_ptr, grad_chosen_sum_pieces_ptr, shared, group, thread_index);
 }
 
@@ -1228,15 +2001,15 @@ template <int ITEMS, typename T>
 [[kernel]] void vjp_scatter_entry(
     device const T* grad_weights_ptr [[buffer(0)]],
     device const float* sum_chosen_ptr [[buffer(1)]],
-    device const long* order_ptr [[buffer(2)]],
+    device const long* indices_kept_ptr [[buffer(2)]],
     device const float* grad_chosen_sum_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device float* grad_p_2_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_scatter<ITEMS, T>(grad_weights_ptr, sum_chosen_ptr, order_ptr, grad_chosen_sum_ptr, ints,
-      floats, grad_p_2_ptr, group, thread_index);
+  vjp_scatter<ITEMS, T>(grad_weights_ptr, sum_chosen_ptr, indices_kept_ptr, grad_chosen_sum_ptr,
+      ints, floats, grad_p_2_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1251,38 +2024,45 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_entry(
+[[kernel]] void tangent_weights_entry(
     device const T* p_ptr [[buffer(0)]],
     device const T* tangent_p_ptr [[buffer(1)]],
-    device const long* order_2_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* tangent_weights_ptr [[buffer(5)]],
+    device const long* order_ptr [[buffer(2)]],
+    device const long* block_order_ptr [[buffer(3)]],
+    device const long* chosen_order_ptr [[buffer(4)]],
+    device const long* candidate_order_ptr [[buffer(5)]],
+    constant long* ints [[buffer(6)]],
+    constant float* floats [[buffer(7)]],
+    device T* tangent_weights_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp<ITEMS, T>(p_ptr, tangent_p_ptr, order_2_ptr, ints, floats, tangent_weights_ptr, shared,
-      group, thread_index);
+  tangent_weights<ITEMS, T>(p_ptr, tangent_p_ptr, order_ptr, block_order_ptr, chosen_order_ptr,
+      candidate_order_ptr, ints, floats, tangent_weights_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void jvp_wide_entry(
     device const T* p_ptr [[buffer(0)]],
     device const T* tangent_p_ptr [[buffer(1)]],
-    device const long* order_2_ptr [[buffer(2)]],
-    device const float* sum_tangent_chosen_pieces_ptr [[buffer(3)]],
-    device const float* sum_chosen_pieces_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device T* tangent_weights_ptr [[buffer(7)]],
-    device float* sum_tangent_chosen_piece_ptr [[buffer(8)]],
-    device float* sum_chosen_piece_ptr [[buffer(9)]],
+    device const long* order_ptr [[buffer(2)]],
+    device const long* block_order_ptr [[buffer(3)]],
+    device const long* chosen_order_ptr [[buffer(4)]],
+    device const long* candidate_order_ptr [[buffer(5)]],
+    device const float* sum_tangent_chosen_pieces_ptr [[buffer(6)]],
+    device const float* sum_chosen_pieces_ptr [[buffer(7)]],
+    constant long* ints [[buffer(8)]],
+    constant float* floats [[buffer(9)]],
+    device T* tangent_weights_ptr [[buffer(10)]],
+    device float* sum_tangent_chosen_piece_ptr [[buffer(11)]],
+    device float* sum_chosen_piece_ptr [[buffer(12)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_wide<ITEMS, T>(p_ptr, tangent_p_ptr, order_2_ptr, sum_tangent_chosen_pieces_ptr,
-      sum_chosen_pieces_ptr, ints, floats, tangent_weights_ptr, sum_tangent_chosen_piece_ptr,
-      sum_chosen_piece_ptr, shared, group, thread_index);
+  jvp_wide<ITEMS, T>(p_ptr, tangent_p_ptr, order_ptr, block_order_ptr, chosen_order_ptr,
+      candidate_order_ptr, sum_tangent_chosen_pieces_ptr, sum_chosen_pieces_ptr, ints, floats,
+      tangent_weights_ptr, sum_tangent_chosen_piece_ptr, sum_chosen_piece_ptr, shared, group,
+      thread_index);
 }
 
 #define INSTANTIATE_ENTRY(name, entry, ...) \
@@ -1290,20 +2070,27 @@ template <int ITEMS, typename T>
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
 #define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_sort_8" dtypes, forward_sort_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_merge_8" dtypes, forward_merge_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_order_keys_sort_8" dtypes, forward_order_keys_sort_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_order_merged_keys_merge_8" dtypes, forward_order_merged_keys_merge_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_block_best_16" dtypes, forward_block_best_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_block_best_32" dtypes, forward_block_best_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_block_order_keys_sort_8" dtypes, forward_block_order_keys_sort_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_block_order_merged_keys_merge_8" dtypes, forward_block_order_merged_keys_merge_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_chosen_order_keys_sort_8" dtypes, forward_chosen_order_keys_sort_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_chosen_order_merged_keys_merge_8" dtypes, forward_chosen_order_merged_keys_merge_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_candidate_order_keys_sort_8" dtypes, forward_candidate_order_keys_sort_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_candidate_order_merged_keys_merge_8" dtypes, forward_candidate_order_merged_keys_merge_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_indices_weights_16" dtypes, forward_indices_weights_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_indices_weights_32" dtypes, forward_indices_weights_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_order_8" dtypes, forward_order_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_chosen_sum_16" dtypes, grad_chosen_sum_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_chosen_sum_32" dtypes, grad_chosen_sum_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_scatter_8" dtypes, vjp_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_p_8" dtypes, grad_p_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_weights_16" dtypes, tangent_weights_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_weights_32" dtypes, tangent_weights_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)

@@ -34,6 +34,9 @@
 
 #include <metal_stdlib>
 
+#ifdef __FAST_MATH__
+#error "Fast math drops NaN and infinity. Pass -fno-fast-math, or unset PYTORCH_MPS_FAST_MATH."
+#endif
 #if __METAL_VERSION__ >= 320
 #pragma METAL fp math_mode(safe)
 #endif
@@ -197,13 +200,13 @@ inline void forward_copy(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
-    typename Floats>
+    typename Floats, typename Target>
 inline void forward_scatter(
     IdxPtr idx_ptr,
     UPtr u_ptr,
     Ints ints,
     Floats floats,
-    device T* y_ptr,
+    Target y_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
@@ -459,13 +462,13 @@ inline void jvp_copy(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename TangentUPtr, typename Ints,
-    typename Floats>
+    typename Floats, typename Target>
 inline void jvp_scatter(
     IdxPtr idx_ptr,
     TangentUPtr tangent_u_ptr,
     Ints ints,
     Floats floats,
-    device T* tangent_y_ptr,
+    Target tangent_y_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
@@ -561,13 +564,13 @@ inline void bool_forward_copy(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
-    typename Floats>
+    typename Floats, typename Target>
 inline void bool_forward_scatter(
     IdxPtr idx_ptr,
     UPtr u_ptr,
     Ints ints,
     Floats floats,
-    device T* y_ptr,
+    Target y_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
@@ -656,13 +659,13 @@ inline void int_forward_copy(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
-    typename Floats>
+    typename Floats, typename Target>
 inline void int_forward_scatter(
     IdxPtr idx_ptr,
     UPtr u_ptr,
     Ints ints,
     Floats floats,
-    device T* y_ptr,
+    Target y_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
@@ -747,13 +750,13 @@ inline void complex_forward_y_real_copy(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
-    typename Floats>
+    typename Floats, typename Target>
 inline void complex_forward_y_real_scatter(
     IdxPtr idx_ptr,
     UPtr u_ptr,
     Ints ints,
     Floats floats,
-    device float* y_real_ptr,
+    Target y_real_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
@@ -836,13 +839,13 @@ inline void complex_forward_y_imag_copy(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
-    typename Floats>
+    typename Floats, typename Target>
 inline void complex_forward_y_imag_scatter(
     IdxPtr idx_ptr,
     UPtr u_ptr,
     Ints ints,
     Floats floats,
-    device float* y_imag_ptr,
+    Target y_imag_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
@@ -970,12 +973,13 @@ inline void complex_grad_x_real_copy(
 }
 
 // One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename Ints, typename Floats,
+    typename Target>
 inline void complex_grad_x_real_scatter(
     IdxPtr idx_ptr,
     Ints ints,
     Floats floats,
-    device float* grad_x_real_ptr,
+    Target grad_x_real_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
@@ -1054,12 +1058,13 @@ inline void complex_grad_x_imag_copy(
 }
 
 // One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename Ints, typename Floats,
+    typename Target>
 inline void complex_grad_x_imag_scatter(
     IdxPtr idx_ptr,
     Ints ints,
     Floats floats,
-    device float* grad_x_imag_ptr,
+    Target grad_x_imag_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
@@ -1277,13 +1282,13 @@ inline void complex_tangent_y_real_copy(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename TangentUPtr, typename Ints,
-    typename Floats>
+    typename Floats, typename Target>
 inline void complex_tangent_y_real_scatter(
     IdxPtr idx_ptr,
     TangentUPtr tangent_u_ptr,
     Ints ints,
     Floats floats,
-    device float* tangent_y_real_ptr,
+    Target tangent_y_real_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
@@ -1380,13 +1385,13 @@ inline void complex_tangent_y_imag_copy(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename TangentUPtr, typename Ints,
-    typename Floats>
+    typename Floats, typename Target>
 inline void complex_tangent_y_imag_scatter(
     IdxPtr idx_ptr,
     TangentUPtr tangent_u_ptr,
     Ints ints,
     Floats floats,
-    device float* tangent_y_imag_ptr,
+    Target tangent_y_imag_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];

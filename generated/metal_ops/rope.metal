@@ -6,16 +6,9 @@
 // `traditional`, and otherwise one feature from each half. `forward=False` turns the other way.
 //
 // Formula:
-//     feature = index(D)
-//     is_first = feature & 1 == 0 if traditional else feature < H
-//     pair = feature >> 1 if traditional else where(is_first, feature, feature - H)
-//     partner = feature ^ 1 if traditional else where(is_first, feature + H, feature - H)
-//     frequency = 1 / take(freqs, H=pair, fill=1) if given(freqs) else exp2(pair * (-log2(base) /
-//         H))
-//     angle = (offset + index(L)) * (scale if forward else -scale) * frequency
-//     cosine = cos(angle)
-//     sine = where(is_first, -sin(angle), sin(angle))
-//     y = where(feature < dims, x * cosine + take(x, D=partner, fill=0) * sine, x)
+//     position = offset + index(L)
+//     y = turn_pairs(x, position, freqs, dims, traditional, base, scale if forward else -scale,
+//         U=H)
 //
 // Arguments:
 //     x: T[B, ..., L, D]
@@ -45,6 +38,9 @@
 
 #include <metal_stdlib>
 
+#ifdef __FAST_MATH__
+#error "Fast math drops NaN and infinity. Pass -fno-fast-math, or unset PYTORCH_MPS_FAST_MATH."
+#endif
 #if __METAL_VERSION__ >= 320
 #pragma METAL fp math_mode(safe)
 #endif
@@ -232,7 +228,8 @@ inline void forward(
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row_2, x_d_stride, span, row_inside);
   const I offset = has_offset ? (row_inside ? I(offset_ptr[b * offset_b_stride]) : I(0)) : I(0);
-  const float angle_term = float(long(offset) + l) * (forward ? scale : -scale);
+  const long position = long(offset) + l;
+  const float angle_term = float(position) * (forward ? scale : -scale);
   const float frequency_ratio = !has_freqs ? -precise::log2(base) / float(H) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -313,7 +310,8 @@ inline void vjp(
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_d_stride, span, row_inside);
   const I offset = has_offset ? (row_inside ? I(offset_ptr[b * offset_b_stride]) : I(0)) : I(0);
-  const float angle_term = float(long(offset) + l) * (forward ? scale : -scale);
+  const long position = long(offset) + l;
+  const float angle_term = float(position) * (forward ? scale : -scale);
   const float frequency_ratio = !has_freqs ? -precise::log2(base) / float(H) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -397,7 +395,8 @@ inline void jvp(
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_d_stride, span, row_inside);
   const I offset = has_offset ? (row_inside ? I(offset_ptr[b * offset_b_stride]) : I(0)) : I(0);
-  const float angle_term = float(long(offset) + l) * (forward ? scale : -scale);
+  const long position = long(offset) + l;
+  const float angle_term = float(position) * (forward ? scale : -scale);
   const float frequency_ratio = !has_freqs ? -precise::log2(base) / float(H) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {

@@ -5,16 +5,9 @@ where f is base**(-2 * i / dims), or 1 / freqs[i] if freqs is given. A pair is t
 `traditional`, and otherwise one feature from each half. `forward=False` turns the other way.
 
 Formula:
-    feature = index(D)
-    is_first = feature & 1 == 0 if traditional else feature < H
-    pair = feature >> 1 if traditional else where(is_first, feature, feature - H)
-    partner = feature ^ 1 if traditional else where(is_first, feature + H, feature - H)
-    frequency = 1 / take(freqs, H=pair, fill=1) if given(freqs) else exp2(pair * (-log2(base) /
-        H))
-    angle = (offset + index(L)) * (scale if forward else -scale) * frequency
-    cosine = cos(angle)
-    sine = where(is_first, -sin(angle), sin(angle))
-    y = where(feature < dims, x * cosine + take(x, D=partner, fill=0) * sine, x)
+    position = offset + index(L)
+    y = turn_pairs(x, position, freqs, dims, traditional, base, scale if forward else -scale,
+        U=H)
 
 Arguments:
     x: T[B, ..., L, D]

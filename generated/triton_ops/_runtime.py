@@ -13,7 +13,7 @@ import itertools
 import linecache
 import math
 import numbers
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
@@ -240,6 +240,15 @@ class _Dims:
         for name, shape in self.shapes.items():
             if name not in arranged:
                 self.read(name, shape)
+        owners = {name for name, pattern in self.declared.items() if "..." in pattern}
+        if owners and owners.isdisjoint(arranged) and "..." not in self.axes:
+            self.axes["..."], self.size["..."] = (), 1
+
+    def size_of(self, dim: str) -> int:
+        if dim not in self.size:
+            owner = next(name for name, pattern in self.declared.items() if dim in pattern)
+            raise TypeError(f"`{owner}` sets the size {dim}, so it cannot be a number")
+        return self.size[dim]
 
     def unmet(self, condition: str, params: Mapping[str, Any]) -> ValueError:
         return ValueError(f"{condition} must hold, with shapes {self.shapes} and params {params}")
@@ -470,7 +479,7 @@ def _axis_counts(
 
 
 def _check_fits(dims: _Dims, output: str, name: str) -> None:
-    if (shape := dims.shape(output)) != dims.shapes[name]:
+    if name in dims.shapes and (shape := dims.shape(output)) != dims.shapes[name]:
         raise ValueError(
             f"`{output}` has shape {list(shape)}, so it cannot overwrite `{name}` of shape "
             f"{list(dims.shapes[name])}"
@@ -698,7 +707,7 @@ def _is_lazy(tensor: torch.Tensor) -> bool:
 
 
 def _is_sharded(operands: Sequence[Any]) -> bool:
-    return any(hasattr(x, "placements") for x in operands)
+    return any(isinstance(x, torch.Tensor) and hasattr(x, "placements") for x in operands)
 
 
 def _is_followed(operands: Sequence[Any]) -> bool:
@@ -749,6 +758,10 @@ class _Overload(NamedTuple):
     """What `vjp` takes in place of the inputs."""
     constant: _Names = ()
     """The tensors that take no derivative."""
+    members: Any = None
+    """A kernel that takes many members of the lists at once, and the names of its tensors."""
+    sharded: Any = None
+    """The phases for DTensors that are sharded by class, if it has any."""
 
 
 class _Declaration:
@@ -1167,6 +1180,13 @@ def _steps_tiling(rows: int, cols: int, device: torch.device) -> _Tiling:
     return _tiling(rows, cols, size // tile_cols, tile_cols)
 
 
+def _phases_tiling(sequences: int, rows: int, cols: int) -> _Tiling:
+    # Each phase waits for memory, so a tile holds as much of one as registers allow.
+    tile_cols = _cover(cols)
+    tile_rows = min(_cover(rows) if rows > 1 else 1, RESIDENT_COLUMNS // tile_cols)
+    return _tiling(rows, cols, tile_rows, tile_cols, down=sequences, items=8)
+
+
 def _sort_tiling(rows: int, cols: int) -> _Tiling:
     tile_cols = min(_cover(cols), TILE_COLUMNS)
     return _tiling(rows, cols, TILE_COLUMNS // tile_cols, tile_cols, -(-cols // tile_cols), items=8)
@@ -1252,7 +1272,12 @@ class _Call(_Arguments):
     def destination(self, name: str, given: torch.Tensor | None) -> Any:
         return self.empty(name) if given is None else given
 
-    def scratch(self, size: int, dtype: str = "real", is_zeroed: bool = False) -> Any:
+    def scratch(
+        self, size: int, dtype: str = "real", is_zeroed: bool = False, reuse: Any = None
+    ) -> Any:
+        """`reuse` is a buffer that has served its turn by the time that this one is written."""
+        if reuse is not None and reuse.numel() >= size:
+            return reuse
         return self.allocated((size,), self.dtype.get(dtype) or getattr(torch, dtype), is_zeroed)
 
     def empty_gradient(self, name: str) -> Any:
@@ -2106,18 +2131,10 @@ def _as_views(call: _Call, inputs: Sequence[Any], is_plain: bool) -> _Results:
 # --------------------------------------------------------------------------------------------------
 
 
-def _sharded(
-    op: _Declaration,
-    mode: str,
-    operands: Sequence[Any],
-    params: Sequence[Any],
-    serve: Callable[[Sequence[Any]], _Results],
-) -> _Results:
-    """They stay sharded only along an independent dimension. The gradient of a tensor that lacks
-    it, or was broadcast along it, is a partial sum."""
-    from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+def _on_mesh(names: Sequence[str], operands: Sequence[Any]) -> tuple[Any, dict[int, Any]]:
+    """The mesh, and each tensor as a DTensor on it, by its position."""
+    from torch.distributed.tensor import DTensor
 
-    (names, targets), local = op.modes[mode], list(operands)
     mesh = next(x.device_mesh for x in operands if isinstance(x, DTensor))
     tensors: dict[int, DTensor] = {}
     for at, x in enumerate(operands):
@@ -2127,45 +2144,82 @@ def _sharded(
             raise TypeError(f"`{names[at]}` must be a DTensor on {mesh}, as the other tensors are")
         elif isinstance(x, torch.Tensor):
             tensors[at] = DTensor.from_local(x, mesh)
-    call = _traced(op, operands, params)
+    return mesh, tensors
 
-    def axes(name: str) -> dict[tuple[str, int], int]:
-        """Each axis that may be sharded, as its dimension and its place there from the end."""
-        shape = call.own_shape(name)
-        labels = _labels(call.patterns[name], len(shape))[-len(shape) :] if shape else ()
-        found = {
-            (d, -labels[at:].count(d)): at for at, d in enumerate(labels) if d in op.independent
-        }
-        return {(d, i): at for (d, i), at in found.items() if shape[at] == call.axes[d][i]}
 
-    chosen: list[Any] = [None] * mesh.ndim
-    for at, x in reversed(tensors.items()):
-        for i, placement in enumerate(x.placements):
-            cut = (key for key, axis in axes(names[at]).items() if placement == Shard(axis))
-            chosen[i] = next(cut, chosen[i])
+class _Cuts:
+    """For each dimension of a mesh, the axis of a call that stays sharded along it, or None.
 
-    def placements(name: str, otherwise: Any) -> tuple[Any, ...]:
-        own = {None: Replicate()} | {key: Shard(axis) for key, axis in axes(name).items()}
-        return tuple(own.get(key, otherwise) for key in chosen)
+    An axis is given as its dimension and its place there from the end.
+    """
 
-    def joined(name: str, shard: torch.Tensor) -> DTensor:
-        whole = views.get(name)
-        if whole is None:
-            whole, shard = torch.empty(call.own_shape(name), device="meta"), shard.contiguous()
-        own = placements(name, Partial())
-        return DTensor.from_local(shard, mesh, own, shape=whole.shape, stride=whole.stride())
+    def __init__(self, call: _Call, mesh: Any, dims: Collection[str]) -> None:
+        self.call, self.mesh, self.dims = call, mesh, dims
+        self.chosen: list[Any] = [None] * mesh.ndim
 
-    wholes = list(operands)
+    def axes(self, name: str) -> dict[tuple[str, int], int]:
+        """Those of a tensor's axes that may be sharded."""
+        shape = self.call.own_shape(name)
+        labels = _labels(self.call.patterns[name], len(shape))[-len(shape) :] if shape else ()
+        found = {(d, -labels[at:].count(d)): at for at, d in enumerate(labels) if d in self.dims}
+        return {(d, i): at for (d, i), at in found.items() if shape[at] == self.call.axes[d][i]}
+
+    def follow(self, name: str, tensor: Any, dims: Collection[str]) -> None:
+        """Chooses the axes of these dimensions that it is sharded along, where none is chosen."""
+        from torch.distributed.tensor import Shard
+
+        axes = [(key, Shard(axis)) for key, axis in self.axes(name).items() if key[0] in dims]
+        for i, placement in enumerate(tensor.placements):
+            cut = (key for key, shard in axes if placement == shard)
+            self.chosen[i] = self.chosen[i] or next(cut, None)
+
+    def placements(self, name: str, summed: Collection[str] = ()) -> tuple[Any, ...]:
+        """It is a partial sum over each of the `summed` dimensions that it lacks."""
+        from torch.distributed.tensor import Partial, Replicate, Shard
+
+        own = {key: Shard(axis) for key, axis in self.axes(name).items()}
+        return tuple(
+            own.get(key, Partial() if key and key[0] in summed else Replicate())
+            for key in self.chosen
+        )
+
+    def placed(self, name: str, tensor: Any) -> Any:
+        needed = self.placements(name)
+        return tensor if tensor.placements == needed else tensor.redistribute(self.mesh, needed)
+
+    def joined(self, name: str, shard: Any, summed: Collection[str], view: Any = None) -> Any:
+        from torch.distributed.tensor import DTensor
+
+        if view is None:
+            view, shard = torch.empty(self.call.own_shape(name), device="meta"), shard.contiguous()
+        own = self.placements(name, summed)
+        return DTensor.from_local(shard, self.mesh, own, shape=view.shape, stride=view.stride())
+
+
+def _sharded(
+    op: _Declaration,
+    mode: str,
+    operands: Sequence[Any],
+    params: Sequence[Any],
+    serve: Callable[[Sequence[Any]], _Results],
+) -> _Results:
+    """They stay sharded only along an independent dimension. The gradient of a tensor that lacks
+    it, or was broadcast along it, is a partial sum."""
+    (names, targets), local, wholes = op.modes[mode], list(operands), list(operands)
+    mesh, tensors = _on_mesh(names, operands)
+    cuts = _Cuts(_traced(op, operands, params), mesh, op.independent)
     for at, x in tensors.items():
-        if x.placements != (needed := placements(names[at], Replicate())):
-            x = x.redistribute(mesh, needed)
+        cuts.follow(names[at], x, op.independent)
+    for at, x in tensors.items():
+        x = cuts.placed(names[at], x)
         wholes[at] = torch.empty_strided(x.shape, x.stride(), device="meta")
-        local[at] = x.to_local(grad_placements=placements(names[at], Partial()))
-    views = dict(
-        zip(targets, _as_views(call, wholes, True) if mode == "forward" else (), strict=False)
+        local[at] = x.to_local(grad_placements=cuts.placements(names[at], op.independent))
+    found = _as_views(cuts.call, wholes, True) if mode == "forward" else ()
+    views = dict(zip(targets, found, strict=False))
+    return tuple(
+        None if shard is None else cuts.joined(name, shard, op.independent, views.get(name))
+        for name, shard in zip(targets, serve(local), strict=True)
     )
-    results = zip(targets, serve(local), strict=True)
-    return tuple(None if shard is None else joined(name, shard) for name, shard in results)
 
 
 # --------------------------------------------------------------------------------------------------
@@ -2504,6 +2558,132 @@ def _awaited(total: tl.tensor) -> tl.tensor:
 
 
 # --------------------------------------------------------------------------------------------------
+# Splits a call with lists into one call per member, and lays the results end to end.
+# --------------------------------------------------------------------------------------------------
+
+
+def _members(names: Sequence[str], lists: Sequence[str], values: Sequence[Any]) -> list[Any]:
+    """The values for each member. They start with the inputs, and a later list may be None."""
+    columns: dict[int, Any] = {}
+    for at, (name, value) in enumerate(zip(names, values, strict=True)):
+        if name not in lists or (value is None and name in names[:at]):
+            continue
+        if not isinstance(value, tuple | list):
+            raise TypeError(f"`{name}` takes a list or a tuple, not {type(value).__name__}")
+        count = len(values[names.index(lists[0])])
+        if not value or len(value) != count:
+            raise ValueError(f"`{name}` takes {count or 'one or more'} members, not {len(value)}")
+        columns[at] = value
+    return [
+        tuple(columns[at][member] if at in columns else x for at, x in enumerate(values))
+        for member in range(count)
+    ]
+
+
+def _joined_layout(calls: Sequence[Any], name: str, dim: str) -> tuple[Shape, int, list[Any]]:
+    """An output's whole shape, the axis along which it is joined, and each member's index."""
+    first = calls[0].shape(name)
+    axis = _labels(calls[0].patterns[name], len(first)).index(dim)
+    windows, end = [], 0
+    for member, call in enumerate(calls):
+        shape = call.shape(name)
+        for own, other in zip(call.dtype.values(), calls[0].dtype.values(), strict=True):
+            if own != other:
+                raise TypeError(f"Member {member} is {own} and member 0 is {other}, which differ")
+        if len(shape) != len(first) or any(n != first[a] for a, n in enumerate(shape) if a != axis):
+            raise ValueError(
+                f"`{name}` has shape {list(shape)} for member {member} and {list(first)} for "
+                f"member 0, which may differ only along axis {axis}"
+            )
+        windows.append((*[slice(None)] * axis, slice(end, end + shape[axis])))
+        end += shape[axis]
+    return (*first[:axis], end, *first[axis + 1 :]), axis, windows
+
+
+def _window(name: str, cotangent: Any, shape: Shape, index: Any) -> Any:
+    """A member's part of a cotangent. None or a number stands for every part."""
+    if not hasattr(cotangent, "shape"):
+        return cotangent
+    if tuple(cotangent.shape) != shape:
+        found = list(cotangent.shape)
+        raise ValueError(f"`grad_{name}` must have shape {list(shape)}, not {found}")
+    return cotangent[index]
+
+
+# --------------------------------------------------------------------------------------------------
+# For lists that are not joined: each member is a call of its own, and results are lists too.
+# --------------------------------------------------------------------------------------------------
+
+
+def _checked_members(
+    members: Sequence[Sequence[Any]],
+    scalars: Collection[int],
+    check: Callable[[Sequence[Any]], tuple[Any, Sequence[Any]]],
+) -> tuple[list[Any], list[list[Any]]]:
+    """Each one's call and arrays. A number at one of the `scalars` becomes one array for all."""
+    calls, checked, filled = [], [], dict[Any, dict[int, Any]]()
+    for number, member in enumerate(members):
+        known = filled.setdefault(tuple(getattr(x, "dtype", None) for x in member), {})
+        try:
+            call, arrays = check([known.get(at, x) for at, x in enumerate(member)])
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"In member {number}: {error}") from None
+        known |= {at: arrays[at] for at in scalars}
+        calls.append(call)
+        checked.append([*arrays])
+    return calls, checked
+
+
+def _per_member(names: Sequence[str], seeds: Sequence[Any], count: int) -> list[tuple[Any, ...]]:
+    """Each member's cotangents. None stands for a list of them."""
+    for name, seed in zip(names, seeds, strict=True):
+        if seed is not None and not (isinstance(seed, tuple | list) and len(seed) == count):
+            raise ValueError(f"`grad_{name}` must be None, or a list of {count}")
+    return [tuple(None if seed is None else seed[at] for seed in seeds) for at in range(count)]
+
+
+def _as_lists(results: Sequence[Sequence[Any]]) -> tuple[Any, ...]:
+    """From each member's results, a list for each tensor, or None if no member has that one."""
+    columns = zip(*results, strict=True)
+    return tuple([*own] if any(x is not None for x in own) else None for own in columns)
+
+
+def _keep_apart(
+    names: Sequence[str], overwritten: Collection[str], members: list[list[Any]]
+) -> list[bool]:
+    """Puts a copy in place of each PyTorch tensor that is read where another is overwritten.
+    Tells for each member whether kernels can write straight into it."""
+    storages: dict[int, dict[Any, Any]] = {}
+    direct = [True] * len(members)
+    for number, member in enumerate(members):
+        for name, t in zip(names, member, strict=True):
+            if t is None or not t.numel():
+                continue
+            label = f"{name}[{number}]" if name in overwritten else None
+            if label and (not t.is_contiguous() or t.is_neg() or t.is_conj()):
+                direct[number] &= _can_overwrite({label: t}, [label])
+            storages.setdefault(t.untyped_storage().data_ptr(), {})[label or id(t)] = t, label
+    copies = {}
+    # Meta tensors, which have no memory, all lie at address 0.
+    for sharers in (own for address, own in storages.items() if address and len(own) > 1):
+        earlier: list[tuple[int, Any, Any]] = []
+        for b, second in sorted(sharers.values(), key=lambda pair: pair[0].data_ptr()):
+            earlier = [own for own in earlier if own[0] > b.data_ptr()]
+            for _, a, first in earlier:
+                if first and second and _meet(a, b):
+                    raise ValueError(f"`{first}` and `{second}` are overwritten, and share memory")
+                if bool(first) != bool(second):
+                    copies[id(b if first else a)] = b if first else a
+            last = sum((n - 1) * step for n, step in zip(b.shape, b.stride(), strict=True))
+            earlier.append((b.data_ptr() + (last + 1) * b.itemsize, b, second))
+    copies = {key: t.clone() for key, t in copies.items()}
+    for member in members if copies else ():
+        pairs = zip(names, member, strict=True)
+        member[:] = [t if name in overwritten else copies.get(id(t), t) for name, t in pairs]
+    return direct
+
+
+# --------------------------------------------------------------------------------------------------
 # An op whose outputs take the memory of inputs.
 # --------------------------------------------------------------------------------------------------
 
@@ -2518,12 +2698,14 @@ class _InPlaceOp(_Op):
 
     def apply(self, inputs: Sequence[Any], *params: Any) -> Any:
         named = dict(zip(self.inputs, inputs, strict=True))
+        if named[self.overwritten[0]] is None:
+            return super().apply(inputs, *params)
         for name in self.overwritten:
             if not isinstance(named[name], torch.Tensor):
                 raise TypeError(f"`{name}` is overwritten, so it must be a tensor")
         targets = {output: named[name] for output, name in self.overwrites.items()}
         is_recorded = torch.is_grad_enabled() and any(
-            getattr(x, "requires_grad", 0) for x in inputs
+            isinstance(x, torch.Tensor) and x.requires_grad for x in inputs
         )
         if is_recorded or _is_followed(inputs):
             for name in self.overwritten if is_recorded else ():
@@ -2584,56 +2766,422 @@ class _InPlaceOp(_Op):
 
 
 # --------------------------------------------------------------------------------------------------
-# Splits a call with lists into one call per member, and lays the results end to end.
+# An op that overwrites lists, as an optimizer does. Elementwise members share their launches.
 # --------------------------------------------------------------------------------------------------
 
-
-def _members(names: Sequence[str], lists: Sequence[str], values: Sequence[Any]) -> list[Any]:
-    """The values for each member. They start with the inputs, and a later list may be None."""
-    columns: dict[int, Any] = {}
-    for at, (name, value) in enumerate(zip(names, values, strict=True)):
-        if name not in lists or (value is None and name in names[:at]):
-            continue
-        if not isinstance(value, tuple | list):
-            raise TypeError(f"`{name}` takes a list or a tuple, not {type(value).__name__}")
-        count = len(values[names.index(lists[0])])
-        if not value or len(value) != count:
-            raise ValueError(f"`{name}` takes {count or 'one or more'} members, not {len(value)}")
-        columns[at] = value
-    return [
-        tuple(columns[at][member] if at in columns else x for at, x in enumerate(values))
-        for member in range(count)
-    ]
+# The members' addresses and bounds are a launch's arguments, which may take 4096 bytes in all.
+_MOST_MEMBERS = 64
+_MOST_MEMBER_BYTES = 3072
+# Bounds that outgrew 32 bits would each have another type, and so another compiled kernel.
+_MOST_PACKED = 2**31 - 2**16
 
 
-def _joined_layout(calls: Sequence[Any], name: str, dim: str) -> tuple[Shape, int, list[Any]]:
-    """An output's whole shape, the axis along which it is joined, and each member's index."""
-    first = calls[0].shape(name)
-    axis = _labels(calls[0].patterns[name], len(first)).index(dim)
-    windows, end = [], 0
-    for member, call in enumerate(calls):
-        shape = call.shape(name)
-        for own, other in zip(call.dtype.values(), calls[0].dtype.values(), strict=True):
-            if own != other:
-                raise TypeError(f"Member {member} is {own} and member 0 is {other}, which differ")
-        if len(shape) != len(first) or any(n != first[a] for a, n in enumerate(shape) if a != axis):
-            raise ValueError(
-                f"`{name}` has shape {list(shape)} for member {member} and {list(first)} for "
-                f"member 0, which may differ only along axis {axis}"
+@triton.jit
+def _find_member(starts: tl.tuple, tile: tl.constexpr) -> tl.tensor:
+    # The members lie end to end along one row, and each starts a new tile.
+    member = tl.zeros((), tl.int32)
+    for at in tl.static_range(1, len(starts)):
+        member = tl.where(tl.program_id(0) * tile >= starts[at], at, member)
+    return member
+
+
+@triton.jit
+def _of_member(values: tl.tuple, member: tl.tensor) -> tl.tensor:
+    found = values[0]
+    for at in tl.static_range(1, len(values)):
+        found = tl.where(member == at, values[at], found)
+    return found
+
+
+class _Planning(_Call):
+    """Notes what a launcher would launch."""
+
+    planned: list[Any]
+
+    def launch(self, kernel: Any, tiling: _Tiling, tensors: _Tensors, /, **given: Any) -> None:
+        self.planned.append((self, tiling, given))
+
+
+def _is_flat(tensors: Sequence[torch.Tensor], may_be_permuted: bool) -> bool:
+    """Whether they hold their elements in one order, with no gaps."""
+    first, reach = tensors[0], 1
+    if any(t.shape != first.shape for t in tensors) or first.numel() > _MOST_PACKED:
+        return False
+    if all(t.is_contiguous() for t in tensors):
+        return True
+    for stride, size in sorted(zip(first.stride(), first.shape, strict=True)):
+        reach *= size if stride == reach else size == 1
+    return may_be_permuted and reach > 0 and all(t.stride() == first.stride() for t in tensors)
+
+
+class _EachOp(_InPlaceOp):
+    def __init__(self, *arguments: Any, lists: _Names, **declared: Any) -> None:
+        super().__init__(*arguments, **declared)
+        self.lists, self.targets = lists, [*map(self.inputs.index, self.overwritten)]
+        scalars = (name for name in self.inputs if not self.shapes[name] and name not in lists)
+        self.scalars = [*map(self.inputs.index, scalars)]
+        self.each_operator = _operator(f"{self.operator_name}_each", self.define_each)
+
+    def apply(self, inputs: Sequence[Any], *params: Any) -> Any:
+        members = _members(self.inputs, self.lists, inputs)
+        operands = [x for member in members for x in member]
+        for at in self.targets:
+            if not all(isinstance(x, torch.Tensor) for x in inputs[at]):
+                raise TypeError(f"`{self.inputs[at]}` is overwritten, so it must hold tensors")
+        is_recorded = torch.is_grad_enabled() and any(
+            isinstance(x, torch.Tensor) and x.requires_grad for x in operands
+        )
+        listed = (x for name, x in self.named(operands) if name in self.lists)
+        has_numbers = not all(isinstance(x, torch.Tensor) for x in listed)
+        written = [member[at] for member in members for at in self.targets]
+        if not is_recorded and _is_plain(operands):
+            found = self.overwrite_each(members, params)
+        elif not is_recorded and _is_sharded(operands) and (shards := self.shards(members)):
+            self.apply([[*own] if n in self.lists else own[0] for n, own in shards], *params)
+            torch.autograd.graph.increment_version(written)
+            found = []
+        elif not (is_recorded or self.fresh or has_numbers or _is_followed(operands)):
+            others = [None if n in self.overwritten else x for n, x in self.named(operands)]
+            self.each_operator(written, *_packed(self, others, params))
+            found = []
+        else:
+            if is_recorded and any(x.requires_grad and x.is_leaf for x in written):
+                raise RuntimeError("A leaf that requires grad cannot change. Use torch.no_grad().")
+            each = [_InPlaceOp.apply(self, member, *params) for member in members]
+            each = each if len(self.outputs) > 1 else [(own,) for own in each]
+            found = [dict(zip(self.outputs, own, strict=True)) for own in each]
+        results = {name: [own[name] for own in found] for name in self.fresh}
+        results |= {y: [*inputs[self.inputs.index(x)]] for y, x in self.overwrites.items()}
+        return self.returned(tuple(results[name] for name in self.outputs))
+
+    def named(self, operands: Sequence[Any]) -> list[tuple[str, Any]]:
+        return [(self.inputs[at % len(self.inputs)], x) for at, x in enumerate(operands)]
+
+    def shards(self, members: Sequence[Any]) -> list[tuple[str, Any]]:
+        """Each input's local tensors, if the op is elementwise and each member is cut alike."""
+        if self.fresh or not all(own.members for own in self.overloads.values()):
+            return []
+        for member in members:
+            cut = [x for name, x in self.named(member) if self.shapes[name]]
+            whole = [x for name, x in self.named(member) if not self.shapes[name]]
+            if not all(hasattr(x, "placements") for x in cut):
+                return []
+            first = cut[0].device_mesh, cut[0].placements, cut[0].shape
+            is_alike = all((x.device_mesh, x.placements, x.shape) == first for x in cut)
+            placements = (p for x in (cut[0], *whole) for p in getattr(x, "placements", ()))
+            if not is_alike or any(own.is_partial() for own in placements):
+                return []
+        local = ([x.to_local() if _is_sharded([x]) else x for x in own] for own in members)
+        return [*zip(self.inputs, zip(*local, strict=True), strict=True)]
+
+    def overwrite_each(self, given: Sequence[Any], params: Sequence[Any]) -> list[dict[str, Any]]:
+        """Gives each member's new outputs by name. All are checked before any is changed."""
+        check = functools.partial(_checked, self, params=params)
+        calls, members = _checked_members(given, self.scalars, check)
+        direct = _keep_apart(self.inputs, self.overwritten, members)
+        found, alike = [], dict[Any, list[dict[str, Any]]]()
+        for call, member, is_direct in zip(calls, members, direct, strict=True):
+            own = dict(zip(self.inputs, member, strict=True))
+            flat = [t for name, t in own.items() if self.shapes[name]]
+            is_packed = is_direct and call.overload.members and _is_flat(flat, not self.fresh)
+            if (
+                len(members) == 1
+                or not is_packed
+                or any(t is not None and _is_lazy(t) for t in member)
+            ):
+                found.append(self.overwrite(member, params))
+                continue
+            found.append(own := own | {name: call.empty(name) for name in self.fresh})
+            # One member that is not aligned would cost the others their vector accesses.
+            is_aligned = flat[0].numel() % 16 == 0 and all(t.data_ptr() % 16 == 0 for t in flat)
+            key = is_aligned, call.device, *(t is None or t.dtype for t in member)
+            alike.setdefault(key, []).extend([own] if flat[0].numel() else [])
+        for (_, device, *_), group in alike.items():
+            with torch.cuda.device(device) if device.type == "cuda" else contextlib.nullcontext():
+                self.launch_together(group, params)
+        torch.autograd.graph.increment_version([own[at] for own in members for at in self.targets])
+        return found
+
+    def launch_together(self, group: Sequence[dict[str, Any]], params: Sequence[Any]) -> None:
+        """The launcher chooses a tiling and arguments as for one long row."""
+        if not group:
+            return
+        like = []
+        for name in self.inputs:
+            t, rank = group[0][name], len(self.shapes[name])
+            shape = (*[1] * (rank - 1), 2**16)[:rank]
+            like.append(t if t is None else torch.empty(shape, dtype=t.dtype, device="meta"))
+        planning: Any = copy.copy(_checked(self, like, params)[0])
+        planning.__class__, planning.planned, planning.steps = _Planning, [], []
+        planning.overload.forward(planning, False, *like)
+        ((call, tiling, given),), (kernel, names) = planning.planned, planning.overload.members
+
+        listed = [name for name in names if name in (*self.lists, *self.fresh)]
+        most = min(_MOST_MEMBERS, _cover(_MOST_MEMBER_BYTES // (8 * len(listed) + 8) + 1) // 2)
+        sized = self.overwritten[0]
+        for pack, starts, total in _in_packs(group, sized, tiling["COLS"], most):
+            # A few counts of members mean few compiles. Those that are added start past the end.
+            spare = _cover(len(pack)) - len(pack)
+            ends = [start + own[sized].numel() for start, own in zip(starts, pack, strict=True)]
+            bounds = (*starts, *[total] * spare), (*ends, *ends[-1:] * spare)
+            padded = [*pack, *pack[-1:] * spare]
+            tensors = [tuple(t[n] for t in padded) if n in listed else pack[0][n] for n in names]
+            grid = {"grid": (total // tiling["COLS"],)}
+            arguments: Any = (*tensors, *bounds)
+            _Call.launch(call, kernel, tiling | grid, arguments, **given)
+
+    def vjp(self, inputs: Any, cotangents: Any, wrt: Any, *params: Any) -> _Results:
+        """A list has a list of gradients. Another input has the sum over the members."""
+        members = _members(self.inputs, self.lists, _one_each("inputs", inputs, self.inputs, 1))
+        cotangents = _one_each("cotangents", cotangents, self.outputs, len(self.outputs))
+        pairs = zip(members, _per_member(self.outputs, cotangents, len(members)), strict=True)
+        found = _as_lists([_InPlaceOp.vjp(self, *pair, wrt, *params) for pair in pairs])
+        return tuple(
+            torch.stack([g for g in own if g is not None]).sum(0)
+            if own and name not in self.lists
+            else own
+            for name, own in zip(self.inputs, found, strict=True)
+        )
+
+    def jvp(self, inputs: Any, tangents: Any, *params: Any) -> _Results:
+        inputs = _one_each("inputs", inputs, self.inputs, 1)
+        tangents = _one_each("tangents", tangents, self.inputs, 1)
+        members = _members(self.inputs * 2, self.lists, inputs + tangents)
+        return _as_lists([self.request("jvp", self.outputs, own, params) for own in members])
+
+    def define_each(self, name: str) -> None:
+        def on_device(targets: Any, *arguments: Any) -> None:
+            (operands, params), count = _unpacked(self, *arguments), len(self.inputs)
+            members = [operands[at : at + count] for at in range(0, len(operands), count)]
+            places = ((member, at) for member in members for at in self.targets)
+            for (member, at), target in zip(places, targets, strict=True):
+                member[at] = target
+            for member in members:
+                for at in (at for at, own in enumerate(self.inputs) if own not in self.lists):
+                    member[at] = members[0][at]
+            self.overwrite_each(members, params)
+
+        schema = f"(Tensor(a!)[] targets, {_schema(self, takes_numbers=True)}) -> ()"
+        torch.library.custom_op(name, on_device, mutates_args=["targets"], schema=schema)
+
+
+def _in_packs(
+    group: Sequence[dict[str, Any]], name: str, tile: int, most: int
+) -> Iterator[tuple[list[dict[str, Any]], list[int], int]]:
+    """The members of each launch, where each starts, and where their tiles end."""
+    pack, starts, total = list[dict[str, Any]](), list[int](), 0
+    for member in group:
+        room = -(-member[name].numel() // tile) * tile
+        if pack and (len(pack) == most or total + room > _MOST_PACKED):
+            yield pack, starts, total
+            pack, starts, total = [], [], 0
+        pack.append(member)
+        starts.append(total)
+        total += room
+    yield pack, starts, total
+
+
+# --------------------------------------------------------------------------------------------------
+# An op whose classes stay sharded: devices join their shares of each reduction between phases.
+# --------------------------------------------------------------------------------------------------
+
+# A launcher, and for each share that it gives: how it is joined, its dtype and its dimensions.
+_Phase = tuple[_Launcher, Mapping[str, _Names]]
+
+
+class _Sharded(NamedTuple):
+    dim: str
+    forward: tuple[_Phase, ...]
+    vjp: tuple[_Phase, ...]
+    peaks: Mapping[str, str] = {}
+    """For each sum of exponentials, the shard's own maximum that they were taken against."""
+    partial: _Names = ()
+    """The inputs whose gradients are left as one term for each shard."""
+    is_indexed: bool = False
+    """Whether it matters where a shard starts."""
+
+
+def _all_reduce(cuts: _Cuts, dim: str, join: str, share: torch.Tensor) -> Any:
+    from torch.distributed.tensor import DTensor, Partial, Replicate
+
+    if join in ("max", "min") and share.is_floating_point():
+        # A collective may drop a NaN. These integers are in the floats' order, and NaN wins.
+        word = torch.int64 if share.dtype == torch.float64 else torch.int32
+        top = torch.iinfo(word).max
+        bits = share.view(word).masked_fill(share.isnan(), top if join == "max" else -1)
+        bits = _all_reduce(cuts, dim, join, torch.where(bits < 0, bits ^ top, bits))
+        return torch.where(bits < 0, bits ^ top, bits).view(share.dtype)
+    partial = Partial("product" if join == "prod" else join)
+    placements = [partial if key and key[0] == dim else Replicate() for key in cuts.chosen]
+    return DTensor.from_local(share, cuts.mesh, placements).full_tensor()
+
+
+def _join(cuts: _Cuts, declared: Mapping[str, _Names], shares: Sequence[Any]) -> list[Any]:
+    """One collective for each kind of join. Sums go last, since some wait for a maximum."""
+    sharded, own = cuts.call.overload.sharded, dict(zip(declared, shares, strict=True))
+    whole = dict(own)
+    for join, is_float in itertools.product(("max", "min", "prod", "sum"), (True, False)):
+        parts = {}
+        for name, share in own.items():
+            if (declared[name][0], share.is_floating_point()) == (join, is_float):
+                peak = sharded.peaks.get(name)
+                parts[name] = share * (own[peak] - whole[peak]).exp() if peak else share
+        if parts:
+            flat = torch.cat([part if is_float else part.long() for part in parts.values()])
+            sizes = [part.numel() for part in parts.values()]
+            joined = zip(
+                parts, _all_reduce(cuts, sharded.dim, join, flat).split(sizes), strict=True
             )
-        windows.append((*[slice(None)] * axis, slice(end, end + shape[axis])))
-        end += shape[axis]
-    return (*first[:axis], end, *first[axis + 1 :]), axis, windows
+            whole |= {name: part.to(own[name].dtype) for name, part in joined}
+    return [*whole.values()]
 
 
-def _window(name: str, cotangent: Any, shape: Shape, index: Any) -> Any:
-    """A member's part of a cotangent. None or a number stands for every part."""
-    if not hasattr(cotangent, "shape"):
-        return cotangent
-    if tuple(cotangent.shape) != shape:
-        found = list(cotangent.shape)
-        raise ValueError(f"`grad_{name}` must have shape {list(shape)}, not {found}")
-    return cotangent[index]
+class _HeadOp(_Op):
+    def serve(
+        self, mode: str, wanted: Sequence[str], operands: Sequence[Any], params: Sequence[Any]
+    ) -> _Results:
+        if mode == "jvp" or not _is_sharded(operands):
+            return super().serve(mode, wanted, operands, params)
+        return self.by_class(mode, wanted, operands, params, ())
+
+    def by_class(
+        self, mode: str, wanted: Any, operands: Sequence[Any], params: Any, saved: Sequence[Any]
+    ) -> _Results:
+        """`saved` has the forward pass's joined shares, if they were kept."""
+        from torch.distributed.tensor import DTensor
+
+        (names, targets), count = self.modes[mode], len(self.inputs)
+        mesh, given = _on_mesh(names, operands)
+        call, inputs = _checked(self, operands[:count], params, is_plain=False)
+        is_tracked = self.is_differentiable and _needs_gradient([*given.values()])
+        cuts = self.cuts(call, mesh, {names[at]: x for at, x in given.items() if at < count})
+        # The phases have no second derivative.
+        if cuts is None or (mode == "vjp" and is_tracked and self.order > 1):
+            return super().serve(mode, wanted, operands, params)
+        seeds = call.seeds("grad_", names[count:], operands[count:])
+        if mode == "vjp":
+            constant = call.overload.constant
+            wanted = [n for n in targets if n in wanted and n in call.shapes and n not in constant]
+            seeds = [None if n in constant else g for n, g in zip(self.outputs, seeds, strict=True)]
+            if not (wanted and call.overload.sharded.vjp and any(g is not None for g in seeds)):
+                return (None,) * count
+        tensors = [*inputs, *seeds]
+        for at, x in enumerate(tensors):
+            if x is not None:
+                whole = given[at] if at in given else DTensor.from_local(x, mesh)
+                tensors[at] = cuts.placed(names[at], whole)
+        with torch.set_grad_enabled(is_tracked):
+            found = _InPhases.apply(self, cuts, mode, wanted, (*saved,), *tensors)
+        return tuple(map(dict(zip(wanted, found, strict=True)).get, targets))
+
+    def cuts(self, call: _Call, mesh: Any, inputs: Mapping[str, Any]) -> _Cuts | None:
+        """The input of most axes that has the classes decides, so that it is never gathered."""
+        sharded = call.overload.sharded
+        if sharded is None or call.size[sharded.dim] == 0:
+            return None
+        cuts = _Cuts(call, mesh, (*self.independent, sharded.dim))
+        owners = [name for name in inputs if sharded.dim in self.shapes[name]]
+        for name in sorted(owners, key=lambda name: -inputs[name].ndim)[:1]:
+            cuts.follow(name, inputs[name], [sharded.dim])
+        for name, tensor in inputs.items():
+            cuts.follow(name, tensor, cuts.dims)
+        places = {key[1] for key in cuts.chosen if key and key[0] == sharded.dim}
+        # Where the classes have several axes, only a cut of the first leaves them in one run.
+        is_one_run = places == {-len(call.axes[sharded.dim])}
+        return cuts if is_one_run or (len(places) == 1 and not sharded.is_indexed) else None
+
+    def run_phases(
+        self, cuts: _Cuts, mode: str, wanted: Any, tensors: Sequence[Any], shares: list[Any]
+    ) -> list[Any]:
+        """Gives the wanted results, and adds to `shares`. Wanting none skips the last phase."""
+        call, sharded = cuts.call, cuts.call.overload.sharded
+        key = next(key for key in cuts.chosen if key and key[0] == sharded.dim)
+        start, length = 0, call.axes[sharded.dim][key[1]]
+        for at in (at for at, own in enumerate(cuts.chosen) if own == key):
+            step = (length + cuts.mesh.size(at) - 1) // cuts.mesh.size(at)
+            skipped = torch.sym_min(step * cuts.mesh.get_local_rank(at), length)
+            start, length = start + skipped, torch.sym_min(step, length - skipped)
+        axes = [cuts.axes(name).get(key, -1) if name in call.shapes else -1 for name in self.inputs]
+        cut = [key[1], start, length, call.axes[sharded.dim][key[1]], *axes]
+        local = [t if t is None else t.to_local() for t in tensors]
+        params, results = self.for_operator(call.arguments), []
+        for number, (_, declared) in enumerate(getattr(sharded, mode)):
+            if declared or wanted:
+                operands = [number, *cut], [*local, *shares]
+                results = self.phase_operator(mode, " ".join(wanted), *operands, *params)
+                shares += _join(cuts, declared, results) if declared else ()
+        return results
+
+    def on_shard(
+        self, runs: bool, mode: str, wanted: str, cut: Any, tensors: Any, *params: Any
+    ) -> list[Any]:
+        """One phase. Params and requirements go by all the classes, and kernels by the shard's."""
+        (number, place, start, length, whole, *axes), inputs = cut, tensors[: len(self.inputs)]
+        wholes = [
+            t if at < 0 else t.new_empty(()).expand(*t.shape[:at], whole, *t.shape[at + 1 :])
+            for t, at in zip(inputs, axes, strict=True)
+        ]
+        call = _traced(self, wholes, params)
+        dim, sizes = call.overload.sharded.dim, [*call.axes[call.overload.sharded.dim]]
+        call.size["all_classes"], sizes[place] = call.size[dim], length
+        call.size["shard_start"] = start * math.prod(sizes[1:])
+        call.axes[dim], call.size[dim] = tuple(sizes), math.prod(sizes)
+        given = zip(self.inputs, inputs, strict=True)
+        call.shapes = {name: tuple(t.shape) for name, t in given if t is not None}
+
+        def blank(name: str) -> Any:
+            if not declared:
+                return _blank(call, name)
+            _, dtype, *dims = declared[name]
+            return call.scratch(math.prod(call.size[own] for own in dims), dtype)
+
+        launcher, declared = getattr(call.overload.sharded, mode)[number]
+        names = [*declared] or wanted.split()
+        if not runs:
+            return [*map(blank, names)]
+        results = call.run(launcher, (False if mode == "forward" else (*wanted.split(),),), tensors)
+        found = dict(zip(declared or self.modes[mode][1], results, strict=True))
+        return [blank(name).zero_() if found[name] is None else found[name] for name in names]
+
+    @functools.cached_property
+    def phase_operator(self) -> Any:
+        def define(name: str) -> None:
+            _define(name, f"SymInt[] cut, {_schema(self, takes_numbers=False)}")
+            torch.library.register_kernel(name, None, functools.partial(self.on_shard, True))
+            torch.library.register_fake(name, functools.partial(self.on_shard, False))
+
+        return _operator(f"{self.operator_name}_phase", define)
+
+
+class _InPhases(torch.autograd.Function):
+    """The op or its VJP, from DTensors that are placed as the phases need them."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, op: _HeadOp, cuts: _Cuts, mode: str, wanted: Any, saved: Any, *tensors: Any
+    ) -> _Results:
+        sharded, shares = cuts.call.overload.sharded, [*saved]
+        if mode == "vjp" and not saved:
+            op.run_phases(cuts, "forward", (), tensors[: len(op.inputs)], shares)
+        results = op.run_phases(cuts, mode, wanted, tensors, shares)
+        ctx.op, ctx.mode, ctx.params = op, mode, cuts.call.arguments
+        ctx.set_materialize_grads(False)
+        if mode == "forward":
+            ctx.save_for_backward(*tensors, *shares)
+        return tuple(
+            cuts.joined(name, shard, cuts.dims if name in sharded.partial else op.independent)
+            for name, shard in zip(wanted, results, strict=True)
+        )
+
+    @staticmethod
+    def backward(ctx: Any, *seeds: Any) -> _Results:
+        if ctx.mode == "vjp":
+            raise RuntimeError("For a second derivative, build this op with `--order 2`.")
+        op, saved = ctx.op, ctx.saved_tensors
+        inputs, shares = saved[: len(op.inputs)], saved[len(op.inputs) :]
+        needed = ctx.needs_input_grad[5:]
+        wanted = [*itertools.compress(op.inputs, needed)]
+        return *[None] * 5, *op.by_class("vjp", wanted, (*inputs, *seeds), ctx.params, shares)
 
 
 # --------------------------------------------------------------------------------------------------
@@ -2885,14 +3433,15 @@ def _product_tiling(
     right: int = 1,
     computes: bool = False,
     finishes: bool = False,
+    gathers: bool = False,
     stored: tl.dtype | None = None,
     pieces: int = 1,
     width: int = 1,
 ) -> _Tiling:
     """`sums` counts the tiles of results that stay in registers, and `left` and `right` those that
     each step loads. With `computes`, an operand passes through registers too, and with
-    `finishes` the epilogue needs some. `stored` is the
-    operands' own dtype, if that has 8 bits."""
+    `finishes` the epilogue needs some. With `gathers`, each step loads its addresses first.
+    `stored` is the operands' own dtype, if that has 8 bits."""
     if stored and stored.is_fp8() and _architecture() >= 89:
         # Each step's sum has registers of its own.
         operand, sums = stored, max(sums, 2)
@@ -2931,6 +3480,8 @@ def _product_tiling(
     while memory() > _shared_memory() and stages > 1:
         is_deep = stages <= 3 and tile_depth > max(32 // size, 16) * 2
         stages, tile_depth = (stages, tile_depth // 2) if is_deep else (stages - 1, tile_depth)
+    # Triton shares the stages between the addresses and the operands.
+    stages = 2 * stages - 1 if gathers else stages
     is_large = tile_rows * tile_cols * sums * max(size // 2, 1) ** 2 >= 128 * 128
     tiling = _tiled((matrices, rows, cols), (tile_rows, tile_cols, tile_depth), pieces, width)
     return tiling | {"OPERAND": operand, "num_warps": 8 if is_large else 4, "num_stages": stages}

@@ -25,16 +25,19 @@ import triton.language as tl
 from ._runtime import (
     _Call,
     _columns,
+    _find_corner,
     _first_column,
+    _HeadOp,
     _load,
     _loop_tiling,
     _number,
     _offset,
-    _Op,
     _Overload,
     _pieces_tiling,
+    _pointwise_tiling,
     _row_tiling,
     _rows,
+    _Sharded,
     _store,
 )
 
@@ -552,6 +555,208 @@ def _causal_softmax_jvp_wide(
         first_col += COLS
 
 
+@triton.jit(do_not_specialize=["rows_2"])
+def _causal_softmax_shard1_forward(
+    x_ptr,
+    peak_ptr,
+    total_ptr,
+    x_strides,
+    batch_axes,
+    rows,
+    L,
+    shard_start,
+    R,
+    all_classes,
+    rows_2: tl.int64,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_total = tl.zeros((ROWS, COLS), COMPUTE)
+    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
+    r = row % R
+    visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
+    visible_difference = tl.cast(all_classes, tl.int64) - rows_2
+    batch = row // R
+    x_row = _offset(batch, batch_axes, x_strides[0])
+    first_col = _first_column(first_row, L, RAGGED)
+    while first_col < L:
+        col, col_inside = _columns(first_col, L, COLS, RAGGED)
+        span = (first_col, L) if RAGGED else None
+        x_offset = x_row + r * x_strides[1] + col * x_strides[2]
+        x = _load(x_ptr, x_offset, row_inside & col_inside, span).to(COMPUTE)
+        visible = col + shard_start <= visible_mod + visible_difference
+        masked = tl.where(col_inside, tl.where(visible, x, float("-inf")), float("-inf"))
+        tile_peak = tl.max(masked, 1, keep_dims=True)
+        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
+        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
+        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
+        lane_total = lane_total * decay + _exp(masked - shift, PRECISE)
+        peak_so_far = new_peak
+        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
+        first_col += COLS
+
+    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
+    tl.store(peak_ptr + row, peak, row_inside)
+    total_term = lane_total * _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    total = tl.sum(total_term, 1, keep_dims=True)
+    tl.store(total_ptr + row, total, row_inside)
+
+
+@triton.jit(do_not_specialize=["rows_2"])
+def _causal_softmax_shard2_forward(
+    x_ptr,
+    peak_ptr,
+    total_ptr,
+    y_ptr,
+    x_strides,
+    batch_axes,
+    rows,
+    L,
+    shard_start,
+    R,
+    all_classes,
+    rows_2: tl.int64,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, L, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, L, COLS, RAGGED)
+    span = (first_col, L) if RAGGED else None
+    batch = row // R
+    x_row = _offset(batch, batch_axes, x_strides[0])
+    r = row % R
+    inside = row_inside & col_inside
+    x_offset = x_row + r * x_strides[1] + col * x_strides[2]
+    x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
+    peak = tl.load(peak_ptr + row, row_inside)
+    total = tl.load(total_ptr + row, row_inside)
+
+    visible_difference = tl.cast(all_classes, tl.int64) - rows_2
+    row_offset = _integer_mod(r, tl.cast(rows_2, tl.int64)) + visible_difference
+    visible = col + shard_start <= row_offset
+    weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
+    y = weight * (1.0 / total)
+    _store(y_ptr, row * L + col, y, inside, span)
+
+
+@triton.jit(do_not_specialize=["rows_2"])
+def _causal_softmax_shard3_vjp(
+    x_ptr,
+    grad_y_ptr,
+    peak_ptr,
+    total_ptr,
+    grad_x_sum_ptr,
+    x_strides,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    L,
+    R,
+    shard_start,
+    all_classes,
+    rows_2: tl.int64,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    batch = row // R
+    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
+    r = row % R
+    visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
+    visible_difference = tl.cast(all_classes, tl.int64) - rows_2
+    x_row = _offset(batch, batch_axes, x_strides[0])
+    peak = tl.load(peak_ptr + row, row_inside)
+    total = tl.load(total_ptr + row, row_inside)
+    y_ratio = 1.0 / total
+    first_col = _first_column(first_row, L, RAGGED)
+    while first_col < L:
+        col, col_inside = _columns(first_col, L, COLS, RAGGED)
+        span = (first_col, L) if RAGGED else None
+        inside = row_inside & col_inside
+        grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
+        x_offset = x_row + r * x_strides[1] + col * x_strides[2]
+        x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
+        visible = col + shard_start <= visible_mod + visible_difference
+        weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
+        y = weight * y_ratio
+        lane_grad_x_sum += tl.where(col_inside, grad_y * y, 0.0)
+        first_col += COLS
+
+    grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
+    tl.store(grad_x_sum_ptr + row, grad_x_sum, row_inside)
+
+
+@triton.jit(do_not_specialize=["rows_2"])
+def _causal_softmax_shard4_vjp(
+    x_ptr,
+    grad_y_ptr,
+    peak_ptr,
+    total_ptr,
+    grad_x_sum_ptr,
+    grad_x_ptr,
+    x_strides,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    L,
+    shard_start,
+    R,
+    all_classes,
+    rows_2: tl.int64,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, L, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, L, COLS, RAGGED)
+    span = (first_col, L) if RAGGED else None
+    batch = row // R
+    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
+    r = row % R
+    inside = row_inside & col_inside
+    grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
+    grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
+    grad_x_sum = tl.load(grad_x_sum_ptr + row, row_inside)
+    x_row = _offset(batch, batch_axes, x_strides[0])
+    x_offset = x_row + r * x_strides[1] + col * x_strides[2]
+    x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
+    peak = tl.load(peak_ptr + row, row_inside)
+    total = tl.load(total_ptr + row, row_inside)
+
+    visible_difference = tl.cast(all_classes, tl.int64) - rows_2
+    row_offset = _integer_mod(r, tl.cast(rows_2, tl.int64)) + visible_difference
+    visible = col + shard_start <= row_offset
+    weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
+    y = weight * (1.0 / total)
+    grad_x = tl.where(visible, (grad_y - grad_x_sum) * y, 0.0)
+    _store(grad_x_ptr, row * L + col, grad_x, inside, span)
+
+
 def _prepare(op, inputs, rows):
     call = _Call(op, inputs, {"rows": None if rows is None else _number("rows", rows, int)})
     call.read_shapes()
@@ -694,8 +899,87 @@ def _jvp(call, x, tangent_x):
     return (tangent_y,)
 
 
+def _shard1_forward(call, save, x):
+    call = call.laid_out({"x": x})
+    batch = call.size["..."]
+    R = call.size["R"]
+    peak = call.scratch(batch * R)
+    total = call.scratch(batch * R)
+    rows = call.params["rows"]
+    L = call.size["L"]
+    precise = call.is_precise("T")
+    ragged = call.is_ragged(batch * R, L, x)
+    tiling = _loop_tiling(batch * R, L, accumulators=2, items=16 if precise else 32, ragged=ragged)
+    call.launch(
+        _causal_softmax_shard1_forward, tiling, (x, peak, total), rows_2=rows, PRECISE=precise
+    )
+    return peak, total
+
+
+def _shard2_forward(call, save, x, peak, total):
+    y = call.empty("y")
+    call = call.laid_out({"x": x})
+    rows = call.params["rows"]
+    batch = call.size["..."]
+    R = call.size["R"]
+    L = call.size["L"]
+    precise = call.is_precise("T")
+    ragged = call.is_ragged(batch * R, L, x, y)
+    tiling = _pointwise_tiling(
+        batch * R, L, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+    )
+    call.launch(
+        _causal_softmax_shard2_forward, tiling, (x, peak, total, y), rows_2=rows, PRECISE=precise
+    )
+    return (y,)
+
+
+def _shard3_vjp(call, wanted, x, grad_y, peak, total):
+    call = call.laid_out({"x": x, "grad_y": grad_y})
+    batch = call.size["..."]
+    R = call.size["R"]
+    grad_x_sum = call.scratch(batch * R)
+    rows = call.params["rows"]
+    L = call.size["L"]
+    precise = call.is_precise("T")
+    ragged = call.is_ragged(batch * R, L, grad_y, x)
+    tiling = _loop_tiling(batch * R, L, accumulators=1, items=16 if precise else 32, ragged=ragged)
+    call.launch(
+        _causal_softmax_shard3_vjp,
+        tiling,
+        (x, grad_y, peak, total, grad_x_sum),
+        rows_2=rows,
+        PRECISE=precise,
+    )
+    return (grad_x_sum,)
+
+
+def _shard4_vjp(call, wanted, x, grad_y, peak, total, grad_x_sum):
+    if "x" not in wanted:
+        return (None,)
+    grad_x = call.empty("x")
+    call = call.laid_out({"x": x, "grad_y": grad_y})
+    rows = call.params["rows"]
+    batch = call.size["..."]
+    R = call.size["R"]
+    L = call.size["L"]
+    precise = call.is_precise("T")
+    ragged = call.is_ragged(batch * R, L, grad_y, x, grad_x)
+    tiling = _pointwise_tiling(
+        batch * R, L, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+    )
+    call.launch(
+        _causal_softmax_shard4_vjp,
+        tiling,
+        (x, grad_y, peak, total, grad_x_sum, grad_x),
+        rows_2=rows,
+        PRECISE=precise,
+    )
+    return (grad_x,)
+
+
 def _declare():
-    return _Op(
+    return _HeadOp(
         "causal_softmax",
         _prepare,
         inputs={"x": ("T", "...", "R", "L")},
@@ -708,6 +992,22 @@ def _declare():
                 _jvp,
                 statistics={"peak": ("real", "...", "R"), "inverse_total": ("real", "...", "R")},
                 saved=("x", "peak", "inverse_total"),
+                sharded=_Sharded(
+                    "L",
+                    (
+                        (
+                            _shard1_forward,
+                            {
+                                "peak": ("max", "real", "...", "R"),
+                                "total": ("sum", "real", "...", "R"),
+                            },
+                        ),
+                        (_shard2_forward, {}),
+                    ),
+                    ((_shard3_vjp, {"grad_x_sum": ("sum", "real", "...", "R")}), (_shard4_vjp, {})),
+                    peaks={"total": "peak"},
+                    is_indexed=True,
+                ),
             ),
         },
         params={"rows": "int"},

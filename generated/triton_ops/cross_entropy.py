@@ -46,17 +46,18 @@ from ._runtime import (
     _columns,
     _find_corner,
     _first_column,
+    _HeadOp,
     _is_column,
     _load,
     _loop_tiling,
     _number,
     _offset,
-    _Op,
     _Overload,
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,
     _rows,
+    _Sharded,
     _store,
 )
 
@@ -829,6 +830,201 @@ def _cross_entropy_jvp_join(
     tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
 
 
+@triton.jit
+def _cross_entropy_shard1_forward(
+    logits_ptr,
+    target_ptr,
+    peak_ptr,
+    picked_ptr,
+    sum_z_ptr,
+    total_ptr,
+    logits_strides,
+    target_strides,
+    batch_axes,
+    rows,
+    V,
+    shard_start,
+    softcap: tl.float64,
+    USE_SOFTCAP: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    softcap = tl.full((), softcap, COMPUTE)
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_total = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_sum_z = tl.zeros((ROWS, COLS), COMPUTE)
+    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
+    logits_row = _offset(row, batch_axes, logits_strides[0])
+    first_col = _first_column(first_row, V, RAGGED)
+    while first_col < V:
+        col, col_inside = _columns(first_col, V, COLS, RAGGED)
+        span = (first_col, V) if RAGGED else None
+        logits_offset = logits_row + col * logits_strides[1]
+        logits = _load(logits_ptr, logits_offset, row_inside & col_inside, span).to(COMPUTE)
+        z = softcap * _tanh(logits / softcap, PRECISE) if USE_SOFTCAP else logits
+        masked = tl.where(col_inside, z, float("-inf"))
+        tile_peak = tl.max(masked, 1, keep_dims=True)
+        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
+        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
+        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
+        lane_total = lane_total * decay + _exp(masked - shift, PRECISE)
+        if sum_z_ptr is not None:
+            lane_sum_z += tl.where(col_inside, z, 0.0)
+        peak_so_far = new_peak
+        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
+        first_col += COLS
+
+    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
+    tl.store(peak_ptr + row, peak, row_inside)
+    target_row = _offset(row, batch_axes, target_strides[0])
+    target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
+    logits_difference = target - shard_start
+    in_range = (logits_difference >= 0) & (logits_difference < V)
+    logits_row_2 = logits_row + logits_difference * logits_strides[1]
+    logits_taken = tl.load(logits_ptr + logits_row_2, in_range & row_inside).to(COMPUTE)
+    z = softcap * _tanh(logits_taken / softcap, PRECISE) if USE_SOFTCAP else logits_taken
+    picked = tl.where(in_range, z, 0.0)
+    tl.store(picked_ptr + row, picked, row_inside)
+    if sum_z_ptr is not None:
+        sum_z = tl.sum(lane_sum_z, 1, keep_dims=True)
+        tl.store(sum_z_ptr + row, sum_z, row_inside)
+    total_term = lane_total * _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    total = tl.sum(total_term, 1, keep_dims=True)
+    tl.store(total_ptr + row, total, row_inside)
+
+
+@triton.jit(do_not_specialize=["ignore_index"])
+def _cross_entropy_shard2_forward(
+    target_ptr,
+    peak_ptr,
+    picked_ptr,
+    sum_z_ptr,
+    total_ptr,
+    loss_ptr,
+    target_strides,
+    batch_axes,
+    rows,
+    cols,
+    all_classes,
+    ignore_index: tl.int64,
+    label_smoothing: tl.float64,
+    z_loss: tl.float64,
+    USE_Z_LOSS: tl.constexpr,
+    USE_LABEL_SMOOTHING: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    label_smoothing = tl.full((), label_smoothing, COMPUTE)
+    z_loss = tl.full((), z_loss, COMPUTE)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    target_offset = _offset(col, batch_axes, target_strides[0])
+    target = tl.load(target_ptr + target_offset, col_inside).to(tl.int64)
+    peak = tl.load(peak_ptr + col, col_inside)
+    picked = tl.load(picked_ptr + col, col_inside)
+    total = tl.load(total_ptr + col, col_inside)
+    if USE_LABEL_SMOOTHING:
+        sum_z = tl.load(sum_z_ptr + col, col_inside)
+
+    picked_for_smoothed = tl.where((target >= 0) & (target < all_classes), picked, float("nan"))
+    if USE_LABEL_SMOOTHING:
+        smoothed_term = (1.0 - label_smoothing) * picked_for_smoothed
+        smoothed = smoothed_term + label_smoothing * (sum_z / all_classes)
+    expected = smoothed if USE_LABEL_SMOOTHING else picked_for_smoothed
+    log_total = tl.log(total)
+    surprise = peak - expected + log_total
+    if USE_Z_LOSS:
+        penalised_sum = peak + log_total
+    penalised = surprise + z_loss * (penalised_sum * penalised_sum) if USE_Z_LOSS else surprise
+    loss = tl.where(target == ignore_index, 0.0, penalised)
+    tl.store(tl.broadcast_to(loss_ptr + col, (ROWS, COLS)), loss, row_inside & col_inside)
+
+
+@triton.jit(do_not_specialize=["ignore_index"])
+def _cross_entropy_shard3_vjp(
+    logits_ptr,
+    target_ptr,
+    grad_loss_ptr,
+    peak_ptr,
+    total_ptr,
+    grad_logits_ptr,
+    logits_strides,
+    target_strides,
+    grad_loss_strides,
+    batch_axes,
+    rows,
+    V,
+    shard_start,
+    all_classes,
+    ignore_index: tl.int64,
+    label_smoothing: tl.float64,
+    z_loss: tl.float64,
+    softcap: tl.float64,
+    USE_SOFTCAP: tl.constexpr,
+    USE_LABEL_SMOOTHING: tl.constexpr,
+    USE_Z_LOSS: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    label_smoothing = tl.full((), label_smoothing, COMPUTE)
+    z_loss = tl.full((), z_loss, COMPUTE)
+    softcap = tl.full((), softcap, COMPUTE)
+    first_row, first_col = _find_corner(rows, V, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, V, COLS, RAGGED)
+    span = (first_col, V) if RAGGED else None
+    target_row = _offset(row, batch_axes, target_strides[0])
+    target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
+    grad_loss_row = _offset(row, batch_axes, grad_loss_strides[0])
+    grad_loss = tl.load(grad_loss_ptr + grad_loss_row, row_inside).to(COMPUTE)
+    peak = tl.load(peak_ptr + row, row_inside)
+    total = tl.load(total_ptr + row, row_inside)
+    logits_row = _offset(row, batch_axes, logits_strides[0])
+    inside = row_inside & col_inside
+    logits = _load(logits_ptr, logits_row + col * logits_strides[1], inside, span).to(COMPUTE)
+
+    if not USE_LABEL_SMOOTHING:
+        grad_expected = -grad_loss
+    grad_picked = -(grad_loss * (1.0 - label_smoothing)) if USE_LABEL_SMOOTHING else grad_expected
+    grad_picked_masked = tl.where((target >= 0) & (target < all_classes), grad_picked, 0.0)
+    grad_picked_padded = tl.where(_is_column(col, target - shard_start, V), grad_picked_masked, 0.0)
+    if USE_Z_LOSS:
+        log_total = tl.log(total)
+    if USE_Z_LOSS:
+        grad_log_total = 2.0 * z_loss * grad_loss * (peak + log_total) + grad_loss
+    else:
+        grad_log_total = grad_loss
+    grad_total = grad_log_total / total
+    if USE_SOFTCAP:
+        z_ratio = logits / softcap
+    z = softcap * _tanh(z_ratio, PRECISE) if USE_SOFTCAP else logits
+    if USE_LABEL_SMOOTHING:
+        grad_z_choice = grad_picked_padded - label_smoothing / all_classes * grad_loss
+    else:
+        grad_z_choice = grad_picked_padded
+    grad_z = grad_z_choice + grad_total * _exp(z - peak, PRECISE)
+    if USE_SOFTCAP:
+        lower = _sigmoid(-tl.abs(2.0 * z_ratio), PRECISE)
+    grad_logits_choice = 4.0 * grad_z * lower * (1.0 - lower) if USE_SOFTCAP else grad_z
+    grad_logits = tl.where(target != ignore_index, grad_logits_choice, 0.0)
+    _store(grad_logits_ptr, row * V + col, grad_logits, inside, span)
+
+
 def _prepare(op, inputs, ignore_index, label_smoothing, softcap, z_loss):
     call = _Call(
         op,
@@ -1026,8 +1222,80 @@ def _jvp(call, logits, target, tangent_logits, tangent_target):
     return (tangent_loss,)
 
 
+def _shard1_forward(call, save, logits, target):
+    call = call.laid_out({"logits": logits, "target": target})
+    batch = call.size["..."]
+    peak = call.scratch(batch)
+    picked = call.scratch(batch)
+    label_smoothing = call.params["label_smoothing"]
+    sum_z = call.scratch(batch) if label_smoothing != 0.0 else None
+    total = call.scratch(batch)
+    softcap = call.params["softcap"]
+    V = call.size["V"]
+    precise = call.is_precise("T")
+    ragged = call.is_ragged(batch, V, logits)
+    tiling = _loop_tiling(batch, V, accumulators=3, items=16 if precise else 32, ragged=ragged)
+    call.launch(
+        _cross_entropy_shard1_forward,
+        tiling,
+        (logits, target, peak, picked, sum_z, total),
+        USE_SOFTCAP=softcap > 0.0,
+        PRECISE=precise,
+        enable_fp_fusion=not softcap > 0.0,
+    )
+    return peak, picked, sum_z, total
+
+
+def _shard2_forward(call, save, logits, target, peak, picked, sum_z, total):
+    loss = call.empty("loss")
+    call = call.laid_out({"target": target})
+    z_loss = call.params["z_loss"]
+    label_smoothing = call.params["label_smoothing"]
+    softcap = call.params["softcap"]
+    batch = call.size["..."]
+    precise = call.is_precise("I", "float32")
+    tiling = _pointwise_tiling(1, batch, items=16 if precise else 32)
+    call.launch(
+        _cross_entropy_shard2_forward,
+        tiling,
+        (target, peak, picked, sum_z, total, loss),
+        USE_Z_LOSS=z_loss != 0.0,
+        USE_LABEL_SMOOTHING=label_smoothing != 0.0,
+        enable_fp_fusion=not softcap > 0.0,
+    )
+    return (loss,)
+
+
+def _shard3_vjp(call, wanted, logits, target, grad_loss, peak, picked, sum_z, total):
+    if "logits" not in wanted:
+        return None, None
+    grad_logits = call.empty("logits")
+    call = call.laid_out({"logits": logits, "target": target, "grad_loss": grad_loss})
+    softcap = call.params["softcap"]
+    label_smoothing = call.params["label_smoothing"]
+    z_loss = call.params["z_loss"]
+    batch = call.size["..."]
+    V = call.size["V"]
+    precise = call.is_precise("T")
+    ragged = call.is_ragged(batch, V, logits, grad_logits)
+    tiling = _pointwise_tiling(
+        batch, V, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+    )
+    call.launch(
+        _cross_entropy_shard3_vjp,
+        tiling,
+        (logits, target, grad_loss, peak, total, grad_logits),
+        USE_SOFTCAP=softcap > 0.0,
+        USE_LABEL_SMOOTHING=label_smoothing != 0.0,
+        USE_Z_LOSS=z_loss != 0.0,
+        PRECISE=precise,
+        enable_fp_fusion=not softcap > 0.0,
+    )
+    return grad_logits, None
+
+
 def _declare():
-    return _Op(
+    return _HeadOp(
         "cross_entropy",
         _prepare,
         inputs={"logits": ("T", "...", "V"), "target": ("I", "...")},
@@ -1044,6 +1312,24 @@ def _declare():
                 statistics={"peak": ("real", "..."), "total": ("real", "...")},
                 saved=("logits", "target", "peak", "total"),
                 constant=("target",),
+                sharded=_Sharded(
+                    "V",
+                    (
+                        (
+                            _shard1_forward,
+                            {
+                                "peak": ("max", "real", "..."),
+                                "picked": ("sum", "real", "..."),
+                                "sum_z": ("sum", "real", "..."),
+                                "total": ("sum", "real", "..."),
+                            },
+                        ),
+                        (_shard2_forward, {}),
+                    ),
+                    ((_shard3_vjp, {}),),
+                    peaks={"total": "peak"},
+                    is_indexed=True,
+                ),
             ),
         },
         params={

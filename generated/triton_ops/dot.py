@@ -1138,7 +1138,9 @@ def _vjp(call, wanted, a, b, grad_y):
         call.scratch(pieces * batch * M * K) if is_split and grad_a is not None else None
     )
     grad_b_pieces = (
-        call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
+        call.scratch(pieces_2 * batch * K * N, reuse=grad_a_pieces)
+        if is_split_2 and grad_b is not None
+        else None
     )
     precision = call.params["precision"]
     precise = call.is_precise("A")

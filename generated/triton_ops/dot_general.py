@@ -1692,7 +1692,9 @@ def _vjp(call, wanted, a, b, grad_y):
     is_split_2 = M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) <= 32
     grad_a_pieces = call.scratch(pieces * B * M * K) if is_split and grad_a is not None else None
     grad_b_pieces = (
-        call.scratch(pieces_2 * B * K * N) if is_split_2 and grad_b is not None else None
+        call.scratch(pieces_2 * B * K * N, reuse=grad_a_pieces)
+        if is_split_2 and grad_b is not None
+        else None
     )
     if not is_split and grad_a is not None:
         tiling = _product_tiling(B, M, K, N, call.operand_dtype("T"), call.device)
@@ -1906,16 +1908,24 @@ def _vjp_complex(call, wanted, a, b, grad_y):
         call.scratch(pieces * B * M * K) if is_split and grad_a is not None else None
     )
     grad_y_real_by_a_real_pieces = (
-        call.scratch(pieces_2 * B * K * N) if is_split_2 and grad_b is not None else None
+        call.scratch(pieces_2 * B * K * N, reuse=grad_y_real_by_b_real_pieces)
+        if is_split_2 and grad_b is not None
+        else None
     )
     grad_y_imag_by_a_imag_pieces = (
-        call.scratch(pieces_2 * B * K * N) if is_split_2 and grad_b is not None else None
+        call.scratch(pieces_2 * B * K * N, reuse=grad_y_imag_by_b_imag_pieces)
+        if is_split_2 and grad_b is not None
+        else None
     )
     grad_y_imag_by_a_real_pieces = (
-        call.scratch(pieces_2 * B * K * N) if is_split_2 and grad_b is not None else None
+        call.scratch(pieces_2 * B * K * N, reuse=grad_y_imag_by_b_real_pieces)
+        if is_split_2 and grad_b is not None
+        else None
     )
     grad_y_real_by_a_imag_pieces = (
-        call.scratch(pieces_2 * B * K * N) if is_split_2 and grad_b is not None else None
+        call.scratch(pieces_2 * B * K * N, reuse=grad_y_real_by_b_imag_pieces)
+        if is_split_2 and grad_b is not None
+        else None
     )
     if not is_split and grad_a is not None:
         tiling = _product_tiling(

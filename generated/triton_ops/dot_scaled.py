@@ -3601,7 +3601,9 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
     )
     grad_right = call.scratch(K * batch * N) if grad_b is not None else None
     grad_right_pieces = (
-        call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_right is not None else None
+        call.scratch(pieces_2 * batch * K * N, reuse=grad_left_pieces)
+        if is_split_2 and grad_right is not None
+        else None
     )
     G = call.size["G"]
     fast_math = call.params["fast_math"]

@@ -35,15 +35,16 @@ from ._runtime import (
     _columns,
     _find_corner,
     _first_column,
+    _HeadOp,
     _load,
     _loop_tiling,
     _offset,
-    _Op,
     _Overload,
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,
     _rows,
+    _Sharded,
     _store,
 )
 
@@ -483,6 +484,68 @@ def _kl_div_jvp_join(
     tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
 
 
+@triton.jit
+def _kl_div_shard1_forward(
+    log_probs_ptr,
+    target_ptr,
+    loss_2_ptr,
+    log_probs_strides,
+    target_strides,
+    batch_axes,
+    rows,
+    V,
+    LOG_TARGET: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_loss_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    target_row = _offset(row, batch_axes, target_strides[0])
+    log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
+    first_col = _first_column(first_row, V, RAGGED)
+    while first_col < V:
+        col, col_inside = _columns(first_col, V, COLS, RAGGED)
+        span = (first_col, V) if RAGGED else None
+        inside = row_inside & col_inside
+        target_offset = target_row + col * target_strides[1]
+        target = _load(target_ptr, target_offset, inside, span).to(COMPUTE)
+        log_probs_offset = log_probs_row + col * log_probs_strides[1]
+        log_probs = _load(log_probs_ptr, log_probs_offset, inside, span).to(COMPUTE)
+        if LOG_TARGET:
+            from_logs_term = _exp(target, PRECISE) * (target - log_probs)
+            from_logs = tl.where(target == float("-inf"), 0.0, from_logs_term)
+        else:
+            target_is_zero = target == 0.0
+            xlogy_out = tl.where(target_is_zero & ~_isnan(target), 0.0, target * tl.log(target))
+            finite = tl.where(log_probs == float("-inf"), 0.0, log_probs)
+            from_probabilities = xlogy_out - target * tl.where(target_is_zero, finite, log_probs)
+        lane_loss_2 += tl.where(col_inside, from_logs if LOG_TARGET else from_probabilities, 0.0)
+        first_col += COLS
+
+    loss_2 = tl.sum(lane_loss_2, 1, keep_dims=True)
+    tl.store(loss_2_ptr + row, loss_2, row_inside)
+
+
+@triton.jit
+def _kl_div_shard2_forward(
+    loss_2_ptr, loss_ptr, rows, cols, ROWS: tl.constexpr, COLS: tl.constexpr
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    loss = tl.load(loss_2_ptr + col, col_inside)
+
+    tl.store(tl.broadcast_to(loss_ptr + col, (ROWS, COLS)), loss, row_inside & col_inside)
+
+
 def _prepare(op, inputs, log_target):
     call = _Call(op, inputs, {"log_target": bool(_choice("log_target", log_target, (False, True)))})
     call.read_shapes()
@@ -602,14 +665,78 @@ def _jvp(call, log_probs, target, tangent_log_probs, tangent_target):
     return (tangent_loss,)
 
 
+def _shard1_forward(call, save, log_probs, target):
+    call = call.laid_out({"log_probs": log_probs, "target": target})
+    batch = call.size["..."]
+    loss_2 = call.scratch(batch)
+    log_target = call.params["log_target"]
+    V = call.size["V"]
+    precise = call.is_precise("T")
+    ragged = call.is_ragged(batch, V, target, log_probs)
+    tiling = _loop_tiling(batch, V, accumulators=1, items=16 if precise else 32, ragged=ragged)
+    call.launch(
+        _kl_div_shard1_forward,
+        tiling,
+        (log_probs, target, loss_2),
+        LOG_TARGET=log_target,
+        PRECISE=precise,
+    )
+    return (loss_2,)
+
+
+def _shard2_forward(call, save, log_probs, target, loss_2):
+    loss = call.empty("loss")
+    batch = call.size["..."]
+    precise = call.is_precise("float32")
+    tiling = _pointwise_tiling(1, batch, items=16 if precise else 32)
+    call.launch(_kl_div_shard2_forward, tiling, (loss_2, loss))
+    return (loss,)
+
+
+def _shard3_vjp(call, wanted, log_probs, target, grad_loss, loss_2):
+    grad_log_probs = call.empty_gradient("log_probs") if "log_probs" in wanted else None
+    grad_target = call.empty_gradient("target") if "target" in wanted else None
+    if grad_log_probs is None and grad_target is None:
+        return None, None
+    call = call.laid_out({"log_probs": log_probs, "target": target, "grad_loss": grad_loss})
+    log_target = call.params["log_target"]
+    batch = call.size["..."]
+    V = call.size["V"]
+    precise = call.is_precise("T")
+    ragged = call.is_ragged(batch, V, target, log_probs, grad_log_probs, grad_target)
+    tiling = _pointwise_tiling(
+        batch, V, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+    )
+    call.launch(
+        _kl_div_vjp,
+        tiling,
+        (log_probs, target, grad_loss, grad_log_probs, grad_target),
+        LOG_TARGET=log_target,
+        PRECISE=precise,
+    )
+    return (call.unstretch("log_probs", grad_log_probs), call.unstretch("target", grad_target))
+
+
 def _declare():
-    return _Op(
+    return _HeadOp(
         "kl_div",
         _prepare,
         inputs={"log_probs": ("T", "...", "V"), "target": ("T", "...", "V")},
         outputs={"loss": ("float32", "...")},
         dtypes={"T": (torch.float16, torch.bfloat16, torch.float32, torch.float64)},
-        overloads={("float",): _Overload(_forward, _vjp, _jvp, saved=("log_probs", "target"))},
+        overloads={
+            ("float",): _Overload(
+                _forward,
+                _vjp,
+                _jvp,
+                saved=("log_probs", "target"),
+                sharded=_Sharded(
+                    "V",
+                    ((_shard1_forward, {"loss_2": ("sum", "real", "...")}), (_shard2_forward, {})),
+                    ((_shard3_vjp, {}),),
+                ),
+            ),
+        },
         params={"log_target": "bool"},
         independent=("...",),
     )

@@ -43,13 +43,13 @@ from ._runtime import (
     _find_corner,
     _find_tile,
     _first_column,
+    _HeadOp,
     _increment,
     _is_interior,
     _load,
     _loop_tiling,
     _number,
     _offset,
-    _Op,
     _Overload,
     _padded_axis,
     _pieces_tiling,
@@ -57,6 +57,7 @@ from ._runtime import (
     _product_tiling,
     _row_tiling,
     _rows,
+    _Sharded,
     _split_range,
     _step_at,
     _store,
@@ -1252,6 +1253,232 @@ def _linear_cross_entropy_jvp_join(
     tl.store(tangent_loss_ptr + row_offset, tangent_loss, row_inside)
 
 
+@triton.jit
+def _linear_cross_entropy_shard1_forward_peak(
+    target_ptr,
+    logits_ptr,
+    peak_ptr,
+    picked_ptr,
+    sum_z_ptr,
+    total_ptr,
+    target_strides,
+    batch_axes,
+    rows,
+    V,
+    batch_start,
+    shard_start,
+    softcap: tl.float64,
+    USE_SOFTCAP: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    softcap = tl.full((), softcap, COMPUTE)
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_total = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_sum_z = tl.zeros((ROWS, COLS), COMPUTE)
+    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
+    first_col = _first_column(first_row, V, RAGGED)
+    while first_col < V:
+        col, col_inside = _columns(first_col, V, COLS, RAGGED)
+        span = (first_col, V) if RAGGED else None
+        row_offset = row * V
+        logits = _load(logits_ptr, row_offset + col, row_inside & col_inside, span)
+        z = softcap * _tanh(logits / softcap, PRECISE) if USE_SOFTCAP else logits
+        masked = tl.where(col_inside, z, float("-inf"))
+        tile_peak = tl.max(masked, 1, keep_dims=True)
+        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
+        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
+        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
+        lane_total = lane_total * decay + _exp(masked - shift, PRECISE)
+        if sum_z_ptr is not None:
+            lane_sum_z += tl.where(col_inside, z, 0.0)
+        peak_so_far = new_peak
+        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
+        first_col += COLS
+
+    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
+    row_offset = batch_start + row
+    tl.store(peak_ptr + row_offset, peak, row_inside)
+    target_row = _offset(row_offset, batch_axes, target_strides[0])
+    target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
+    logits_difference = target - shard_start
+    in_range = (logits_difference >= 0) & (logits_difference < V)
+    logits_row = row * V
+    logits_taken = tl.load(logits_ptr + logits_row + logits_difference, in_range & row_inside)
+    z = softcap * _tanh(logits_taken / softcap, PRECISE) if USE_SOFTCAP else logits_taken
+    picked = tl.where(in_range, z, 0.0)
+    tl.store(picked_ptr + row_offset, picked, row_inside)
+    if sum_z_ptr is not None:
+        sum_z = tl.sum(lane_sum_z, 1, keep_dims=True)
+        tl.store(sum_z_ptr + row_offset, sum_z, row_inside)
+    total_term = lane_total * _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    total = tl.sum(total_term, 1, keep_dims=True)
+    tl.store(total_ptr + row_offset, total, row_inside)
+
+
+@triton.jit(do_not_specialize=["ignore_index"])
+def _linear_cross_entropy_shard2_forward(
+    target_ptr,
+    peak_ptr,
+    picked_ptr,
+    sum_z_ptr,
+    total_ptr,
+    loss_ptr,
+    target_strides,
+    batch_axes,
+    rows,
+    cols,
+    all_classes,
+    ignore_index: tl.int64,
+    label_smoothing: tl.float64,
+    z_loss: tl.float64,
+    USE_Z_LOSS: tl.constexpr,
+    USE_LABEL_SMOOTHING: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    label_smoothing = tl.full((), label_smoothing, COMPUTE)
+    z_loss = tl.full((), z_loss, COMPUTE)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    target_offset = _offset(col, batch_axes, target_strides[0])
+    target = tl.load(target_ptr + target_offset, col_inside).to(tl.int64)
+    peak = tl.load(peak_ptr + col, col_inside)
+    picked = tl.load(picked_ptr + col, col_inside)
+    total = tl.load(total_ptr + col, col_inside)
+    if USE_LABEL_SMOOTHING:
+        sum_z = tl.load(sum_z_ptr + col, col_inside)
+
+    picked_for_smoothed = tl.where((target >= 0) & (target < all_classes), picked, float("nan"))
+    if USE_LABEL_SMOOTHING:
+        smoothed_term = (1.0 - label_smoothing) * picked_for_smoothed
+        smoothed = smoothed_term + label_smoothing * (sum_z / all_classes)
+    expected = smoothed if USE_LABEL_SMOOTHING else picked_for_smoothed
+    log_total = tl.log(total)
+    surprise = peak - expected + log_total
+    if USE_Z_LOSS:
+        penalised_sum = peak + log_total
+    penalised = surprise + z_loss * (penalised_sum * penalised_sum) if USE_Z_LOSS else surprise
+    loss = tl.where(target == ignore_index, 0.0, penalised)
+    tl.store(tl.broadcast_to(loss_ptr + col, (ROWS, COLS)), loss, row_inside & col_inside)
+
+
+@triton.jit
+def _linear_cross_entropy_shard3_grad_logits(
+    hidden_ptr,
+    weight_ptr,
+    target_ptr,
+    grad_loss_ptr,
+    peak_ptr,
+    total_ptr,
+    grad_logits_ptr,
+    hidden_strides,
+    weight_strides,
+    target_strides,
+    grad_loss_strides,
+    batch_axes,
+    rows,
+    cols,
+    K,
+    v_start,
+    shard_start,
+    all_classes,
+    v_step,
+    label_smoothing: tl.float64,
+    z_loss: tl.float64,
+    softcap: tl.float64,
+    USE_SOFTCAP: tl.constexpr,
+    USE_LABEL_SMOOTHING: tl.constexpr,
+    USE_Z_LOSS: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    HIDDEN_PADDED: tl.constexpr,
+    WEIGHT_PADDED: tl.constexpr,
+    PRECISE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    label_smoothing = tl.full((), label_smoothing, COMPUTE)
+    z_loss = tl.full((), z_loss, COMPUTE)
+    softcap = tl.full((), softcap, COMPUTE)
+    _, first_row, first_col = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < cols
+    tile_inside = _is_interior(rows - first_row, cols - first_col, ROWS, COLS)
+
+    logits_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    K_masked = tl.where(tile_inside, K, 0)
+    hidden_row = _offset(row, batch_axes, hidden_strides[0])
+    parts = _split_range(0, K, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            hidden_offset = hidden_row + depth * hidden_strides[1]
+            hidden_mask = row_mask & depth_inside
+            hidden = tl.load(
+                hidden_ptr + hidden_offset, _by_vectors(hidden_mask, HIDDEN_PADDED), other=0.0
+            )
+            offset = v_start + col
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            weight_offset = depth_t * weight_strides[1] + offset * weight_strides[0]
+            weight_mask = col_mask & depth_t_inside
+            weight = tl.load(
+                weight_ptr + weight_offset, _by_vectors(weight_mask, WEIGHT_PADDED), other=0.0
+            )
+            logits_so_far = _dot(hidden, weight, logits_so_far, OPERAND, PRECISION)
+
+    offset = v_start + col
+    target_row = _offset(row, batch_axes, target_strides[0])
+    target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
+    grad_loss_row = _offset(row, batch_axes, grad_loss_strides[0])
+    grad_loss = tl.load(grad_loss_ptr + grad_loss_row, row_inside).to(COMPUTE)
+    if not USE_LABEL_SMOOTHING:
+        grad_expected = -grad_loss
+    grad_picked = -(grad_loss * (1.0 - label_smoothing)) if USE_LABEL_SMOOTHING else grad_expected
+    grad_picked_masked = tl.where((target >= 0) & (target < all_classes), grad_picked, 0.0)
+    grad_picked_padded = tl.where(offset == target - shard_start, grad_picked_masked, 0.0)
+    peak = tl.load(peak_ptr + row, row_inside)
+    total = tl.load(total_ptr + row, row_inside)
+    if USE_Z_LOSS:
+        log_total = tl.log(total)
+    if USE_Z_LOSS:
+        grad_log_total = 2.0 * z_loss * grad_loss * (peak + log_total) + grad_loss
+    else:
+        grad_log_total = grad_loss
+    grad_total = grad_log_total / total
+    if USE_SOFTCAP:
+        z_ratio = logits_so_far / softcap
+    z = softcap * _tanh(z_ratio, PRECISE) if USE_SOFTCAP else logits_so_far
+    if USE_LABEL_SMOOTHING:
+        grad_z_choice = grad_picked_padded - label_smoothing / all_classes * grad_loss
+    else:
+        grad_z_choice = grad_picked_padded
+    grad_z = grad_z_choice + grad_total * _exp(z - peak, PRECISE)
+    if USE_SOFTCAP:
+        lower = _sigmoid(-tl.abs(2.0 * z_ratio), PRECISE)
+    grad_logits = 4.0 * grad_z * lower * (1.0 - lower) if USE_SOFTCAP else grad_z
+    tl.store(grad_logits_ptr + row * v_step + col, grad_logits, row_inside & col_inside)
+
+
 def _prepare(op, inputs, ignore_index, label_smoothing, softcap, z_loss):
     call = _Call(
         op,
@@ -1658,8 +1885,207 @@ def _jvp(call, hidden, weight, target, tangent_hidden, tangent_weight, tangent_t
     return (tangent_loss,)
 
 
+def _shard1_forward(call, save, hidden, weight, target):
+    V = call.size["V"]
+    hidden = _aligned(call, hidden, V)
+    batch = call.size["..."]
+    weight = _aligned(call, weight, batch)
+    call = call.laid_out({"hidden": hidden, "weight": weight, "target": target})
+    batch_step = max(
+        min(
+            (
+                (batch + (max((batch * V + 100663295) // 100663296, 1) - 1))
+                // max((batch * V + 100663295) // 100663296, 1)
+                + 127
+            )
+            // 128
+            * 128,
+            batch,
+        ),
+        1,
+    )
+    peak = call.scratch(batch)
+    picked = call.scratch(batch)
+    label_smoothing = call.params["label_smoothing"]
+    sum_z = call.scratch(batch) if label_smoothing != 0.0 else None
+    total = call.scratch(batch)
+    logits = call.scratch(batch_step * V)
+    softcap = call.params["softcap"]
+    K = call.size["K"]
+    for batch_start, batch_length in _chunks(0, batch, batch_step):
+        tiling = _product_tiling(1, batch_length, V, K, call.operand_dtype("T"), call.device)
+        call.launch(
+            _linear_cross_entropy_forward_logits,
+            tiling,
+            (hidden, weight, logits),
+            batch_start=batch_start,
+            PRECISION="ieee",
+            HIDDEN_PADDED=_padded_axis(hidden, call.stride["hidden"], None, 1),
+            WEIGHT_PADDED=_padded_axis(weight, call.stride["weight"], 1, 0),
+            enable_fp_fusion=not softcap > 0.0,
+        )
+        ragged = call.is_ragged(batch_length, V, logits)
+        tiling = _loop_tiling(batch_length, V, accumulators=3, ragged=ragged)
+        call.launch(
+            _linear_cross_entropy_shard1_forward_peak,
+            tiling,
+            (target, logits, peak, picked, sum_z, total),
+            batch_start=batch_start,
+            USE_SOFTCAP=softcap > 0.0,
+            PRECISE=True,
+            enable_fp_fusion=not softcap > 0.0,
+        )
+    return peak, picked, sum_z, total
+
+
+def _shard2_forward(call, save, hidden, weight, target, peak, picked, sum_z, total):
+    loss = call.empty("loss")
+    call = call.laid_out({"target": target})
+    z_loss = call.params["z_loss"]
+    label_smoothing = call.params["label_smoothing"]
+    softcap = call.params["softcap"]
+    batch = call.size["..."]
+    precise = call.is_precise("I", "float32")
+    tiling = _pointwise_tiling(1, batch, items=16 if precise else 32)
+    call.launch(
+        _linear_cross_entropy_shard2_forward,
+        tiling,
+        (target, peak, picked, sum_z, total, loss),
+        USE_Z_LOSS=z_loss != 0.0,
+        USE_LABEL_SMOOTHING=label_smoothing != 0.0,
+        enable_fp_fusion=not softcap > 0.0,
+    )
+    return (loss,)
+
+
+def _shard3_vjp(call, wanted, hidden, weight, target, grad_loss, peak, picked, sum_z, total):
+    grad_hidden = call.empty("hidden") if "hidden" in wanted else None
+    grad_weight = call.empty("weight") if "weight" in wanted else None
+    if grad_hidden is None and grad_weight is None:
+        return None, None, None
+    V = call.size["V"]
+    hidden = _aligned(call, hidden, V)
+    batch = call.size["..."]
+    weight = _aligned(call, weight, batch)
+    call = call.laid_out(
+        {"hidden": hidden, "weight": weight, "target": target, "grad_loss": grad_loss}
+    )
+    v_step = max(
+        min(
+            (
+                (V + (max((batch * V + 100663295) // 100663296, 1) - 1))
+                // max((batch * V + 100663295) // 100663296, 1)
+                + 127
+            )
+            // 128
+            * 128,
+            V,
+        ),
+        1,
+    )
+    K = call.size["K"]
+    width = max((v_step * ((batch + 127) // 128 * ((K + 127) // 128)) + 131071) // 131072, 1) * 512
+    pieces = (v_step + (width - 1)) // width
+    is_split = v_step >= 4096 and (batch + 127) // 128 * ((K + 127) // 128) <= 32
+    grad_hidden_product_sum = (
+        call.scratch(batch * K, is_zeroed=True) if grad_hidden is not None else None
+    )
+    grad_logits = call.scratch(batch * v_step, call.operand_storage("T"))
+    grad_hidden_product_pieces = (
+        call.scratch(pieces * batch * K)
+        if is_split and grad_hidden_product_sum is not None
+        else None
+    )
+    softcap = call.params["softcap"]
+    label_smoothing = call.params["label_smoothing"]
+    z_loss = call.params["z_loss"]
+    precise = call.is_precise("T")
+    options = {"v_step": v_step, "PRECISION": "ieee", "enable_fp_fusion": not softcap > 0.0}
+    for v_start, v_length in _chunks(0, V, v_step):
+        tiling = _product_tiling(
+            1, batch, v_length, K, call.operand_dtype("T"), call.device, finishes=True
+        )
+        call.launch(
+            _linear_cross_entropy_shard3_grad_logits,
+            tiling,
+            (hidden, weight, target, grad_loss, peak, total, grad_logits),
+            v_start=v_start,
+            USE_SOFTCAP=softcap > 0.0,
+            USE_LABEL_SMOOTHING=label_smoothing != 0.0,
+            USE_Z_LOSS=z_loss != 0.0,
+            PRECISE=precise,
+            HIDDEN_PADDED=_padded_axis(hidden, call.stride["hidden"], None, 1),
+            WEIGHT_PADDED=_padded_axis(weight, call.stride["weight"], 1, None),
+            **options,
+        )
+        if grad_weight is not None:
+            tiling = _product_tiling(1, v_length, K, batch, call.operand_dtype("T"), call.device)
+            call.launch(
+                _linear_cross_entropy_grad_weight,
+                tiling,
+                (hidden, target, grad_logits, grad_weight),
+                batch=batch,
+                v_start=v_start,
+                **options,
+            )
+        if not is_split and grad_hidden is not None:
+            tiling = _product_tiling(
+                1, batch, K, v_length, call.operand_dtype("T"), call.device, finishes=True
+            )
+            call.launch(
+                _linear_cross_entropy_grad_hidden_product_sum,
+                tiling,
+                (weight, grad_logits, grad_hidden_product_sum, None),
+                v_length=v_length,
+                v_start=v_start,
+                WEIGHT_PADDED=_padded_axis(weight, call.stride["weight"], None, 1),
+                **options,
+            )
+        if is_split and grad_hidden_product_sum is not None:
+            tiling = _product_tiling(
+                1,
+                batch,
+                K,
+                v_length,
+                call.operand_dtype("T"),
+                call.device,
+                pieces=pieces,
+                width=width,
+            )
+            call.launch(
+                _linear_cross_entropy_grad_hidden_product_sum,
+                tiling,
+                (weight, grad_logits, grad_hidden_product_sum, grad_hidden_product_pieces),
+                v_length=v_length,
+                v_start=v_start,
+                SPLITS=True,
+                WEIGHT_PADDED=_padded_axis(weight, call.stride["weight"], None, 1),
+                **options,
+            )
+        if is_split and grad_hidden is not None:
+            tiling = _tall_tiling(batch * K, pieces)
+            call.launch(
+                _linear_cross_entropy_vjp_join,
+                tiling,
+                (grad_hidden_product_pieces, grad_hidden_product_sum),
+                **options,
+            )
+    if grad_hidden is not None:
+        ragged = call.is_ragged(batch, K, grad_hidden_product_sum, grad_hidden)
+        tiling = _pointwise_tiling(
+            batch, K, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+        )
+        call.launch(
+            _linear_cross_entropy_grad_hidden,
+            tiling,
+            (target, grad_hidden_product_sum, grad_hidden),
+            **options,
+        )
+    return grad_hidden, grad_weight, None
+
+
 def _declare():
-    return _Op(
+    return _HeadOp(
         "linear_cross_entropy",
         _prepare,
         inputs={"hidden": ("T", "...", "K"), "weight": ("T", "V", "K"), "target": ("I", "...")},
@@ -1676,6 +2102,25 @@ def _declare():
                 statistics={"peak": ("real", "..."), "total": ("real", "...")},
                 saved=("hidden", "weight", "target", "peak", "total"),
                 constant=("target",),
+                sharded=_Sharded(
+                    "V",
+                    (
+                        (
+                            _shard1_forward,
+                            {
+                                "peak": ("max", "real", "..."),
+                                "picked": ("sum", "real", "..."),
+                                "sum_z": ("sum", "real", "..."),
+                                "total": ("sum", "real", "..."),
+                            },
+                        ),
+                        (_shard2_forward, {}),
+                    ),
+                    ((_shard3_vjp, {}),),
+                    peaks={"total": "peak"},
+                    partial=("hidden",),
+                    is_indexed=True,
+                ),
             ),
         },
         params={

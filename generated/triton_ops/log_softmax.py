@@ -26,15 +26,18 @@ import triton.language as tl
 from ._runtime import (
     _Call,
     _columns,
+    _find_corner,
     _first_column,
+    _HeadOp,
     _load,
     _loop_tiling,
     _offset,
-    _Op,
     _Overload,
     _pieces_tiling,
+    _pointwise_tiling,
     _row_tiling,
     _rows,
+    _Sharded,
     _store,
 )
 
@@ -506,6 +509,157 @@ def _log_softmax_jvp_wide(
             first_col += COLS
 
 
+@triton.jit
+def _log_softmax_shard1_forward(
+    x_ptr,
+    peak_ptr,
+    total_ptr,
+    x_strides,
+    batch_axes,
+    rows,
+    N,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_total = tl.zeros((ROWS, COLS), COMPUTE)
+    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col, col_inside = _columns(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
+        x_offset = x_row + col * x_strides[1]
+        x = _load(x_ptr, x_offset, row_inside & col_inside, span).to(COMPUTE)
+        masked = tl.where(col_inside, x, float("-inf"))
+        tile_peak = tl.max(masked, 1, keep_dims=True)
+        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
+        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
+        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
+        lane_total = lane_total * decay + _exp(masked - shift, PRECISE)
+        peak_so_far = new_peak
+        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
+        first_col += COLS
+
+    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
+    tl.store(peak_ptr + row, peak, row_inside)
+    total_term = lane_total * _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    total = tl.sum(total_term, 1, keep_dims=True)
+    tl.store(total_ptr + row, total, row_inside)
+
+
+@triton.jit
+def _log_softmax_shard2_forward(
+    x_ptr,
+    peak_ptr,
+    total_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    N,
+    COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    x_row = _offset(row, batch_axes, x_strides[0])
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+    peak = tl.load(peak_ptr + row, row_inside)
+    total = tl.load(total_ptr + row, row_inside)
+
+    shifted = x - peak
+    y = shifted - tl.log(total)
+    y_row = _offset(row, batch_axes, y_strides[0])
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
+
+
+@triton.jit
+def _log_softmax_shard3_vjp(
+    grad_y_ptr,
+    sum_grad_y_ptr,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    N,
+    COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_sum_grad_y = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col, col_inside = _columns(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
+        grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = _load(grad_y_ptr, grad_y_offset, row_inside & col_inside, span).to(COMPUTE)
+        lane_sum_grad_y += tl.where(col_inside, grad_y, 0.0)
+        first_col += COLS
+
+    sum_grad_y = tl.sum(lane_sum_grad_y, 1, keep_dims=True)
+    tl.store(sum_grad_y_ptr + row, sum_grad_y, row_inside)
+
+
+@triton.jit
+def _log_softmax_shard4_vjp(
+    x_ptr,
+    grad_y_ptr,
+    peak_ptr,
+    total_ptr,
+    sum_grad_y_ptr,
+    grad_x_ptr,
+    x_strides,
+    grad_y_strides,
+    grad_x_strides,
+    batch_axes,
+    rows,
+    N,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
+    inside = row_inside & col_inside
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
+    sum_grad_y = tl.load(sum_grad_y_ptr + row, row_inside)
+    total = tl.load(total_ptr + row, row_inside)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+    peak = tl.load(peak_ptr + row, row_inside)
+
+    shifted = x - peak
+    grad_x = grad_y - sum_grad_y / total * _exp(shifted, PRECISE)
+    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
+    _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, inside, span)
+
+
 def _prepare(op, inputs, axis):
     call = _Call(op, inputs, {})
     call.place(call.shapes, False, ("axis", "N", axis, False))
@@ -695,8 +849,68 @@ def _jvp(call, x, tangent_x):
     return (tangent_y,)
 
 
+def _shard1_forward(call, save, x):
+    call = call.laid_out({"x": x})
+    batch = call.size["..."]
+    peak = call.scratch(batch)
+    total = call.scratch(batch)
+    N = call.size["N"]
+    precise = call.is_precise("T")
+    ragged = call.is_ragged(batch, N, x)
+    tiling = _loop_tiling(batch, N, accumulators=2, items=16 if precise else 32, ragged=ragged)
+    call.launch(_log_softmax_shard1_forward, tiling, (x, peak, total), PRECISE=precise)
+    return peak, total
+
+
+def _shard2_forward(call, save, x, peak, total):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    precise = call.is_precise("T")
+    ragged = call.is_ragged(batch, N, x, y)
+    tiling = _pointwise_tiling(
+        batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+    )
+    call.launch(_log_softmax_shard2_forward, tiling, (x, peak, total, y))
+    return (y,)
+
+
+def _shard3_vjp(call, wanted, x, grad_y, peak, total):
+    call = call.laid_out({"grad_y": grad_y})
+    batch = call.size["..."]
+    sum_grad_y = call.scratch(batch)
+    N = call.size["N"]
+    precise = call.is_precise("T")
+    ragged = call.is_ragged(batch, N, grad_y)
+    tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32, ragged=ragged)
+    call.launch(_log_softmax_shard3_vjp, tiling, (grad_y, sum_grad_y))
+    return (sum_grad_y,)
+
+
+def _shard4_vjp(call, wanted, x, grad_y, peak, total, sum_grad_y):
+    if "x" not in wanted:
+        return (None,)
+    grad_x = call.empty("x")
+    call = call.laid_out({"x": x, "grad_y": grad_y, "grad_x": grad_x})
+    batch = call.size["..."]
+    N = call.size["N"]
+    precise = call.is_precise("T")
+    ragged = call.is_ragged(batch, N, grad_y, x, grad_x)
+    tiling = _pointwise_tiling(
+        batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+    )
+    call.launch(
+        _log_softmax_shard4_vjp,
+        tiling,
+        (x, grad_y, peak, total, sum_grad_y, grad_x),
+        PRECISE=precise,
+    )
+    return (grad_x,)
+
+
 def _declare():
-    return _Op(
+    return _HeadOp(
         "log_softmax",
         _prepare,
         inputs={"x": ("T", "...", "N")},
@@ -709,6 +923,18 @@ def _declare():
                 _jvp,
                 statistics={"total": ("real", "..."), "peak": ("real", "...")},
                 saved=("x", "total", "peak"),
+                sharded=_Sharded(
+                    "N",
+                    (
+                        (
+                            _shard1_forward,
+                            {"peak": ("max", "real", "..."), "total": ("sum", "real", "...")},
+                        ),
+                        (_shard2_forward, {}),
+                    ),
+                    ((_shard3_vjp, {"sum_grad_y": ("sum", "real", "...")}), (_shard4_vjp, {})),
+                    peaks={"total": "peak"},
+                ),
             ),
         },
         params={"axis": "axis"},

@@ -30,15 +30,16 @@ from ._runtime import (
     _columns,
     _find_corner,
     _first_column,
+    _HeadOp,
     _load,
     _loop_tiling,
     _offset,
-    _Op,
     _Overload,
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,
     _rows,
+    _Sharded,
     _store,
 )
 
@@ -458,6 +459,77 @@ def _logsumexp_jvp_join(
     tl.store(tangent_y_ptr + tangent_y_row, tangent_y_2, row_inside)
 
 
+@triton.jit
+def _logsumexp_shard1_forward(
+    x_ptr,
+    peak_ptr,
+    total_ptr,
+    x_strides,
+    batch_axes,
+    rows,
+    N,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_total = tl.zeros((ROWS, COLS), COMPUTE)
+    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col, col_inside = _columns(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
+        x_offset = x_row + col * x_strides[1]
+        x = _load(x_ptr, x_offset, row_inside & col_inside, span).to(COMPUTE)
+        masked = tl.where(col_inside, x, float("-inf"))
+        tile_peak = tl.max(masked, 1, keep_dims=True)
+        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
+        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
+        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
+        lane_total = lane_total * decay + _exp(masked - shift, PRECISE)
+        peak_so_far = new_peak
+        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
+        first_col += COLS
+
+    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
+    tl.store(peak_ptr + row, peak, row_inside)
+    total_term = lane_total * _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    total = tl.sum(total_term, 1, keep_dims=True)
+    tl.store(total_ptr + row, total, row_inside)
+
+
+@triton.jit
+def _logsumexp_shard2_forward(
+    peak_ptr,
+    total_ptr,
+    y_ptr,
+    y_strides,
+    batch_axes,
+    rows,
+    cols,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    peak = tl.load(peak_ptr + col, col_inside)
+    total = tl.load(total_ptr + col, col_inside)
+
+    y = tl.where(_isinf(peak), peak, peak + tl.log(total))
+    y_offset = _offset(col, batch_axes, y_strides[0])
+    tl.store(tl.broadcast_to(y_ptr + y_offset, (ROWS, COLS)), y, row_inside & col_inside)
+
+
 def _prepare(op, inputs, axis, keepdims):
     call = _Call(op, inputs, {})
     call.place(call.shapes, keepdims, ("axis", "N", axis, False))
@@ -593,8 +665,47 @@ def _jvp(call, x, tangent_x):
     return (tangent_y,)
 
 
+def _shard1_forward(call, save, x):
+    call = call.laid_out({"x": x})
+    batch = call.size["..."]
+    peak = call.scratch(batch)
+    total = call.scratch(batch)
+    N = call.size["N"]
+    precise = call.is_precise("T")
+    ragged = call.is_ragged(batch, N, x)
+    tiling = _loop_tiling(batch, N, accumulators=2, items=16 if precise else 32, ragged=ragged)
+    call.launch(_logsumexp_shard1_forward, tiling, (x, peak, total), PRECISE=precise)
+    return peak, total
+
+
+def _shard2_forward(call, save, x, peak, total):
+    y = call.empty("y")
+    call = call.laid_out({"y": y})
+    batch = call.size["..."]
+    precise = call.is_precise("T")
+    tiling = _pointwise_tiling(1, batch, items=16 if precise else 32)
+    call.launch(_logsumexp_shard2_forward, tiling, (peak, total, y))
+    return (y,)
+
+
+def _shard3_vjp(call, wanted, x, grad_y, peak, total):
+    if "x" not in wanted:
+        return (None,)
+    grad_x = call.empty("x")
+    call = call.laid_out({"x": x, "grad_y": grad_y, "grad_x": grad_x})
+    batch = call.size["..."]
+    N = call.size["N"]
+    precise = call.is_precise("T")
+    ragged = call.is_ragged(batch, N, x, grad_x)
+    tiling = _pointwise_tiling(
+        batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+    )
+    call.launch(_logsumexp_vjp, tiling, (x, grad_y, peak, total, grad_x), PRECISE=precise)
+    return (grad_x,)
+
+
 def _declare():
-    return _Op(
+    return _HeadOp(
         "logsumexp",
         _prepare,
         inputs={"x": ("T", "...", "N")},
@@ -607,6 +718,18 @@ def _declare():
                 _jvp,
                 statistics={"peak": ("real", "..."), "total": ("real", "...")},
                 saved=("x", "peak", "total"),
+                sharded=_Sharded(
+                    "N",
+                    (
+                        (
+                            _shard1_forward,
+                            {"peak": ("max", "real", "..."), "total": ("sum", "real", "...")},
+                        ),
+                        (_shard2_forward, {}),
+                    ),
+                    ((_shard3_vjp, {}),),
+                    peaks={"total": "peak"},
+                ),
             ),
         },
         params={"axis": "axis", "keepdims": "bool"},

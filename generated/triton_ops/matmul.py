@@ -1411,7 +1411,9 @@ def _vjp(call, wanted, a, b, grad_y):
         call.scratch(pieces * batch * M * K) if is_split and grad_a is not None else None
     )
     grad_b_pieces = (
-        call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
+        call.scratch(pieces_2 * batch * K * N, reuse=grad_a_pieces)
+        if is_split_2 and grad_b is not None
+        else None
     )
     options = {
         "batch": batch,
@@ -1634,16 +1636,24 @@ def _vjp_complex(call, wanted, a, b, grad_y):
         call.scratch(pieces * batch * M * K) if is_split and grad_a is not None else None
     )
     grad_y_real_by_a_real_pieces = (
-        call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
+        call.scratch(pieces_2 * batch * K * N, reuse=grad_y_real_by_b_real_pieces)
+        if is_split_2 and grad_b is not None
+        else None
     )
     grad_y_imag_by_a_imag_pieces = (
-        call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
+        call.scratch(pieces_2 * batch * K * N, reuse=grad_y_imag_by_b_imag_pieces)
+        if is_split_2 and grad_b is not None
+        else None
     )
     grad_y_imag_by_a_real_pieces = (
-        call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
+        call.scratch(pieces_2 * batch * K * N, reuse=grad_y_imag_by_b_real_pieces)
+        if is_split_2 and grad_b is not None
+        else None
     )
     grad_y_real_by_a_imag_pieces = (
-        call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
+        call.scratch(pieces_2 * batch * K * N, reuse=grad_y_real_by_b_imag_pieces)
+        if is_split_2 and grad_b is not None
+        else None
     )
     options = {"batch": batch, "PRECISION": "ieee"}
     if not is_split and grad_a is not None:

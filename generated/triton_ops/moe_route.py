@@ -25,6 +25,8 @@ Dtypes:
     T: float16, bfloat16, float32, float64
 """
 
+import math
+
 import torch
 import triton
 import triton.language as tl
@@ -67,19 +69,61 @@ def moe_route_jvp(inputs, tangents, *, k, normalize=False):
     return _OP.jvp(inputs, tangents, k, normalize)
 
 
+@triton.jit
+def _moe_route_forward_block_best(
+    p_ptr,
+    block_best_ptr,
+    p_strides,
+    batch_axes,
+    rows,
+    cols,
+    key_blocks,
+    N,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Whole rows, held in registers."""
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    col = tl.arange(0, COLS)[None, :].to(tl.int64)
+    row_inside, col_inside = row < rows, col < cols
+    batch = row // key_blocks
+    p_row = _offset(batch, batch_axes, p_strides[0])
+    key_blocks_for_p = row % key_blocks
+    p_difference = key_blocks_for_p * cols + col - (tl.cast(key_blocks, tl.int64) * cols - N)
+    in_range = (p_difference >= 0) & (p_difference < N)
+    p_offset = p_row + p_difference * p_strides[1]
+    p_taken = tl.load(p_ptr + p_offset, in_range & row_inside & col_inside).to(COMPUTE)
+
+    block_best_choice = tl.where(
+        col_inside, tl.where(in_range, p_taken, float("-inf")), float("-inf")
+    )
+    block_best = tl.reduce(block_best_choice, 1, _max_of_floats, keep_dims=True)
+    tl.store(block_best_ptr + row, block_best, row_inside)
+
+
 @triton.jit(do_not_specialize=["k"])
 def _moe_route_forward_indices_weights(
     p_ptr,
-    order_2_ptr,
+    order_ptr,
+    block_order_ptr,
+    chosen_order_ptr,
+    candidate_order_ptr,
     indices_ptr,
     weights_ptr,
     sum_chosen_ptr,
+    indices_kept_ptr,
     p_strides,
     batch_axes,
     rows,
     K,
+    key_blocks,
+    chosen_blocks,
+    candidates,
+    block_width,
     N,
     k: tl.int64,
+    SELECTS: tl.constexpr,
     NORMALIZE: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -89,50 +133,58 @@ def _moe_route_forward_indices_weights(
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < K
-    offset = col + (tl.cast(N, tl.int64) - k)
-    order_2_difference = tl.cast(N, tl.int64) - 1
-    order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-    order_2_minimum = tl.minimum(order_2_maximum, order_2_difference)
-    order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
-    indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
     p_row = _offset(row, batch_axes, p_strides[0])
-    p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-    p_minimum = tl.minimum(p_maximum, order_2_difference)
+    if SELECTS:
+        candidate_order_difference = tl.cast(candidates, tl.int64) - 1 - (k - col - 1)
+        candidate_order_test = candidate_order_difference < candidates
+        in_range = (candidate_order_difference >= 0) & candidate_order_test
+        offset = row * candidates + candidate_order_difference
+        candidate_order_mask = in_range & row_inside & col_inside
+        candidate_order_taken = tl.load(candidate_order_ptr + offset, candidate_order_mask)
+        chosen_order_quotient = candidate_order_taken // block_width
+        chosen_order_mask = (chosen_order_quotient < chosen_blocks) & row_inside & col_inside
+        chosen_order_offset = row * chosen_blocks + chosen_order_quotient
+        chosen_order_taken = tl.load(chosen_order_ptr + chosen_order_offset, chosen_order_mask)
+        block_order_difference = key_blocks - (tl.maximum(tl.cast(k, tl.int64) - 1, 0) + 1)
+        block_order_offset = chosen_order_taken + block_order_difference
+        block_order_in_range = (block_order_offset >= 0) & (block_order_offset < key_blocks)
+        block_order_mask = block_order_in_range & row_inside & col_inside
+        offset_2 = row * key_blocks + block_order_offset
+        block_order_taken = tl.load(block_order_ptr + offset_2, block_order_mask)
+        origin_offset = block_order_taken * block_width + candidate_order_taken % block_width
+        origin = origin_offset - (tl.cast(key_blocks, tl.int64) * block_width - N)
+    else:
+        offset = col + (tl.cast(N, tl.int64) - k)
+    order_difference = tl.cast(N, tl.int64) - 1
+    if not SELECTS:
+        order_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+        order_minimum = tl.minimum(order_maximum, order_difference)
+        order_mask = (order_minimum >= 0) & (order_minimum < N) & row_inside & col_inside
+        indices = tl.load(order_ptr + row * N + order_minimum, order_mask)
+    indices_for_p = origin if SELECTS else indices
+    p_maximum = tl.maximum(tl.where(indices_for_p < 0, indices_for_p + N, indices_for_p), 0)
+    p_minimum = tl.minimum(p_maximum, order_difference)
     p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
     chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
 
     indices_offset = row * K + col
     inside = row_inside & col_inside
-    tl.store(indices_ptr + indices_offset, indices, inside)
+    tl.store(indices_ptr + indices_offset, indices_for_p, inside)
     sum_chosen = tl.sum(tl.where(col_inside, chosen, 0.0), 1, keep_dims=True)
     weights = chosen / sum_chosen if NORMALIZE else chosen
     tl.store(weights_ptr + indices_offset, weights, inside)
+    if indices_kept_ptr is not None:
+        tl.store(indices_kept_ptr + indices_offset, indices_for_p, inside)
     if sum_chosen_ptr is not None:
         tl.store(sum_chosen_ptr + row, sum_chosen, row_inside)
 
 
 @triton.jit
-def _moe_route_forward_order(
-    order_2_ptr, order_ptr, rows, N, RAGGED: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
-):
-    """One tile per program."""
-    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
-    row, row_inside = _rows(first_row, rows, ROWS)
-    col, col_inside = _columns(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    offset = row * N + col
-    inside = row_inside & col_inside
-    order = _load(order_2_ptr, offset, inside, span)
-
-    _store(order_ptr, offset, order, inside, span)
-
-
-@triton.jit(do_not_specialize=["k"])
 def _moe_route_grad_chosen_sum(
     p_ptr,
     grad_weights_ptr,
     sum_chosen_ptr,
-    order_ptr,
+    indices_kept_ptr,
     grad_chosen_sum_ptr,
     p_strides,
     grad_weights_strides,
@@ -140,7 +192,6 @@ def _moe_route_grad_chosen_sum(
     rows,
     K,
     N,
-    k: tl.int64,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -150,19 +201,14 @@ def _moe_route_grad_chosen_sum(
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < K
     grad_weights_row = _offset(row, batch_axes, grad_weights_strides[0])
-    grad_weights_offset = grad_weights_row + col * grad_weights_strides[1]
     inside = row_inside & col_inside
+    grad_weights_offset = grad_weights_row + col * grad_weights_strides[1]
     grad_weights = tl.load(grad_weights_ptr + grad_weights_offset, inside).to(COMPUTE)
     sum_chosen = tl.load(sum_chosen_ptr + row, row_inside)
-    offset = col + (tl.cast(N, tl.int64) - k)
-    order_difference = tl.cast(N, tl.int64) - 1
-    order_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-    order_minimum = tl.minimum(order_maximum, order_difference)
-    order_mask = (order_minimum >= 0) & (order_minimum < N) & row_inside & col_inside
-    indices = tl.load(order_ptr + row * N + order_minimum, order_mask)
+    indices = tl.load(indices_kept_ptr + row * K + col, inside)
     p_row = _offset(row, batch_axes, p_strides[0])
     p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-    p_minimum = tl.minimum(p_maximum, order_difference)
+    p_minimum = tl.minimum(p_maximum, tl.cast(N, tl.int64) - 1)
     p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
     chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
 
@@ -190,9 +236,14 @@ def _moe_route_grad_p(
 
 
 @triton.jit
-def _moe_route_forward_sort(
+def _max_of_floats(a, b):
+    return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
+
+
+@triton.jit
+def _moe_route_forward_order_keys_sort(
     p_ptr,
-    order_2_ptr,
+    order_ptr,
     order_keys_ptr,
     p_strides,
     batch_axes,
@@ -216,12 +267,12 @@ def _moe_route_forward_sort(
     offset = row * N + col
     if order_keys_ptr is not None:
         tl.store(order_keys_ptr + offset, keys, inside)
-    tl.store(order_2_ptr + offset, order, inside)
+    tl.store(order_ptr + offset, order, inside)
 
 
 @triton.jit
-def _moe_route_forward_merge(
-    order_2_ptr,
+def _moe_route_forward_order_merged_keys_merge(
+    order_ptr,
     order_keys_ptr,
     order_merged_keys_ptr,
     order_merged_ptr,
@@ -239,8 +290,9 @@ def _moe_route_forward_merge(
     row_offset = row * N
     offset = row_offset + col
     inside = row_inside & col_inside
-    order_keys = tl.load(order_keys_ptr + offset, inside)
-    order = tl.load(order_2_ptr + offset, inside)
+    order_keys = tl.load(order_keys_ptr + offset, inside) if order_keys_ptr is not None else 0.0
+    if order_merged_ptr is not None:
+        order = tl.load(order_ptr + offset, inside) if order_ptr is not None else 0
 
     within_pair = col % (tl.cast(run, tl.int64) + run)
     is_second = within_pair >= run
@@ -255,18 +307,291 @@ def _moe_route_forward_merge(
     place = tl.where(is_second, col - run, col) + before
     order_merged_keys_offset = row_offset + place
     order_merged_keys_mask = inside & (place >= 0) & (place < N)
-    tl.store(order_merged_keys_ptr + order_merged_keys_offset, order_keys, order_merged_keys_mask)
-    tl.store(order_merged_ptr + order_merged_keys_offset, order, order_merged_keys_mask)
+    if order_merged_keys_ptr is not None:
+        tl.store(
+            order_merged_keys_ptr + order_merged_keys_offset, order_keys, order_merged_keys_mask
+        )
+    if order_merged_ptr is not None:
+        tl.store(order_merged_ptr + order_merged_keys_offset, order, order_merged_keys_mask)
+
+
+@triton.jit
+def _moe_route_forward_block_order_keys_sort(
+    block_best_ptr,
+    block_order_ptr,
+    block_order_keys_ptr,
+    rows,
+    cols,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Each program sorts one tile."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    offset = row * cols + col
+    inside = row_inside & col_inside
+    block_best = tl.load(block_best_ptr + offset, inside)
+
+    keys = tl.where(col_inside, block_best, float("nan"))
+    keys, order = _sort_tile(keys, col)
+    if block_order_keys_ptr is not None:
+        tl.store(block_order_keys_ptr + offset, keys, inside)
+    tl.store(block_order_ptr + offset, order, inside)
+
+
+@triton.jit
+def _moe_route_forward_block_order_merged_keys_merge(
+    block_order_ptr,
+    block_order_keys_ptr,
+    block_order_merged_keys_ptr,
+    block_order_merged_ptr,
+    rows,
+    cols,
+    run_2,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Merges sorted runs in pairs. The host repeats it until one run is left."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    row_offset = row * cols
+    offset = row_offset + col
+    inside = row_inside & col_inside
+    block_order_keys = tl.load(block_order_keys_ptr + offset, inside)
+    block_order = tl.load(block_order_ptr + offset, inside)
+
+    within_pair = col % (tl.cast(run_2, tl.int64) + run_2)
+    is_second = within_pair >= run_2
+    pair_start = col - within_pair
+    other_start = tl.where(is_second, pair_start, pair_start + run_2)
+    other_length = tl.minimum(run_2, cols - other_start)
+    other_length_masked = tl.where(inside, other_length, 0)
+    before_offset = row_offset + other_start
+    before = _count_before(
+        block_order_keys_ptr + before_offset,
+        other_length_masked,
+        block_order_keys,
+        is_second,
+        run_2,
+    )
+    place = tl.where(is_second, col - run_2, col) + before
+    block_order_merged_keys_offset = row_offset + place
+    block_order_merged_keys_mask = inside & (place >= 0) & (place < cols)
+    tl.store(
+        block_order_merged_keys_ptr + block_order_merged_keys_offset,
+        block_order_keys,
+        block_order_merged_keys_mask,
+    )
+    tl.store(
+        block_order_merged_ptr + block_order_merged_keys_offset,
+        block_order,
+        block_order_merged_keys_mask,
+    )
+
+
+@triton.jit(do_not_specialize=["k"])
+def _moe_route_forward_chosen_order_keys_sort(
+    block_order_ptr,
+    chosen_order_ptr,
+    chosen_order_keys_ptr,
+    rows,
+    cols,
+    key_blocks,
+    k: tl.int64,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Each program sorts one tile."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    offset = col + (key_blocks - (tl.maximum(tl.cast(k, tl.int64) - 1, 0) + 1))
+    block_order_mask = (offset >= 0) & (offset < key_blocks) & row_inside & col_inside
+    block_order_taken = tl.load(block_order_ptr + row * key_blocks + offset, block_order_mask)
+
+    keys = tl.where(
+        col_inside, block_order_taken, tl.full((), tl.int64.get_int_max_value(), tl.int64)
+    )
+    keys, order = _sort_tile(keys, col)
+    chosen_order_keys_offset = row * cols + col
+    inside = row_inside & col_inside
+    if chosen_order_keys_ptr is not None:
+        tl.store(chosen_order_keys_ptr + chosen_order_keys_offset, keys, inside)
+    tl.store(chosen_order_ptr + chosen_order_keys_offset, order, inside)
+
+
+@triton.jit
+def _moe_route_forward_chosen_order_merged_keys_merge(
+    chosen_order_ptr,
+    chosen_order_keys_ptr,
+    chosen_order_merged_keys_ptr,
+    chosen_order_merged_ptr,
+    rows,
+    cols,
+    run_3,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Merges sorted runs in pairs. The host repeats it until one run is left."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    row_offset = row * cols
+    offset = row_offset + col
+    inside = row_inside & col_inside
+    chosen_order_keys = tl.load(chosen_order_keys_ptr + offset, inside)
+    chosen_order = tl.load(chosen_order_ptr + offset, inside)
+
+    within_pair = col % (tl.cast(run_3, tl.int64) + run_3)
+    is_second = within_pair >= run_3
+    pair_start = col - within_pair
+    other_start = tl.where(is_second, pair_start, pair_start + run_3)
+    other_length = tl.minimum(run_3, cols - other_start)
+    other_length_masked = tl.where(inside, other_length, 0)
+    before_offset = row_offset + other_start
+    before = _count_before(
+        chosen_order_keys_ptr + before_offset,
+        other_length_masked,
+        chosen_order_keys,
+        is_second,
+        run_3,
+    )
+    place = tl.where(is_second, col - run_3, col) + before
+    chosen_order_merged_keys_offset = row_offset + place
+    chosen_order_merged_keys_mask = inside & (place >= 0) & (place < cols)
+    tl.store(
+        chosen_order_merged_keys_ptr + chosen_order_merged_keys_offset,
+        chosen_order_keys,
+        chosen_order_merged_keys_mask,
+    )
+    tl.store(
+        chosen_order_merged_ptr + chosen_order_merged_keys_offset,
+        chosen_order,
+        chosen_order_merged_keys_mask,
+    )
+
+
+@triton.jit(do_not_specialize=["k"])
+def _moe_route_forward_candidate_order_keys_sort(
+    p_ptr,
+    block_order_ptr,
+    chosen_order_ptr,
+    candidate_order_ptr,
+    candidate_order_keys_ptr,
+    p_strides,
+    batch_axes,
+    rows,
+    cols,
+    key_blocks,
+    chosen_blocks,
+    block_width,
+    N,
+    k: tl.int64,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Each program sorts one tile."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    chosen_order_quotient = col // block_width
+    chosen_order_mask = (chosen_order_quotient < chosen_blocks) & row_inside & col_inside
+    offset = row * chosen_blocks + chosen_order_quotient
+    chosen_order_taken = tl.load(chosen_order_ptr + offset, chosen_order_mask)
+    block_order_offset = chosen_order_taken + (
+        key_blocks - (tl.maximum(tl.cast(k, tl.int64) - 1, 0) + 1)
+    )
+    block_order_mask = (block_order_offset >= 0) & (block_order_offset < key_blocks) & row_inside
+    offset_2 = row * key_blocks + block_order_offset
+    block_order_taken = tl.load(block_order_ptr + offset_2, block_order_mask & col_inside)
+    p_row = _offset(row, batch_axes, p_strides[0])
+    origin_offset = block_order_taken * block_width + col % block_width
+    origin = origin_offset - (tl.cast(key_blocks, tl.int64) * block_width - N)
+    in_range = (origin >= 0) & (origin < N)
+    p_mask = in_range & row_inside & col_inside
+    p_taken = tl.load(p_ptr + p_row + origin * p_strides[1], p_mask).to(COMPUTE)
+
+    keys = tl.where(col_inside, tl.where(in_range, p_taken, float("-inf")), float("nan"))
+    keys, order = _sort_tile(keys, col)
+    candidate_order_keys_offset = row * cols + col
+    inside = row_inside & col_inside
+    if candidate_order_keys_ptr is not None:
+        tl.store(candidate_order_keys_ptr + candidate_order_keys_offset, keys, inside)
+    tl.store(candidate_order_ptr + candidate_order_keys_offset, order, inside)
+
+
+@triton.jit
+def _moe_route_forward_candidate_order_merged_keys_merge(
+    candidate_order_ptr,
+    candidate_order_keys_ptr,
+    candidate_order_merged_keys_ptr,
+    candidate_order_merged_ptr,
+    rows,
+    cols,
+    run_4,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Merges sorted runs in pairs. The host repeats it until one run is left."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    row_offset = row * cols
+    offset = row_offset + col
+    inside = row_inside & col_inside
+    candidate_order_keys = tl.load(candidate_order_keys_ptr + offset, inside)
+    candidate_order = tl.load(candidate_order_ptr + offset, inside)
+
+    within_pair = col % (tl.cast(run_4, tl.int64) + run_4)
+    is_second = within_pair >= run_4
+    pair_start = col - within_pair
+    other_start = tl.where(is_second, pair_start, pair_start + run_4)
+    other_length = tl.minimum(run_4, cols - other_start)
+    other_length_masked = tl.where(inside, other_length, 0)
+    before_offset = row_offset + other_start
+    before = _count_before(
+        candidate_order_keys_ptr + before_offset,
+        other_length_masked,
+        candidate_order_keys,
+        is_second,
+        run_4,
+    )
+    place = tl.where(is_second, col - run_4, col) + before
+    candidate_order_merged_keys_offset = row_offset + place
+    candidate_order_merged_keys_mask = inside & (place >= 0) & (place < cols)
+    tl.store(
+        candidate_order_merged_keys_ptr + candidate_order_merged_keys_offset,
+        candidate_order_keys,
+        candidate_order_merged_keys_mask,
+    )
+    tl.store(
+        candidate_order_merged_ptr + candidate_order_merged_keys_offset,
+        candidate_order,
+        candidate_order_merged_keys_mask,
+    )
 
 
 @triton.jit(do_not_specialize=["k", "pieces"])
 def _moe_route_forward_wide(
     p_ptr,
-    order_2_ptr,
+    order_ptr,
+    block_order_ptr,
+    chosen_order_ptr,
+    candidate_order_ptr,
     sum_chosen_pieces_ptr,
     indices_ptr,
     weights_ptr,
     sum_chosen_ptr,
+    indices_kept_ptr,
     sum_chosen_piece_ptr,
     p_strides,
     batch_axes,
@@ -274,10 +599,15 @@ def _moe_route_forward_wide(
     K,
     pieces,
     width,
+    key_blocks,
+    chosen_blocks,
+    candidates,
+    block_width,
     N,
     k: tl.int64,
     JOINS: tl.constexpr,
     SPLITS: tl.constexpr,
+    SELECTS: tl.constexpr,
     NORMALIZE: tl.constexpr,
     COMPUTE: tl.constexpr,
     RAGGED: tl.constexpr,
@@ -307,19 +637,49 @@ def _moe_route_forward_wide(
     start = piece * width if SPLITS or JOINS else 0
     end = tl.minimum((piece + 1) * width, K) if SPLITS or JOINS else K
     p_row = _offset(row, batch_axes, p_strides[0])
-    order_2_difference = tl.cast(N, tl.int64) - 1
+    order_difference = tl.cast(N, tl.int64) - 1
     if not JOINS:
-        order_2_difference_2 = tl.cast(N, tl.int64) - k
+        if SELECTS:
+            candidate_order_difference = tl.cast(candidates, tl.int64) - 1
+            block_order_difference = key_blocks - (tl.maximum(tl.cast(k, tl.int64) - 1, 0) + 1)
+            origin_difference = tl.cast(key_blocks, tl.int64) * block_width - N
+        else:
+            order_difference_2 = tl.cast(N, tl.int64) - k
         first_col = tl.cast(start, tl.int64)
         while first_col < end:
             col, col_inside = _columns(first_col, end, COLS)
-            offset = col + order_2_difference_2
-            order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-            order_2_minimum = tl.minimum(order_2_maximum, order_2_difference)
-            order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
-            indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
-            p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-            p_minimum = tl.minimum(p_maximum, order_2_difference)
+            if SELECTS:
+                candidate_order_difference_2 = candidate_order_difference - (k - col - 1)
+                candidate_order_test = candidate_order_difference_2 < candidates
+                in_range = (candidate_order_difference_2 >= 0) & candidate_order_test
+                offset = row * candidates + candidate_order_difference_2
+                candidate_order_mask = in_range & row_inside & col_inside
+                candidate_order_taken = tl.load(candidate_order_ptr + offset, candidate_order_mask)
+                chosen_order_quotient = candidate_order_taken // block_width
+                chosen_order_mask = (chosen_order_quotient < chosen_blocks) & row_inside
+                chosen_order_offset = row * chosen_blocks + chosen_order_quotient
+                chosen_order_mask_2 = chosen_order_mask & col_inside
+                chosen_order_taken = tl.load(
+                    chosen_order_ptr + chosen_order_offset, chosen_order_mask_2
+                )
+                block_order_offset = chosen_order_taken + block_order_difference
+                block_order_in_range = (block_order_offset >= 0) & (block_order_offset < key_blocks)
+                block_order_mask = block_order_in_range & row_inside & col_inside
+                offset_2 = row * key_blocks + block_order_offset
+                block_order_taken = tl.load(block_order_ptr + offset_2, block_order_mask)
+                origin_offset = (
+                    block_order_taken * block_width + candidate_order_taken % block_width
+                )
+                origin = origin_offset - origin_difference
+            else:
+                offset = col + order_difference_2
+                order_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+                order_minimum = tl.minimum(order_maximum, order_difference)
+                order_mask = (order_minimum >= 0) & (order_minimum < N) & row_inside & col_inside
+                indices = tl.load(order_ptr + row * N + order_minimum, order_mask)
+            indices_for_p = origin if SELECTS else indices
+            p_choice = tl.where(indices_for_p < 0, indices_for_p + N, indices_for_p)
+            p_minimum = tl.minimum(tl.maximum(p_choice, 0), order_difference)
             p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
             chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
             lane_sum_chosen += tl.where(col_inside, chosen, 0.0)
@@ -329,25 +689,57 @@ def _moe_route_forward_wide(
     if SPLITS:
         tl.store(sum_chosen_piece_ptr + row_offset + piece, sum_chosen, row_inside)
     else:
-        order_2_difference_3 = tl.cast(N, tl.int64) - k
+        if SELECTS:
+            candidate_order_difference_2 = tl.cast(candidates, tl.int64) - 1
+            block_order_difference_2 = key_blocks - (tl.maximum(tl.cast(k, tl.int64) - 1, 0) + 1)
+            origin_difference_2 = tl.cast(key_blocks, tl.int64) * block_width - N
+        else:
+            order_difference_3 = tl.cast(N, tl.int64) - k
         first_col = start + _first_column(first_row, K, RAGGED)
         while first_col < end:
             col, col_inside = _columns(first_col, end, COLS, RAGGED)
             span = (first_col, end) if RAGGED else None
-            offset = col + order_2_difference_3
-            order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-            order_2_minimum = tl.minimum(order_2_maximum, order_2_difference)
-            order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
-            indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
-            p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-            p_minimum = tl.minimum(p_maximum, order_2_difference)
+            if SELECTS:
+                candidate_order_difference_3 = candidate_order_difference_2 - (k - col - 1)
+                candidate_order_test = candidate_order_difference_3 < candidates
+                in_range = (candidate_order_difference_3 >= 0) & candidate_order_test
+                offset = row * candidates + candidate_order_difference_3
+                candidate_order_mask = in_range & row_inside & col_inside
+                candidate_order_taken = tl.load(candidate_order_ptr + offset, candidate_order_mask)
+                chosen_order_quotient = candidate_order_taken // block_width
+                chosen_order_mask = (chosen_order_quotient < chosen_blocks) & row_inside
+                chosen_order_offset = row * chosen_blocks + chosen_order_quotient
+                chosen_order_mask_2 = chosen_order_mask & col_inside
+                chosen_order_taken = tl.load(
+                    chosen_order_ptr + chosen_order_offset, chosen_order_mask_2
+                )
+                block_order_offset = chosen_order_taken + block_order_difference_2
+                block_order_in_range = (block_order_offset >= 0) & (block_order_offset < key_blocks)
+                block_order_mask = block_order_in_range & row_inside & col_inside
+                offset_2 = row * key_blocks + block_order_offset
+                block_order_taken = tl.load(block_order_ptr + offset_2, block_order_mask)
+                origin_offset = (
+                    block_order_taken * block_width + candidate_order_taken % block_width
+                )
+                origin = origin_offset - origin_difference_2
+            else:
+                offset = col + order_difference_3
+                order_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+                order_minimum = tl.minimum(order_maximum, order_difference)
+                order_mask = (order_minimum >= 0) & (order_minimum < N) & row_inside & col_inside
+                indices = tl.load(order_ptr + row * N + order_minimum, order_mask)
+            indices_for_p = origin if SELECTS else indices
+            p_choice = tl.where(indices_for_p < 0, indices_for_p + N, indices_for_p)
+            p_minimum = tl.minimum(tl.maximum(p_choice, 0), order_difference)
             p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
             chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
             indices_offset = row * K + col
             inside = row_inside & col_inside
-            _store(indices_ptr, indices_offset, indices, inside, span)
+            _store(indices_ptr, indices_offset, indices_for_p, inside, span)
             weights = chosen / sum_chosen if NORMALIZE else chosen
             _store(weights_ptr, indices_offset, weights, inside, span)
+            if indices_kept_ptr is not None:
+                _store(indices_kept_ptr, indices_offset, indices_for_p, inside, span)
             first_col += COLS
 
     if not SPLITS and sum_chosen_ptr is not None:
@@ -355,12 +747,12 @@ def _moe_route_forward_wide(
         tl.store(sum_chosen_ptr + row, sum_chosen, sum_chosen_mask)
 
 
-@triton.jit(do_not_specialize=["k", "pieces"])
+@triton.jit(do_not_specialize=["pieces"])
 def _moe_route_vjp_wide(
     p_ptr,
     grad_weights_ptr,
     sum_chosen_ptr,
-    order_ptr,
+    indices_kept_ptr,
     grad_chosen_sum_ptr,
     grad_chosen_sum_pieces_ptr,
     p_strides,
@@ -371,7 +763,6 @@ def _moe_route_vjp_wide(
     pieces,
     width,
     N,
-    k: tl.int64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     RAGGED: tl.constexpr,
@@ -396,22 +787,17 @@ def _moe_route_vjp_wide(
     else:
         grad_chosen_sum_choice = sum_chosen
     p_row = _offset(row, batch_axes, p_strides[0])
-    order_difference = tl.cast(N, tl.int64) - k
-    order_difference_2 = tl.cast(N, tl.int64) - 1
+    p_difference = tl.cast(N, tl.int64) - 1
     first_col = start + _first_column(first_row, K, RAGGED)
     while first_col < end:
         col, col_inside = _columns(first_col, end, COLS, RAGGED)
         span = (first_col, end) if RAGGED else None
-        grad_weights_offset = grad_weights_row + col * grad_weights_strides[1]
         inside = row_inside & col_inside
+        grad_weights_offset = grad_weights_row + col * grad_weights_strides[1]
         grad_weights = _load(grad_weights_ptr, grad_weights_offset, inside, span).to(COMPUTE)
-        offset = col + order_difference
-        order_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-        order_minimum = tl.minimum(order_maximum, order_difference_2)
-        order_mask = (order_minimum >= 0) & (order_minimum < N) & row_inside & col_inside
-        indices = tl.load(order_ptr + row * N + order_minimum, order_mask)
+        indices = _load(indices_kept_ptr, row * K + col, inside, span)
         p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-        p_minimum = tl.minimum(p_maximum, order_difference_2)
+        p_minimum = tl.minimum(p_maximum, p_difference)
         p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
         chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
         grad_chosen_sum_ratio = grad_weights / grad_chosen_sum_choice
@@ -455,11 +841,11 @@ def _moe_route_vjp_join(
     tl.store(grad_chosen_sum_ptr + row, grad_chosen_sum, row_inside)
 
 
-@triton.jit(do_not_specialize=["k"])
+@triton.jit
 def _moe_route_vjp_scatter(
     grad_weights_ptr,
     sum_chosen_ptr,
-    order_ptr,
+    indices_kept_ptr,
     grad_chosen_sum_ptr,
     grad_p_2_ptr,
     grad_weights_strides,
@@ -467,7 +853,6 @@ def _moe_route_vjp_scatter(
     rows,
     K,
     N,
-    k: tl.int64,
     NORMALIZE: tl.constexpr,
     COMPUTE: tl.constexpr,
     RAGGED: tl.constexpr,
@@ -483,39 +868,41 @@ def _moe_route_vjp_scatter(
     inside = row_inside & col_inside
     grad_weights_offset = grad_weights_row + col * grad_weights_strides[1]
     grad_weights = _load(grad_weights_ptr, grad_weights_offset, inside, span).to(COMPUTE)
-    row_offset = row * N
-    offset = col + (tl.cast(N, tl.int64) - k)
-    order_difference = tl.cast(N, tl.int64) - 1
-    order_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-    order_minimum = tl.minimum(order_maximum, order_difference)
-    order_mask = (order_minimum >= 0) & (order_minimum < N) & row_inside & col_inside
-    indices = tl.load(order_ptr + row_offset + order_minimum, order_mask)
+    indices = _load(indices_kept_ptr, row * K + col, inside, span)
     if NORMALIZE:
         sum_chosen = tl.load(sum_chosen_ptr + row, row_inside)
         grad_chosen_sum = tl.load(grad_chosen_sum_ptr + row, row_inside)
 
     grad_chosen = grad_weights / sum_chosen - grad_chosen_sum if NORMALIZE else grad_weights
     grad_p_2_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-    grad_p_2_minimum = tl.minimum(grad_p_2_maximum, order_difference)
+    grad_p_2_minimum = tl.minimum(grad_p_2_maximum, tl.cast(N, tl.int64) - 1)
     grad_p_2_mask = inside & (grad_p_2_minimum >= 0) & (grad_p_2_minimum < N)
-    grad_p_2_offset = row_offset + grad_p_2_minimum
-    tl.atomic_add(grad_p_2_ptr + grad_p_2_offset, grad_chosen, grad_p_2_mask, sem="relaxed")
+    offset = row * N + grad_p_2_minimum
+    tl.atomic_add(grad_p_2_ptr + offset, grad_chosen, grad_p_2_mask, sem="relaxed")
 
 
 @triton.jit(do_not_specialize=["k"])
-def _moe_route_jvp(
+def _moe_route_tangent_weights(
     p_ptr,
     tangent_p_ptr,
-    order_2_ptr,
+    order_ptr,
+    block_order_ptr,
+    chosen_order_ptr,
+    candidate_order_ptr,
     tangent_weights_ptr,
     p_strides,
     tangent_p_strides,
     batch_axes,
     rows,
     K,
+    key_blocks,
+    chosen_blocks,
+    candidates,
+    block_width,
     N,
     k: tl.int64,
     NORMALIZE: tl.constexpr,
+    SELECTS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -524,18 +911,44 @@ def _moe_route_jvp(
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < K
-    offset = col + (tl.cast(N, tl.int64) - k)
-    order_2_difference = tl.cast(N, tl.int64) - 1
-    order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-    order_2_minimum = tl.minimum(order_2_maximum, order_2_difference)
-    order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
-    indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
     tangent_p_row = _offset(row, batch_axes, tangent_p_strides[0])
-    tangent_p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-    tangent_p_minimum = tl.minimum(tangent_p_maximum, order_2_difference)
+    if SELECTS:
+        candidate_order_difference = tl.cast(candidates, tl.int64) - 1 - (k - col - 1)
+        candidate_order_test = candidate_order_difference < candidates
+        in_range = (candidate_order_difference >= 0) & candidate_order_test
+        offset = row * candidates + candidate_order_difference
+        candidate_order_mask = in_range & row_inside & col_inside
+        candidate_order_taken = tl.load(candidate_order_ptr + offset, candidate_order_mask)
+        chosen_order_quotient = candidate_order_taken // block_width
+        chosen_order_mask = (chosen_order_quotient < chosen_blocks) & row_inside & col_inside
+        chosen_order_offset = row * chosen_blocks + chosen_order_quotient
+        chosen_order_taken = tl.load(chosen_order_ptr + chosen_order_offset, chosen_order_mask)
+        block_order_difference = key_blocks - (tl.maximum(tl.cast(k, tl.int64) - 1, 0) + 1)
+        block_order_offset = chosen_order_taken + block_order_difference
+        block_order_in_range = (block_order_offset >= 0) & (block_order_offset < key_blocks)
+        block_order_mask = block_order_in_range & row_inside & col_inside
+        offset_2 = row * key_blocks + block_order_offset
+        block_order_taken = tl.load(block_order_ptr + offset_2, block_order_mask)
+        origin_offset = block_order_taken * block_width + candidate_order_taken % block_width
+        origin = origin_offset - (tl.cast(key_blocks, tl.int64) * block_width - N)
+    else:
+        offset = col + (tl.cast(N, tl.int64) - k)
+    order_difference = tl.cast(N, tl.int64) - 1
+    if not SELECTS:
+        order_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+        order_minimum = tl.minimum(order_maximum, order_difference)
+        order_mask = (order_minimum >= 0) & (order_minimum < N) & row_inside & col_inside
+        indices = tl.load(order_ptr + row * N + order_minimum, order_mask)
+    indices_for_tangent_p = origin if SELECTS else indices
+    indices_for_tangent_p_below_zero = indices_for_tangent_p < 0
+    tangent_p_offset = indices_for_tangent_p + N
+    tangent_p_choice = tl.where(
+        indices_for_tangent_p_below_zero, tangent_p_offset, indices_for_tangent_p
+    )
+    tangent_p_minimum = tl.minimum(tl.maximum(tangent_p_choice, 0), order_difference)
     tangent_p_mask = (tangent_p_minimum >= 0) & (tangent_p_minimum < N) & row_inside & col_inside
-    tangent_p_offset = tangent_p_row + tangent_p_minimum * tangent_p_strides[1]
-    tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, tangent_p_mask).to(COMPUTE)
+    tangent_p_offset_2 = tangent_p_row + tangent_p_minimum * tangent_p_strides[1]
+    tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset_2, tangent_p_mask).to(COMPUTE)
     if NORMALIZE:
         p_row = _offset(row, batch_axes, p_strides[0])
         p_offset = p_row + tangent_p_minimum * p_strides[1]
@@ -553,7 +966,10 @@ def _moe_route_jvp(
 def _moe_route_jvp_wide(
     p_ptr,
     tangent_p_ptr,
-    order_2_ptr,
+    order_ptr,
+    block_order_ptr,
+    chosen_order_ptr,
+    candidate_order_ptr,
     sum_tangent_chosen_pieces_ptr,
     sum_chosen_pieces_ptr,
     tangent_weights_ptr,
@@ -566,11 +982,16 @@ def _moe_route_jvp_wide(
     K,
     pieces,
     width,
+    key_blocks,
+    chosen_blocks,
+    candidates,
+    block_width,
     N,
     k: tl.int64,
     JOINS: tl.constexpr,
     NORMALIZE: tl.constexpr,
     SPLITS: tl.constexpr,
+    SELECTS: tl.constexpr,
     COMPUTE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
@@ -605,20 +1026,50 @@ def _moe_route_jvp_wide(
     end = tl.minimum((piece + 1) * width, K) if SPLITS or JOINS else K
     if NORMALIZE:
         p_row = _offset(row, batch_axes, p_strides[0])
-    order_2_difference = tl.cast(N, tl.int64) - 1
+    order_difference = tl.cast(N, tl.int64) - 1
     tangent_p_row = _offset(row, batch_axes, tangent_p_strides[0])
     if not JOINS and NORMALIZE:
-        order_2_difference_2 = tl.cast(N, tl.int64) - k
+        if SELECTS:
+            candidate_order_difference = tl.cast(candidates, tl.int64) - 1
+            block_order_difference = key_blocks - (tl.maximum(tl.cast(k, tl.int64) - 1, 0) + 1)
+            origin_difference = tl.cast(key_blocks, tl.int64) * block_width - N
+        else:
+            order_difference_2 = tl.cast(N, tl.int64) - k
         first_col = tl.cast(start, tl.int64)
         while first_col < end:
             col, col_inside = _columns(first_col, end, COLS)
-            offset = col + order_2_difference_2
-            order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-            order_2_minimum = tl.minimum(order_2_maximum, order_2_difference)
-            order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
-            indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
-            p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-            p_minimum = tl.minimum(p_maximum, order_2_difference)
+            if SELECTS:
+                candidate_order_difference_2 = candidate_order_difference - (k - col - 1)
+                candidate_order_test = candidate_order_difference_2 < candidates
+                in_range = (candidate_order_difference_2 >= 0) & candidate_order_test
+                offset = row * candidates + candidate_order_difference_2
+                candidate_order_mask = in_range & row_inside & col_inside
+                candidate_order_taken = tl.load(candidate_order_ptr + offset, candidate_order_mask)
+                chosen_order_quotient = candidate_order_taken // block_width
+                chosen_order_mask = (chosen_order_quotient < chosen_blocks) & row_inside
+                chosen_order_offset = row * chosen_blocks + chosen_order_quotient
+                chosen_order_mask_2 = chosen_order_mask & col_inside
+                chosen_order_taken = tl.load(
+                    chosen_order_ptr + chosen_order_offset, chosen_order_mask_2
+                )
+                block_order_offset = chosen_order_taken + block_order_difference
+                block_order_in_range = (block_order_offset >= 0) & (block_order_offset < key_blocks)
+                block_order_mask = block_order_in_range & row_inside & col_inside
+                offset_2 = row * key_blocks + block_order_offset
+                block_order_taken = tl.load(block_order_ptr + offset_2, block_order_mask)
+                origin_offset = (
+                    block_order_taken * block_width + candidate_order_taken % block_width
+                )
+                origin = origin_offset - origin_difference
+            else:
+                offset = col + order_difference_2
+                order_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+                order_minimum = tl.minimum(order_maximum, order_difference)
+                order_mask = (order_minimum >= 0) & (order_minimum < N) & row_inside & col_inside
+                indices = tl.load(order_ptr + row * N + order_minimum, order_mask)
+            indices_for_p = origin if SELECTS else indices
+            p_choice = tl.where(indices_for_p < 0, indices_for_p + N, indices_for_p)
+            p_minimum = tl.minimum(tl.maximum(p_choice, 0), order_difference)
             p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
             chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
             tangent_p_offset = tangent_p_row + p_minimum * tangent_p_strides[1]
@@ -635,18 +1086,48 @@ def _moe_route_jvp_wide(
         tl.store(sum_tangent_chosen_piece_ptr + piece_offset, sum_tangent_chosen, row_inside)
         tl.store(sum_chosen_piece_ptr + piece_offset, sum_chosen, row_inside)
     if not SPLITS:
-        order_2_difference_3 = tl.cast(N, tl.int64) - k
+        if SELECTS:
+            candidate_order_difference_2 = tl.cast(candidates, tl.int64) - 1
+            block_order_difference_2 = key_blocks - (tl.maximum(tl.cast(k, tl.int64) - 1, 0) + 1)
+            origin_difference_2 = tl.cast(key_blocks, tl.int64) * block_width - N
+        else:
+            order_difference_3 = tl.cast(N, tl.int64) - k
         first_col = start + _first_column(first_row, K, RAGGED)
         while first_col < end:
             col, col_inside = _columns(first_col, end, COLS, RAGGED)
             span = (first_col, end) if RAGGED else None
-            offset = col + order_2_difference_3
-            order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-            order_2_minimum = tl.minimum(order_2_maximum, order_2_difference)
-            order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
-            indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
-            p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-            p_minimum = tl.minimum(p_maximum, order_2_difference)
+            if SELECTS:
+                candidate_order_difference_3 = candidate_order_difference_2 - (k - col - 1)
+                candidate_order_test = candidate_order_difference_3 < candidates
+                in_range = (candidate_order_difference_3 >= 0) & candidate_order_test
+                offset = row * candidates + candidate_order_difference_3
+                candidate_order_mask = in_range & row_inside & col_inside
+                candidate_order_taken = tl.load(candidate_order_ptr + offset, candidate_order_mask)
+                chosen_order_quotient = candidate_order_taken // block_width
+                chosen_order_mask = (chosen_order_quotient < chosen_blocks) & row_inside
+                chosen_order_offset = row * chosen_blocks + chosen_order_quotient
+                chosen_order_mask_2 = chosen_order_mask & col_inside
+                chosen_order_taken = tl.load(
+                    chosen_order_ptr + chosen_order_offset, chosen_order_mask_2
+                )
+                block_order_offset = chosen_order_taken + block_order_difference_2
+                block_order_in_range = (block_order_offset >= 0) & (block_order_offset < key_blocks)
+                block_order_mask = block_order_in_range & row_inside & col_inside
+                offset_2 = row * key_blocks + block_order_offset
+                block_order_taken = tl.load(block_order_ptr + offset_2, block_order_mask)
+                origin_offset = (
+                    block_order_taken * block_width + candidate_order_taken % block_width
+                )
+                origin = origin_offset - origin_difference_2
+            else:
+                offset = col + order_difference_3
+                order_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+                order_minimum = tl.minimum(order_maximum, order_difference)
+                order_mask = (order_minimum >= 0) & (order_minimum < N) & row_inside & col_inside
+                indices = tl.load(order_ptr + row * N + order_minimum, order_mask)
+            indices_for_p = origin if SELECTS else indices
+            p_choice = tl.where(indices_for_p < 0, indices_for_p + N, indices_for_p)
+            p_minimum = tl.minimum(tl.maximum(p_choice, 0), order_difference)
             p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
             tangent_p_offset = tangent_p_row + p_minimum * tangent_p_strides[1]
             tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, p_mask).to(COMPUTE)
@@ -690,6 +1171,12 @@ def _forward(call, save, p):
     indices = call.empty("indices")
     weights = call.empty("weights")
     call = call.laid_out({"p": p})
+    N = call.size["N"]
+    k = call.params["k"]
+    block_width = min((int(math.sqrt(N // (max(k - 1, 0) + 1))) + 1 + 15) // 16 * 16, 2048)
+    key_blocks = (N + (block_width - 1)) // block_width
+    chosen_blocks = max(k - 1, 0) + 1
+    candidates = (max(k - 1, 0) + 1) * block_width
     batch = call.size["..."]
     K = call.size["K"]
     width = (batch * K // 1048576 + 1) * 1024
@@ -697,70 +1184,282 @@ def _forward(call, save, p):
     is_split = K >= 65536 and batch <= 127
     normalize = call.params["normalize"]
     sum_chosen = call.scratch(batch) if save and normalize else None
-    N = call.size["N"]
-    order = call.scratch(batch * N, "int64") if save else None
-    order_2 = call.scratch(batch * N, "int64")
-    order_keys = call.scratch(batch * N) if N > 2048 else None
-    order_merged_keys = call.scratch(batch * N) if N > 2048 else None
-    order_merged = call.scratch(batch * N, "int64") if N > 2048 else None
-    sum_chosen_pieces = call.scratch(batch * pieces) if is_split else None
-    precise = call.is_precise("T", "int64")
-    tiling = _sort_tiling(batch, N)
-    call.launch(_moe_route_forward_sort, tiling, (p, order_2, order_keys))
-    if N > 2048:
+    indices_kept = call.scratch(batch * K, "int64") if save else None
+    order = (
+        call.scratch(batch * N, "int64")
+        if not (N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0)
+        else None
+    )
+    order_keys = (
+        call.scratch(batch * N)
+        if not (N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0) and N > 2048
+        else None
+    )
+    order_merged_keys = (
+        call.scratch(batch * N)
+        if not (N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0) and N > 2048
+        else None
+    )
+    order_merged = (
+        call.scratch(batch * N, "int64")
+        if not (N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0) and N > 2048
+        else None
+    )
+    block_best = (
+        call.scratch(batch * key_blocks)
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0
+        else None
+    )
+    block_order = (
+        call.scratch(batch * key_blocks, "int64")
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0
+        else None
+    )
+    block_order_keys = (
+        call.scratch(batch * key_blocks)
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and key_blocks > 2048
+        else None
+    )
+    block_order_merged_keys = (
+        call.scratch(batch * key_blocks)
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and key_blocks > 2048
+        else None
+    )
+    block_order_merged = (
+        call.scratch(batch * key_blocks, "int64")
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and key_blocks > 2048
+        else None
+    )
+    chosen_order = (
+        call.scratch(batch * chosen_blocks, "int64")
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0
+        else None
+    )
+    chosen_order_keys = (
+        call.scratch(batch * chosen_blocks, "int64")
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and chosen_blocks > 2048
+        else None
+    )
+    chosen_order_merged_keys = (
+        call.scratch(batch * chosen_blocks, "int64")
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and chosen_blocks > 2048
+        else None
+    )
+    chosen_order_merged = (
+        call.scratch(batch * chosen_blocks, "int64")
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and chosen_blocks > 2048
+        else None
+    )
+    candidate_order = (
+        call.scratch(batch * candidates, "int64")
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0
+        else None
+    )
+    candidate_order_keys = (
+        call.scratch(batch * candidates)
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and candidates > 2048
+        else None
+    )
+    candidate_order_merged_keys = (
+        call.scratch(batch * candidates)
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and candidates > 2048
+        else None
+    )
+    candidate_order_merged = (
+        call.scratch(batch * candidates, "int64")
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and candidates > 2048
+        else None
+    )
+    sum_chosen_pieces = call.scratch(batch * pieces, reuse=block_best) if is_split else None
+    precise = call.is_precise("T")
+    options = {
+        "key_blocks": key_blocks,
+        "chosen_blocks": chosen_blocks,
+        "block_width": block_width,
+        "candidates": candidates,
+        "SELECTS": N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0,
+        "NORMALIZE": normalize,
+    }
+    if not (N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0):
+        tiling = _sort_tiling(batch, N)
+        call.launch(_moe_route_forward_order_keys_sort, tiling, (p, order, order_keys))
+    if N > 2048 and not ((max(k - 1, 0) + 1) * 64 <= N and k - K >= 0):
         tiling = _pointwise_tiling(batch, N)
         run = 2048
         while run < N:
             call.launch(
-                _moe_route_forward_merge,
+                _moe_route_forward_order_merged_keys_merge,
                 tiling,
-                (order_2, order_keys, order_merged_keys, order_merged),
+                (order, order_keys, order_merged_keys, order_merged),
                 run=run,
             )
             order_keys, order_merged_keys = order_merged_keys, order_keys
-            order_2, order_merged = order_merged, order_2
+            order, order_merged = order_merged, order
             run *= 2
+    if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0:
+        tiling = _row_tiling(batch * key_blocks, block_width, items=16 if precise else 32)
+        call.launch(_moe_route_forward_block_best, tiling, (p, block_best), **options)
+        tiling = _sort_tiling(batch, key_blocks)
+        call.launch(
+            _moe_route_forward_block_order_keys_sort,
+            tiling,
+            (block_best, block_order, block_order_keys),
+        )
+    if key_blocks > 2048 and (N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0):
+        tiling = _pointwise_tiling(batch, key_blocks)
+        run_2 = 2048
+        while run_2 < key_blocks:
+            call.launch(
+                _moe_route_forward_block_order_merged_keys_merge,
+                tiling,
+                (block_order, block_order_keys, block_order_merged_keys, block_order_merged),
+                run_2=run_2,
+            )
+            block_order_keys, block_order_merged_keys = block_order_merged_keys, block_order_keys
+            block_order, block_order_merged = block_order_merged, block_order
+            run_2 *= 2
+    if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0:
+        tiling = _sort_tiling(batch, chosen_blocks)
+        call.launch(
+            _moe_route_forward_chosen_order_keys_sort,
+            tiling,
+            (block_order, chosen_order, chosen_order_keys),
+            **options,
+        )
+    if chosen_blocks > 2048 and (N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0):
+        tiling = _pointwise_tiling(batch, chosen_blocks)
+        run_3 = 2048
+        while run_3 < chosen_blocks:
+            call.launch(
+                _moe_route_forward_chosen_order_merged_keys_merge,
+                tiling,
+                (chosen_order, chosen_order_keys, chosen_order_merged_keys, chosen_order_merged),
+                run_3=run_3,
+            )
+            chosen_order_keys, chosen_order_merged_keys = (
+                chosen_order_merged_keys,
+                chosen_order_keys,
+            )
+            chosen_order, chosen_order_merged = chosen_order_merged, chosen_order
+            run_3 *= 2
+    if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0:
+        tiling = _sort_tiling(batch, candidates)
+        call.launch(
+            _moe_route_forward_candidate_order_keys_sort,
+            tiling,
+            (p, block_order, chosen_order, candidate_order, candidate_order_keys),
+            **options,
+        )
+    if candidates > 2048 and (N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0):
+        tiling = _pointwise_tiling(batch, candidates)
+        run_4 = 2048
+        while run_4 < candidates:
+            call.launch(
+                _moe_route_forward_candidate_order_merged_keys_merge,
+                tiling,
+                (
+                    candidate_order,
+                    candidate_order_keys,
+                    candidate_order_merged_keys,
+                    candidate_order_merged,
+                ),
+                run_4=run_4,
+            )
+            candidate_order_keys, candidate_order_merged_keys = (
+                candidate_order_merged_keys,
+                candidate_order_keys,
+            )
+            candidate_order, candidate_order_merged = candidate_order_merged, candidate_order
+            run_4 *= 2
     if K <= 8192:
-        tiling = _row_tiling(batch, K, items=16 if precise else 32)
+        tiling = _row_tiling(batch, K, items=16 if call.is_precise("T", "int64") else 32)
         call.launch(
             _moe_route_forward_indices_weights,
             tiling,
-            (p, order_2, indices, weights, sum_chosen),
-            NORMALIZE=normalize,
+            (
+                p,
+                order,
+                block_order,
+                chosen_order,
+                candidate_order,
+                indices,
+                weights,
+                sum_chosen,
+                indices_kept,
+            ),
+            **options,
         )
     if K > 8192 and not is_split:
-        ragged = call.is_ragged(batch, K, indices, weights)
-        tiling = _loop_tiling(batch, K, accumulators=1, items=16 if precise else 32, ragged=ragged)
+        ragged = call.is_ragged(batch, K, indices, weights, indices_kept)
+        tiling = _loop_tiling(
+            batch,
+            K,
+            accumulators=1,
+            items=16 if call.is_precise("T", "int64") else 32,
+            ragged=ragged,
+        )
         call.launch(
             _moe_route_forward_wide,
             tiling,
-            (p, order_2, None, indices, weights, sum_chosen, None),
-            NORMALIZE=normalize,
+            (
+                p,
+                order,
+                block_order,
+                chosen_order,
+                candidate_order,
+                None,
+                indices,
+                weights,
+                sum_chosen,
+                indices_kept,
+                None,
+            ),
+            **options,
         )
     if is_split:
         tiling = _pieces_tiling(batch, K, pieces, width)
         call.launch(
             _moe_route_forward_wide,
             tiling,
-            (p, order_2, None, None, None, None, sum_chosen_pieces),
+            (
+                p,
+                order,
+                block_order,
+                chosen_order,
+                candidate_order,
+                None,
+                None,
+                None,
+                None,
+                None,
+                sum_chosen_pieces,
+            ),
             SPLITS=True,
-            NORMALIZE=normalize,
+            **options,
         )
         call.launch(
             _moe_route_forward_wide,
             tiling,
-            (p, order_2, sum_chosen_pieces, indices, weights, sum_chosen, None),
+            (
+                p,
+                order,
+                block_order,
+                chosen_order,
+                candidate_order,
+                sum_chosen_pieces,
+                indices,
+                weights,
+                sum_chosen,
+                indices_kept,
+                None,
+            ),
             JOINS=True,
-            NORMALIZE=normalize,
+            **options,
         )
-    if order is not None:
-        ragged = call.is_ragged(batch, N, order_2, order)
-        tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
-        call.launch(_moe_route_forward_order, tiling, (order_2, order))
-    return indices, weights, sum_chosen, order
+    return indices, weights, sum_chosen, indices_kept
 
 
-def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
+def _vjp(call, wanted, p, sum_chosen, indices_kept, grad_indices, grad_weights):
     if grad_weights is None:
         return (None,)
     if "p" not in wanted:
@@ -785,32 +1484,34 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
         call.launch(
             _moe_route_grad_chosen_sum,
             tiling,
-            (p, grad_weights, sum_chosen, order, grad_chosen_sum),
+            (p, grad_weights, sum_chosen, indices_kept, grad_chosen_sum),
         )
     if K > 8192 and not is_split and normalize:
-        ragged = call.is_ragged(batch, K, grad_weights)
+        ragged = call.is_ragged(batch, K, grad_weights, indices_kept)
         tiling = _loop_tiling(batch, K, accumulators=1, items=16 if precise else 32, ragged=ragged)
         call.launch(
-            _moe_route_vjp_wide, tiling, (p, grad_weights, sum_chosen, order, grad_chosen_sum, None)
+            _moe_route_vjp_wide,
+            tiling,
+            (p, grad_weights, sum_chosen, indices_kept, grad_chosen_sum, None),
         )
     if is_split and grad_chosen_sum is not None:
         tiling = _pieces_tiling(batch, K, pieces, width)
         call.launch(
             _moe_route_vjp_wide,
             tiling,
-            (p, grad_weights, sum_chosen, order, grad_chosen_sum, grad_chosen_sum_pieces),
+            (p, grad_weights, sum_chosen, indices_kept, grad_chosen_sum, grad_chosen_sum_pieces),
             SPLITS=True,
         )
     if is_split and normalize:
         ragged = call.is_ragged(batch, pieces, grad_chosen_sum_pieces)
         tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged)
         call.launch(_moe_route_vjp_join, tiling, (grad_chosen_sum_pieces, grad_chosen_sum))
-    ragged = call.is_ragged(batch, K, grad_weights)
+    ragged = call.is_ragged(batch, K, grad_weights, indices_kept)
     tiling = _pointwise_tiling(batch, K, ragged=ragged)
     call.launch(
         _moe_route_vjp_scatter,
         tiling,
-        (grad_weights, sum_chosen, order, grad_chosen_sum, grad_p_2),
+        (grad_weights, sum_chosen, indices_kept, grad_chosen_sum, grad_p_2),
         NORMALIZE=normalize,
     )
     ragged = call.is_ragged(batch, N, grad_p_2, grad_p)
@@ -826,39 +1527,214 @@ def _jvp(call, p, tangent_p):
         return None, None
     tangent_weights = call.empty("weights")
     call = call.laid_out({"p": p, "tangent_p": tangent_p})
+    N = call.size["N"]
+    k = call.params["k"]
+    block_width = min((int(math.sqrt(N // (max(k - 1, 0) + 1))) + 1 + 15) // 16 * 16, 2048)
+    key_blocks = (N + (block_width - 1)) // block_width
+    chosen_blocks = max(k - 1, 0) + 1
+    candidates = (max(k - 1, 0) + 1) * block_width
     batch = call.size["..."]
     K = call.size["K"]
     width = (batch * K // 1048576 + 1) * 1024
     pieces = (K + width - 1) // width
     is_split = K >= 65536 and batch <= 127
-    N = call.size["N"]
-    order_2 = call.scratch(batch * N, "int64")
-    order_keys = call.scratch(batch * N) if N > 2048 else None
-    order_merged_keys = call.scratch(batch * N) if N > 2048 else None
-    order_merged = call.scratch(batch * N, "int64") if N > 2048 else None
+    order = (
+        call.scratch(batch * N, "int64")
+        if not (N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0)
+        else None
+    )
+    order_keys = (
+        call.scratch(batch * N)
+        if not (N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0) and N > 2048
+        else None
+    )
+    order_merged_keys = (
+        call.scratch(batch * N)
+        if not (N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0) and N > 2048
+        else None
+    )
+    order_merged = (
+        call.scratch(batch * N, "int64")
+        if not (N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0) and N > 2048
+        else None
+    )
+    block_best = (
+        call.scratch(batch * key_blocks)
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0
+        else None
+    )
+    block_order = (
+        call.scratch(batch * key_blocks, "int64")
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0
+        else None
+    )
+    block_order_keys = (
+        call.scratch(batch * key_blocks)
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and key_blocks > 2048
+        else None
+    )
+    block_order_merged_keys = (
+        call.scratch(batch * key_blocks)
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and key_blocks > 2048
+        else None
+    )
+    block_order_merged = (
+        call.scratch(batch * key_blocks, "int64")
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and key_blocks > 2048
+        else None
+    )
+    chosen_order = (
+        call.scratch(batch * chosen_blocks, "int64")
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0
+        else None
+    )
+    chosen_order_keys = (
+        call.scratch(batch * chosen_blocks, "int64")
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and chosen_blocks > 2048
+        else None
+    )
+    chosen_order_merged_keys = (
+        call.scratch(batch * chosen_blocks, "int64")
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and chosen_blocks > 2048
+        else None
+    )
+    chosen_order_merged = (
+        call.scratch(batch * chosen_blocks, "int64")
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and chosen_blocks > 2048
+        else None
+    )
+    candidate_order = (
+        call.scratch(batch * candidates, "int64")
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0
+        else None
+    )
+    candidate_order_keys = (
+        call.scratch(batch * candidates)
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and candidates > 2048
+        else None
+    )
+    candidate_order_merged_keys = (
+        call.scratch(batch * candidates)
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and candidates > 2048
+        else None
+    )
+    candidate_order_merged = (
+        call.scratch(batch * candidates, "int64")
+        if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0 and candidates > 2048
+        else None
+    )
     normalize = call.params["normalize"]
-    sum_tangent_chosen_pieces = call.scratch(batch * pieces) if is_split and normalize else None
+    sum_tangent_chosen_pieces = (
+        call.scratch(batch * pieces, reuse=block_best) if is_split and normalize else None
+    )
     sum_chosen_pieces = call.scratch(batch * pieces) if is_split and normalize else None
     precise = call.is_precise("T")
-    tiling = _sort_tiling(batch, N)
-    call.launch(_moe_route_forward_sort, tiling, (p, order_2, order_keys))
-    if N > 2048:
+    options = {
+        "key_blocks": key_blocks,
+        "chosen_blocks": chosen_blocks,
+        "block_width": block_width,
+        "candidates": candidates,
+        "NORMALIZE": normalize,
+        "SELECTS": N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0,
+    }
+    if not (N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0):
+        tiling = _sort_tiling(batch, N)
+        call.launch(_moe_route_forward_order_keys_sort, tiling, (p, order, order_keys))
+    if N > 2048 and not ((max(k - 1, 0) + 1) * 64 <= N and k - K >= 0):
         tiling = _pointwise_tiling(batch, N)
         run = 2048
         while run < N:
             call.launch(
-                _moe_route_forward_merge,
+                _moe_route_forward_order_merged_keys_merge,
                 tiling,
-                (order_2, order_keys, order_merged_keys, order_merged),
+                (order, order_keys, order_merged_keys, order_merged),
                 run=run,
             )
             order_keys, order_merged_keys = order_merged_keys, order_keys
-            order_2, order_merged = order_merged, order_2
+            order, order_merged = order_merged, order
             run *= 2
+    if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0:
+        tiling = _row_tiling(batch * key_blocks, block_width, items=16 if precise else 32)
+        call.launch(_moe_route_forward_block_best, tiling, (p, block_best), **options)
+        tiling = _sort_tiling(batch, key_blocks)
+        call.launch(
+            _moe_route_forward_block_order_keys_sort,
+            tiling,
+            (block_best, block_order, block_order_keys),
+        )
+    if key_blocks > 2048 and (N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0):
+        tiling = _pointwise_tiling(batch, key_blocks)
+        run_2 = 2048
+        while run_2 < key_blocks:
+            call.launch(
+                _moe_route_forward_block_order_merged_keys_merge,
+                tiling,
+                (block_order, block_order_keys, block_order_merged_keys, block_order_merged),
+                run_2=run_2,
+            )
+            block_order_keys, block_order_merged_keys = block_order_merged_keys, block_order_keys
+            block_order, block_order_merged = block_order_merged, block_order
+            run_2 *= 2
+    if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0:
+        tiling = _sort_tiling(batch, chosen_blocks)
+        call.launch(
+            _moe_route_forward_chosen_order_keys_sort,
+            tiling,
+            (block_order, chosen_order, chosen_order_keys),
+            **options,
+        )
+    if chosen_blocks > 2048 and (N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0):
+        tiling = _pointwise_tiling(batch, chosen_blocks)
+        run_3 = 2048
+        while run_3 < chosen_blocks:
+            call.launch(
+                _moe_route_forward_chosen_order_merged_keys_merge,
+                tiling,
+                (chosen_order, chosen_order_keys, chosen_order_merged_keys, chosen_order_merged),
+                run_3=run_3,
+            )
+            chosen_order_keys, chosen_order_merged_keys = (
+                chosen_order_merged_keys,
+                chosen_order_keys,
+            )
+            chosen_order, chosen_order_merged = chosen_order_merged, chosen_order
+            run_3 *= 2
+    if N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0:
+        tiling = _sort_tiling(batch, candidates)
+        call.launch(
+            _moe_route_forward_candidate_order_keys_sort,
+            tiling,
+            (p, block_order, chosen_order, candidate_order, candidate_order_keys),
+            **options,
+        )
+    if candidates > 2048 and (N > 2048 and (max(k - 1, 0) + 1) * 64 <= N and k - K >= 0):
+        tiling = _pointwise_tiling(batch, candidates)
+        run_4 = 2048
+        while run_4 < candidates:
+            call.launch(
+                _moe_route_forward_candidate_order_merged_keys_merge,
+                tiling,
+                (
+                    candidate_order,
+                    candidate_order_keys,
+                    candidate_order_merged_keys,
+                    candidate_order_merged,
+                ),
+                run_4=run_4,
+            )
+            candidate_order_keys, candidate_order_merged_keys = (
+                candidate_order_merged_keys,
+                candidate_order_keys,
+            )
+            candidate_order, candidate_order_merged = candidate_order_merged, candidate_order
+            run_4 *= 2
     if K <= 8192:
         tiling = _row_tiling(batch, K, items=16 if precise else 32)
         call.launch(
-            _moe_route_jvp, tiling, (p, tangent_p, order_2, tangent_weights), NORMALIZE=normalize
+            _moe_route_tangent_weights,
+            tiling,
+            (p, tangent_p, order, block_order, chosen_order, candidate_order, tangent_weights),
+            **options,
         )
     if K > 8192 and not is_split:
         ragged = call.is_ragged(batch, K, tangent_weights)
@@ -866,17 +1742,41 @@ def _jvp(call, p, tangent_p):
         call.launch(
             _moe_route_jvp_wide,
             tiling,
-            (p, tangent_p, order_2, None, None, tangent_weights, None, None),
-            NORMALIZE=normalize,
+            (
+                p,
+                tangent_p,
+                order,
+                block_order,
+                chosen_order,
+                candidate_order,
+                None,
+                None,
+                tangent_weights,
+                None,
+                None,
+            ),
+            **options,
         )
     if is_split and normalize:
         tiling = _pieces_tiling(batch, K, pieces, width)
         call.launch(
             _moe_route_jvp_wide,
             tiling,
-            (p, tangent_p, order_2, None, None, None, sum_tangent_chosen_pieces, sum_chosen_pieces),
-            NORMALIZE=normalize,
+            (
+                p,
+                tangent_p,
+                order,
+                block_order,
+                chosen_order,
+                candidate_order,
+                None,
+                None,
+                None,
+                sum_tangent_chosen_pieces,
+                sum_chosen_pieces,
+            ),
             SPLITS=True,
+            **options,
         )
     if is_split:
         tiling = _pieces_tiling(batch, K, pieces, width)
@@ -886,7 +1786,10 @@ def _jvp(call, p, tangent_p):
             (
                 p,
                 tangent_p,
-                order_2,
+                order,
+                block_order,
+                chosen_order,
+                candidate_order,
                 sum_tangent_chosen_pieces,
                 sum_chosen_pieces,
                 tangent_weights,
@@ -894,7 +1797,7 @@ def _jvp(call, p, tangent_p):
                 None,
             ),
             JOINS=True,
-            NORMALIZE=normalize,
+            **options,
         )
     return None, tangent_weights
 
@@ -911,8 +1814,8 @@ def _declare():
                 _forward,
                 _vjp,
                 _jvp,
-                statistics={"sum_chosen": ("real", "..."), "order": ("int64", "...", "N")},
-                saved=("p", "sum_chosen", "order"),
+                statistics={"sum_chosen": ("real", "..."), "indices_kept": ("int64", "...", "K")},
+                saved=("p", "sum_chosen", "indices_kept"),
                 constant=("indices",),
             ),
         },

@@ -2487,16 +2487,20 @@ def _vjp(call, wanted, q, k, v, q_starts, k_starts, total, out, peak_log2, grad_
     full_span_end = (
         call.scratch(row_blocks, "int64") if grad_k is not None or grad_v is not None else None
     )
-    max_limit = call.scratch(row_blocks, "int64")
-    min_limit = call.scratch(row_blocks, "int64")
+    max_limit = (
+        call.scratch(row_blocks, "int64") if grad_k is not None or grad_v is not None else None
+    )
+    min_limit = (
+        call.scratch(row_blocks, "int64") if grad_k is not None or grad_v is not None else None
+    )
     span_start_2 = call.scratch(row_blocks_2, "int64") if grad_q is not None else None
     span_end_2 = call.scratch(row_blocks_2, "int64") if grad_q is not None else None
     full_span_start_2 = call.scratch(row_blocks_2, "int64") if grad_q is not None else None
     full_span_end_2 = call.scratch(row_blocks_2, "int64") if grad_q is not None else None
-    min_start = call.scratch(row_blocks_2, "int64")
-    max_stop = call.scratch(row_blocks_2, "int64")
-    max_start = call.scratch(row_blocks_2, "int64")
-    min_stop = call.scratch(row_blocks_2, "int64")
+    min_start = call.scratch(row_blocks_2, "int64") if grad_q is not None else None
+    max_stop = call.scratch(row_blocks_2, "int64") if grad_q is not None else None
+    max_start = call.scratch(row_blocks_2, "int64") if grad_q is not None else None
+    min_stop = call.scratch(row_blocks_2, "int64") if grad_q is not None else None
     precise = call.is_precise("I")
     window = call.params["window"]
     causal = call.params["causal"]
@@ -2594,9 +2598,9 @@ def _vjp(call, wanted, q, k, v, q_starts, k_starts, total, out, peak_log2, grad_
             (grad_out, total, out, peak_log2, inverse_total, grad_weight_offset, weight_offset),
             **options,
         )
-    tiling = _loop_tiling(row_blocks, block_rows, accumulators=2)
-    call.launch(_packed_attention_vjp_max_limit, tiling, (max_limit, min_limit), **options)
     if grad_k is not None or grad_v is not None:
+        tiling = _loop_tiling(row_blocks, block_rows, accumulators=2)
+        call.launch(_packed_attention_vjp_max_limit, tiling, (max_limit, min_limit), **options)
         tiling = _loop_tiling(row_blocks, Q, accumulators=5, items=16 if precise else 32)
         call.launch(
             _packed_attention_vjp_span_start,
@@ -2651,14 +2655,16 @@ def _vjp(call, wanted, q, k, v, q_starts, k_starts, total, out, peak_log2, grad_
             row_blocks=row_blocks,
             **options,
         )
-    tiling = _loop_tiling(row_blocks_2, block_rows_2, accumulators=4, items=16 if precise else 32)
-    call.launch(
-        _packed_attention_forward_min_start,
-        tiling,
-        (q_starts, k_starts, following, min_start, max_stop, max_start, min_stop),
-        **options,
-    )
     if grad_q is not None:
+        tiling = _loop_tiling(
+            row_blocks_2, block_rows_2, accumulators=4, items=16 if precise else 32
+        )
+        call.launch(
+            _packed_attention_forward_min_start,
+            tiling,
+            (q_starts, k_starts, following, min_start, max_stop, max_start, min_stop),
+            **options,
+        )
         tiling = _loop_tiling(row_blocks_2, K, accumulators=5)
         call.launch(
             _packed_attention_vjp_span_start_2,

@@ -1698,10 +1698,18 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
     grad_x_pieces = (
         call.scratch(pieces * batch * M * K) if is_split and grad_x is not None else None
     )
-    grad_weight = call.scratch(batch * K * N)
-    grad_weight_pieces = call.scratch(pieces_2 * batch * K * N) if is_split_2 else None
+    grad_weight = (
+        call.scratch(batch * K * N) if grad_scales is not None or grad_biases is not None else None
+    )
+    grad_weight_pieces = (
+        call.scratch(pieces_2 * batch * K * N, reuse=grad_x_pieces)
+        if is_split_2 and (grad_scales is not None or grad_biases is not None)
+        else None
+    )
     grad_scales_pieces = (
-        call.scratch(batch * R * G * pieces_3) if is_split_3 and grad_scales is not None else None
+        call.scratch(batch * R * G * pieces_3, reuse=grad_weight_pieces)
+        if is_split_3 and grad_scales is not None
+        else None
     )
     grad_biases_pieces = (
         call.scratch(batch * R * G * pieces_3) if is_split_3 and grad_biases is not None else None
@@ -1793,12 +1801,12 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
         )
         tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(_quantized_matmul_grad_x_join, tiling, (grad_x_pieces, grad_x))
-    if not is_split_2:
+    if not is_split_2 and (grad_scales is not None or grad_biases is not None):
         tiling = _product_tiling(batch, K, N, M, call.operand_dtype("T"), call.device)
         call.launch(
             _quantized_matmul_grad_weight, tiling, (x, grad_y, grad_weight, None), **options
         )
-    if is_split_2:
+    if is_split_2 and (grad_scales is not None or grad_biases is not None):
         tiling = _product_tiling(
             batch, K, N, M, call.operand_dtype("T"), call.device, pieces=pieces_2, width=width_2
         )

@@ -19,15 +19,18 @@ import triton.language as tl
 from ._runtime import (
     _Call,
     _columns,
+    _find_corner,
     _first_column,
+    _HeadOp,
     _load,
     _loop_tiling,
     _offset,
-    _Op,
     _Overload,
     _pieces_tiling,
+    _pointwise_tiling,
     _row_tiling,
     _rows,
+    _Sharded,
 )
 
 
@@ -151,6 +154,44 @@ def _reduce_all_forward_join(
     tl.store(y_ptr + y_row, y, row_inside)
 
 
+@triton.jit
+def _reduce_all_shard1_forward(
+    x_ptr, y_sum_ptr, x_strides, batch_axes, N_axes, rows, N, ROWS: tl.constexpr, COLS: tl.constexpr
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_y_sum = tl.zeros((ROWS, COLS), tl.float32)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col, col_inside = _columns(first_col, N, COLS)
+        x_offset = _offset(col, N_axes, x_strides[1])
+        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
+        lane_y_sum += tl.where(col_inside, tl.where(x, 0.0, 1.0), 0.0)
+        first_col += COLS
+
+    y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
+    tl.store(y_sum_ptr + row, y_sum, row_inside)
+
+
+@triton.jit
+def _reduce_all_shard2_forward(
+    y_sum_ptr, y_ptr, y_strides, batch_axes, rows, cols, ROWS: tl.constexpr, COLS: tl.constexpr
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    y_sum = tl.load(y_sum_ptr + col, col_inside)
+
+    y = ~(y_sum > 0.0)
+    y_offset = _offset(col, batch_axes, y_strides[0])
+    tl.store(tl.broadcast_to(y_ptr + y_offset, (ROWS, COLS)), y, row_inside & col_inside)
+
+
 def _prepare(op, inputs, axes, keepdims):
     call = _Call(op, inputs, {})
     call.place(call.shapes, keepdims, ("axes", "N", axes, True))
@@ -189,14 +230,45 @@ def _forward(call, save, x):
     return (y,)
 
 
+def _shard1_forward(call, save, x):
+    call = call.laid_out({"x": x})
+    batch = call.size["..."]
+    y_sum = call.scratch(batch)
+    N = call.size["N"]
+    precise = call.is_precise("bool")
+    tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32)
+    call.launch(_reduce_all_shard1_forward, tiling, (x, y_sum))
+    return (y_sum,)
+
+
+def _shard2_forward(call, save, x, y_sum):
+    y = call.empty("y")
+    call = call.laid_out({"y": y})
+    batch = call.size["..."]
+    precise = call.is_precise("bool")
+    tiling = _pointwise_tiling(1, batch, items=16 if precise else 32)
+    call.launch(_reduce_all_shard2_forward, tiling, (y_sum, y))
+    return (y,)
+
+
 def _declare():
-    return _Op(
+    return _HeadOp(
         "reduce_all",
         _prepare,
         inputs={"x": ("bool", "...", "N")},
         outputs={"y": ("bool", "...")},
         dtypes={},
-        overloads={(): _Overload(_forward, constant=("x", "y"))},
+        overloads={
+            (): _Overload(
+                _forward,
+                constant=("x", "y"),
+                sharded=_Sharded(
+                    "N",
+                    ((_shard1_forward, {"y_sum": ("sum", "real", "...")}), (_shard2_forward, {})),
+                    (),
+                ),
+            ),
+        },
         params={"axes": "axes", "keepdims": "bool"},
         chosen={"axes": "N"},
         independent=("...",),

@@ -19,15 +19,18 @@ import triton.language as tl
 from ._runtime import (
     _Call,
     _columns,
+    _find_corner,
     _first_column,
+    _HeadOp,
     _load,
     _loop_tiling,
     _offset,
-    _Op,
     _Overload,
     _pieces_tiling,
+    _pointwise_tiling,
     _row_tiling,
     _rows,
+    _Sharded,
 )
 
 
@@ -152,6 +155,52 @@ def _reduce_any_forward_join(
     tl.store(y_ptr + y_row, y, row_inside)
 
 
+@triton.jit
+def _reduce_any_shard1_forward(
+    x_ptr,
+    x_along_n_ptr,
+    x_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_x_along_n = tl.zeros((ROWS, COLS), tl.float32)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col, col_inside = _columns(first_col, N, COLS)
+        x_offset = _offset(col, N_axes, x_strides[1])
+        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
+        lane_x_along_n += tl.where(col_inside, tl.where(x, 1.0, 0.0), 0.0)
+        first_col += COLS
+
+    x_along_n = tl.sum(lane_x_along_n, 1, keep_dims=True)
+    tl.store(x_along_n_ptr + row, x_along_n, row_inside)
+
+
+@triton.jit
+def _reduce_any_shard2_forward(
+    x_along_n_ptr, y_ptr, y_strides, batch_axes, rows, cols, ROWS: tl.constexpr, COLS: tl.constexpr
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    x_along_n = tl.load(x_along_n_ptr + col, col_inside)
+
+    y = x_along_n > 0.0
+    y_offset = _offset(col, batch_axes, y_strides[0])
+    tl.store(tl.broadcast_to(y_ptr + y_offset, (ROWS, COLS)), y, row_inside & col_inside)
+
+
 def _prepare(op, inputs, axes, keepdims):
     call = _Call(op, inputs, {})
     call.place(call.shapes, keepdims, ("axes", "N", axes, True))
@@ -190,14 +239,48 @@ def _forward(call, save, x):
     return (y,)
 
 
+def _shard1_forward(call, save, x):
+    call = call.laid_out({"x": x})
+    batch = call.size["..."]
+    x_along_n = call.scratch(batch)
+    N = call.size["N"]
+    precise = call.is_precise("bool")
+    tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32)
+    call.launch(_reduce_any_shard1_forward, tiling, (x, x_along_n))
+    return (x_along_n,)
+
+
+def _shard2_forward(call, save, x, x_along_n):
+    y = call.empty("y")
+    call = call.laid_out({"y": y})
+    batch = call.size["..."]
+    precise = call.is_precise("bool")
+    tiling = _pointwise_tiling(1, batch, items=16 if precise else 32)
+    call.launch(_reduce_any_shard2_forward, tiling, (x_along_n, y))
+    return (y,)
+
+
 def _declare():
-    return _Op(
+    return _HeadOp(
         "reduce_any",
         _prepare,
         inputs={"x": ("bool", "...", "N")},
         outputs={"y": ("bool", "...")},
         dtypes={},
-        overloads={(): _Overload(_forward, constant=("x", "y"))},
+        overloads={
+            (): _Overload(
+                _forward,
+                constant=("x", "y"),
+                sharded=_Sharded(
+                    "N",
+                    (
+                        (_shard1_forward, {"x_along_n": ("sum", "real", "...")}),
+                        (_shard2_forward, {}),
+                    ),
+                    (),
+                ),
+            ),
+        },
         params={"axes": "axes", "keepdims": "bool"},
         chosen={"axes": "N"},
         independent=("...",),

@@ -25,15 +25,18 @@ import triton.language as tl
 from ._runtime import (
     _Call,
     _columns,
+    _find_corner,
     _first_column,
+    _HeadOp,
     _load,
     _loop_tiling,
     _offset,
-    _Op,
     _Overload,
     _pieces_tiling,
+    _pointwise_tiling,
     _row_tiling,
     _rows,
+    _Sharded,
 )
 
 
@@ -565,6 +568,147 @@ def _reduce_fmax_int_forward_join(
     tl.store(y_ptr + y_row, y, row_inside)
 
 
+@triton.jit
+def _reduce_fmax_shard1_forward(
+    x_ptr,
+    y_sum_ptr,
+    best_ptr,
+    x_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_best = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
+    lane_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col, col_inside = _columns(first_col, N, COLS)
+        x_offset = _offset(col, N_axes, x_strides[1])
+        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
+        x_isnan = _isnan(x)
+        best_choice = tl.where(x_isnan, float("-inf"), x)
+        best_maximum = tl.maximum(lane_best, best_choice, propagate_nan=tl.PropagateNan.ALL)
+        lane_best = tl.where(col_inside, best_maximum, lane_best)
+        lane_y_sum += tl.where(col_inside, tl.where(x_isnan, 0.0, 1.0), 0.0)
+        first_col += COLS
+
+    y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
+    tl.store(y_sum_ptr + row, y_sum, row_inside)
+    best = tl.reduce(lane_best, 1, _max_of_floats, keep_dims=True)
+    tl.store(best_ptr + row, best, row_inside)
+
+
+@triton.jit
+def _reduce_fmax_shard2_forward(
+    y_sum_ptr,
+    best_ptr,
+    y_ptr,
+    y_strides,
+    batch_axes,
+    rows,
+    cols,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    y_sum = tl.load(y_sum_ptr + col, col_inside)
+    best = tl.load(best_ptr + col, col_inside)
+
+    y = tl.where(y_sum > 0.0, best, float("nan"))
+    y_offset = _offset(col, batch_axes, y_strides[0])
+    tl.store(tl.broadcast_to(y_ptr + y_offset, (ROWS, COLS)), y, row_inside & col_inside)
+
+
+@triton.jit
+def _reduce_fmax_shard3_vjp(
+    x_ptr,
+    best_ptr,
+    ties_sum_ptr,
+    x_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    best = tl.load(best_ptr + row, row_inside)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col, col_inside = _columns(first_col, N, COLS)
+        x_offset = _offset(col, N_axes, x_strides[1])
+        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
+        one_masked = tl.where(tl.where(_isnan(x), float("-inf"), x) == best, 1.0, 0.0)
+        lane_ties_sum += tl.where(col_inside, one_masked, 0.0)
+        first_col += COLS
+
+    ties_sum = tl.sum(lane_ties_sum, 1, keep_dims=True)
+    tl.store(ties_sum_ptr + row, ties_sum, row_inside)
+
+
+@triton.jit
+def _reduce_fmax_shard4_vjp(
+    x_ptr,
+    grad_y_ptr,
+    y_sum_ptr,
+    best_ptr,
+    ties_sum_ptr,
+    grad_x_ptr,
+    x_strides,
+    grad_y_strides,
+    grad_x_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    x_offset = _offset(col, N_axes, x_strides[1])
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
+    best = tl.load(best_ptr + row, row_inside)
+    y_sum = tl.load(y_sum_ptr + row, row_inside)
+    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
+    grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
+    ties_sum = tl.load(ties_sum_ptr + row, row_inside)
+
+    x_isnan = _isnan(x)
+    ties = tl.where(_isnan(best), float("nan"), ties_sum)
+    grad_x_mask = ~(tl.where(x_isnan, float("-inf"), x) < best) & ~x_isnan
+    grad_x = tl.where(grad_x_mask, tl.where(y_sum > 0.0, grad_y / ties, 0.0), 0.0)
+    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
+    grad_x_offset = _offset(col, N_axes, grad_x_strides[1])
+    tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
+
+
 def _prepare(op, inputs, axes, keepdims):
     call = _Call(op, inputs, {})
     call.place(call.shapes, keepdims, ("axes", "N", axes, True))
@@ -712,8 +856,54 @@ def _forward_int(call, save, x):
     return (y,)
 
 
+def _shard1_forward(call, save, x):
+    call = call.laid_out({"x": x})
+    batch = call.size["..."]
+    y_sum = call.scratch(batch)
+    best = call.scratch(batch)
+    N = call.size["N"]
+    precise = call.is_precise("T")
+    tiling = _loop_tiling(batch, N, accumulators=2, items=16 if precise else 32)
+    call.launch(_reduce_fmax_shard1_forward, tiling, (x, y_sum, best))
+    return y_sum, best
+
+
+def _shard2_forward(call, save, x, y_sum, best):
+    y = call.empty("y")
+    call = call.laid_out({"y": y})
+    batch = call.size["..."]
+    precise = call.is_precise("T")
+    tiling = _pointwise_tiling(1, batch, items=16 if precise else 32)
+    call.launch(_reduce_fmax_shard2_forward, tiling, (y_sum, best, y))
+    return (y,)
+
+
+def _shard3_vjp(call, wanted, x, grad_y, y_sum, best):
+    call = call.laid_out({"x": x})
+    batch = call.size["..."]
+    ties_sum = call.scratch(batch)
+    N = call.size["N"]
+    precise = call.is_precise("T")
+    tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32)
+    call.launch(_reduce_fmax_shard3_vjp, tiling, (x, best, ties_sum))
+    return (ties_sum,)
+
+
+def _shard4_vjp(call, wanted, x, grad_y, y_sum, best, ties_sum):
+    if "x" not in wanted:
+        return (None,)
+    grad_x = call.empty("x")
+    call = call.laid_out({"x": x, "grad_y": grad_y, "grad_x": grad_x})
+    batch = call.size["..."]
+    N = call.size["N"]
+    precise = call.is_precise("T")
+    tiling = _pointwise_tiling(batch, N, items=16 if precise else 32, tall=call.is_crossed)
+    call.launch(_reduce_fmax_shard4_vjp, tiling, (x, grad_y, y_sum, best, ties_sum, grad_x))
+    return (grad_x,)
+
+
 def _declare():
-    return _Op(
+    return _HeadOp(
         "reduce_fmax",
         _prepare,
         inputs={"x": ("T", "...", "N")},
@@ -741,6 +931,17 @@ def _declare():
                 _jvp,
                 statistics={"best": ("real", "..."), "y_sum": ("real", "...")},
                 saved=("x", "best", "y_sum"),
+                sharded=_Sharded(
+                    "N",
+                    (
+                        (
+                            _shard1_forward,
+                            {"y_sum": ("sum", "real", "..."), "best": ("max", "real", "...")},
+                        ),
+                        (_shard2_forward, {}),
+                    ),
+                    ((_shard3_vjp, {"ties_sum": ("sum", "real", "...")}), (_shard4_vjp, {})),
+                ),
             ),
             ("int",): _Overload(_forward_int, constant=("x", "y")),
         },

@@ -24,15 +24,18 @@ import triton.language as tl
 from ._runtime import (
     _Call,
     _columns,
+    _find_corner,
     _first_column,
+    _HeadOp,
     _load,
     _loop_tiling,
     _offset,
-    _Op,
     _Overload,
     _pieces_tiling,
+    _pointwise_tiling,
     _row_tiling,
     _rows,
+    _Sharded,
 )
 
 
@@ -616,6 +619,172 @@ def _reduce_min_int_forward_join(
     tl.store(y_ptr + y_row, y, row_inside)
 
 
+@triton.jit
+def _reduce_min_shard1_forward(
+    x_ptr,
+    y_2_ptr,
+    x_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_y_2 = tl.full((ROWS, COLS), float("inf"), COMPUTE)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col, col_inside = _columns(first_col, N, COLS)
+        x_offset = _offset(col, N_axes, x_strides[1])
+        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
+        y_2_minimum = tl.minimum(lane_y_2, x, propagate_nan=tl.PropagateNan.ALL)
+        lane_y_2 = tl.where(col_inside, y_2_minimum, lane_y_2)
+        first_col += COLS
+
+    y_2 = tl.reduce(lane_y_2, 1, _min_of_floats, keep_dims=True)
+    tl.store(y_2_ptr + row, y_2, row_inside)
+
+
+@triton.jit
+def _reduce_min_shard2_forward(
+    y_2_ptr, y_ptr, y_strides, batch_axes, rows, cols, ROWS: tl.constexpr, COLS: tl.constexpr
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    y = tl.load(y_2_ptr + col, col_inside)
+
+    y_offset = _offset(col, batch_axes, y_strides[0])
+    tl.store(tl.broadcast_to(y_ptr + y_offset, (ROWS, COLS)), y, row_inside & col_inside)
+
+
+@triton.jit
+def _reduce_min_shard3_vjp(
+    x_ptr,
+    y_2_ptr,
+    ties_sum_ptr,
+    x_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    y = tl.load(y_2_ptr + row, row_inside)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col, col_inside = _columns(first_col, N, COLS)
+        x_offset = _offset(col, N_axes, x_strides[1])
+        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
+        lane_ties_sum += tl.where(col_inside, tl.where(x == y, 1.0, 0.0), 0.0)
+        first_col += COLS
+
+    ties_sum = tl.sum(lane_ties_sum, 1, keep_dims=True)
+    tl.store(ties_sum_ptr + row, ties_sum, row_inside)
+
+
+@triton.jit
+def _reduce_min_shard4_vjp(
+    x_ptr,
+    grad_y_ptr,
+    y_2_ptr,
+    ties_sum_ptr,
+    grad_x_ptr,
+    x_strides,
+    grad_y_strides,
+    grad_x_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    x_offset = _offset(col, N_axes, x_strides[1])
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
+    y = tl.load(y_2_ptr + row, row_inside)
+    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
+    grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
+    ties_sum = tl.load(ties_sum_ptr + row, row_inside)
+
+    ties = tl.where(_isnan(y), float("nan"), ties_sum)
+    grad_x = tl.where(x > y, 0.0, grad_y / ties)
+    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
+    grad_x_offset = _offset(col, N_axes, grad_x_strides[1])
+    tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
+
+
+@triton.jit
+def _reduce_min_bool_shard1_forward(
+    x_ptr,
+    y_sum_ptr,
+    x_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col, col_inside = _columns(first_col, N, COLS)
+        x_offset = _offset(col, N_axes, x_strides[1])
+        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
+        lane_y_sum += tl.where(col_inside, tl.where(x, 0.0, 1.0), 0.0)
+        first_col += COLS
+
+    y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
+    tl.store(y_sum_ptr + row, y_sum, row_inside)
+
+
+@triton.jit
+def _reduce_min_bool_shard2_forward(
+    y_sum_ptr, y_ptr, y_strides, batch_axes, rows, cols, ROWS: tl.constexpr, COLS: tl.constexpr
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    y_sum = tl.load(y_sum_ptr + col, col_inside)
+
+    y = ~(y_sum > 0.0)
+    y_offset = _offset(col, batch_axes, y_strides[0])
+    tl.store(tl.broadcast_to(y_ptr + y_offset, (ROWS, COLS)), y, row_inside & col_inside)
+
+
 def _prepare(op, inputs, axes, keepdims):
     call = _Call(op, inputs, {})
     call.place(call.shapes, keepdims, ("axes", "N", axes, True))
@@ -787,8 +956,74 @@ def _forward_int(call, save, x):
     return (y,)
 
 
+def _shard1_forward(call, save, x):
+    call = call.laid_out({"x": x})
+    batch = call.size["..."]
+    y_2 = call.scratch(batch)
+    N = call.size["N"]
+    precise = call.is_precise("T")
+    tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32)
+    call.launch(_reduce_min_shard1_forward, tiling, (x, y_2))
+    return (y_2,)
+
+
+def _shard2_forward(call, save, x, y_2):
+    y = call.empty("y")
+    call = call.laid_out({"y": y})
+    batch = call.size["..."]
+    precise = call.is_precise("T")
+    tiling = _pointwise_tiling(1, batch, items=16 if precise else 32)
+    call.launch(_reduce_min_shard2_forward, tiling, (y_2, y))
+    return (y,)
+
+
+def _shard3_vjp(call, wanted, x, grad_y, y_2):
+    call = call.laid_out({"x": x})
+    batch = call.size["..."]
+    ties_sum = call.scratch(batch)
+    N = call.size["N"]
+    precise = call.is_precise("T")
+    tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32)
+    call.launch(_reduce_min_shard3_vjp, tiling, (x, y_2, ties_sum))
+    return (ties_sum,)
+
+
+def _shard4_vjp(call, wanted, x, grad_y, y_2, ties_sum):
+    if "x" not in wanted:
+        return (None,)
+    grad_x = call.empty("x")
+    call = call.laid_out({"x": x, "grad_y": grad_y, "grad_x": grad_x})
+    batch = call.size["..."]
+    N = call.size["N"]
+    precise = call.is_precise("T")
+    tiling = _pointwise_tiling(batch, N, items=16 if precise else 32, tall=call.is_crossed)
+    call.launch(_reduce_min_shard4_vjp, tiling, (x, grad_y, y_2, ties_sum, grad_x))
+    return (grad_x,)
+
+
+def _bool_shard1_forward(call, save, x):
+    call = call.laid_out({"x": x})
+    batch = call.size["..."]
+    y_sum = call.scratch(batch)
+    N = call.size["N"]
+    precise = call.is_precise("T")
+    tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32)
+    call.launch(_reduce_min_bool_shard1_forward, tiling, (x, y_sum))
+    return (y_sum,)
+
+
+def _bool_shard2_forward(call, save, x, y_sum):
+    y = call.empty("y")
+    call = call.laid_out({"y": y})
+    batch = call.size["..."]
+    precise = call.is_precise("T")
+    tiling = _pointwise_tiling(1, batch, items=16 if precise else 32)
+    call.launch(_reduce_min_bool_shard2_forward, tiling, (y_sum, y))
+    return (y,)
+
+
 def _declare():
-    return _Op(
+    return _HeadOp(
         "reduce_min",
         _prepare,
         inputs={"x": ("T", "...", "N")},
@@ -817,8 +1052,24 @@ def _declare():
                 _jvp,
                 statistics={"y_unrounded": ("real", "...")},
                 saved=("x", "y_unrounded"),
+                sharded=_Sharded(
+                    "N",
+                    ((_shard1_forward, {"y_2": ("min", "real", "...")}), (_shard2_forward, {})),
+                    ((_shard3_vjp, {"ties_sum": ("sum", "real", "...")}), (_shard4_vjp, {})),
+                ),
             ),
-            ("bool",): _Overload(_forward_bool, constant=("x", "y")),
+            ("bool",): _Overload(
+                _forward_bool,
+                constant=("x", "y"),
+                sharded=_Sharded(
+                    "N",
+                    (
+                        (_bool_shard1_forward, {"y_sum": ("sum", "real", "...")}),
+                        (_bool_shard2_forward, {}),
+                    ),
+                    (),
+                ),
+            ),
             ("int",): _Overload(_forward_int, constant=("x", "y")),
         },
         params={"axes": "axes", "keepdims": "bool"},

@@ -1255,8 +1255,12 @@ def _vjp(call, wanted, x, grad_y):
     before_scan = call.scratch(batch * N)
     before_scan_pieces = call.scratch(batch * pieces) if is_split else None
     before_scan_pieces_2 = call.scratch(batch * pieces) if is_split else None
-    after_scan_pieces = call.scratch(batch * pieces_2) if is_split else None
-    after_scan_pieces_2 = call.scratch(batch * pieces_2) if is_split else None
+    after_scan_pieces = (
+        call.scratch(batch * pieces_2, reuse=before_scan_pieces) if is_split else None
+    )
+    after_scan_pieces_2 = (
+        call.scratch(batch * pieces_2, reuse=before_scan_pieces_2) if is_split else None
+    )
     if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(_reduce_prod_vjp_before_scan, tiling, (x, None, None, before_scan, None, None))
@@ -1326,10 +1330,14 @@ def _jvp(call, x, tangent_x):
     before_scan = call.scratch(batch * N)
     before_scan_pieces = call.scratch(batch * pieces) if is_split else None
     before_scan_pieces_2 = call.scratch(batch * pieces) if is_split else None
-    after_scan = call.scratch(batch * N)
-    after_scan_pieces = call.scratch(batch * pieces_2) if is_split else None
+    after_scan = call.scratch(batch * N, reuse=before_scan_pieces)
+    after_scan_pieces = (
+        call.scratch(batch * pieces_2, reuse=before_scan_pieces_2) if is_split else None
+    )
     after_scan_pieces_2 = call.scratch(batch * pieces_2) if is_split else None
-    tangent_y_pieces = call.scratch(batch * pieces_3) if is_split_2 else None
+    tangent_y_pieces = (
+        call.scratch(batch * pieces_3, reuse=after_scan_pieces) if is_split_2 else None
+    )
     precise = call.is_precise("T")
     if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)

@@ -26,16 +26,17 @@ from ._runtime import (
     _columns,
     _find_corner,
     _first_column,
+    _HeadOp,
     _load,
     _loop_tiling,
     _offset,
-    _Op,
     _Overload,
     _parts,
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,
     _rows,
+    _Sharded,
     _store_pair,
 )
 
@@ -688,6 +689,52 @@ def _reduce_sum_complex_jvp_join(
     tl.store(tangent_y_ptr + tangent_y_row_2 + 1, tangent_y_imag, row_inside)
 
 
+@triton.jit
+def _reduce_sum_shard1_forward(
+    x_ptr,
+    y_2_ptr,
+    x_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_y_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col, col_inside = _columns(first_col, N, COLS)
+        x_offset = _offset(col, N_axes, x_strides[1])
+        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
+        lane_y_2 += tl.where(col_inside, x, 0.0)
+        first_col += COLS
+
+    y_2 = tl.sum(lane_y_2, 1, keep_dims=True)
+    tl.store(y_2_ptr + row, y_2, row_inside)
+
+
+@triton.jit
+def _reduce_sum_shard2_forward(
+    y_2_ptr, y_ptr, y_strides, batch_axes, rows, cols, ROWS: tl.constexpr, COLS: tl.constexpr
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    y = tl.load(y_2_ptr + col, col_inside)
+
+    y_offset = _offset(col, batch_axes, y_strides[0])
+    tl.store(tl.broadcast_to(y_ptr + y_offset, (ROWS, COLS)), y, row_inside & col_inside)
+
+
 def _prepare(op, inputs, axes, keepdims):
     call = _Call(op, inputs, {})
     call.place(call.shapes, keepdims, ("axes", "N", axes, True))
@@ -920,8 +967,41 @@ def _jvp_complex(call, x, tangent_x):
     return (tangent_y,)
 
 
+def _shard1_forward(call, save, x):
+    call = call.laid_out({"x": x})
+    batch = call.size["..."]
+    y_2 = call.scratch(batch)
+    N = call.size["N"]
+    precise = call.is_precise("T")
+    tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32)
+    call.launch(_reduce_sum_shard1_forward, tiling, (x, y_2))
+    return (y_2,)
+
+
+def _shard2_forward(call, save, x, y_2):
+    y = call.empty("y")
+    call = call.laid_out({"y": y})
+    batch = call.size["..."]
+    precise = call.is_precise("T")
+    tiling = _pointwise_tiling(1, batch, items=16 if precise else 32)
+    call.launch(_reduce_sum_shard2_forward, tiling, (y_2, y))
+    return (y,)
+
+
+def _shard3_vjp(call, wanted, x, grad_y, y_2):
+    if "x" not in wanted:
+        return (None,)
+    grad_x = call.empty("x")
+    call = call.laid_out({"grad_y": grad_y, "grad_x": grad_x})
+    batch = call.size["..."]
+    N = call.size["N"]
+    tiling = _pointwise_tiling(batch, N, tall=call.is_crossed)
+    call.launch(_reduce_sum_vjp, tiling, (grad_y, grad_x))
+    return (grad_x,)
+
+
 def _declare():
-    return _Op(
+    return _HeadOp(
         "reduce_sum",
         _prepare,
         inputs={"x": ("T", "...", "N")},
@@ -945,7 +1025,16 @@ def _declare():
             ),
         },
         overloads={
-            ("float",): _Overload(_forward, _vjp, _jvp),
+            ("float",): _Overload(
+                _forward,
+                _vjp,
+                _jvp,
+                sharded=_Sharded(
+                    "N",
+                    ((_shard1_forward, {"y_2": ("sum", "real", "...")}), (_shard2_forward, {})),
+                    ((_shard3_vjp, {}),),
+                ),
+            ),
             ("int",): _Overload(_forward_int, constant=("x", "y")),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },

@@ -5,16 +5,9 @@ where f is base**(-2 * i / dims), or 1 / freqs[i] if freqs is given. A pair is t
 `traditional`, and otherwise one feature from each half. `forward=False` turns the other way.
 
 Formula:
-    feature = index(D)
-    is_first = feature & 1 == 0 if traditional else feature < H
-    pair = feature >> 1 if traditional else where(is_first, feature, feature - H)
-    partner = feature ^ 1 if traditional else where(is_first, feature + H, feature - H)
-    frequency = 1 / take(freqs, H=pair, fill=1) if given(freqs) else exp2(pair * (-log2(base) /
-        H))
-    angle = (offset + index(L)) * (scale if forward else -scale) * frequency
-    cosine = cos(angle)
-    sine = where(is_first, -sin(angle), sin(angle))
-    y = where(feature < dims, x * cosine + take(x, D=partner, fill=0) * sine, x)
+    position = offset + index(L)
+    y = turn_pairs(x, position, freqs, dims, traditional, base, scale if forward else -scale,
+        U=H)
 
 Arguments:
     x: T[B, ..., L, D]
@@ -145,12 +138,12 @@ def _rope_forward(
         freqs_mask = freqs_in_range & col_inside
         freqs = tl.load(freqs_ptr + pair * freqs_strides[0], freqs_mask).to(COMPUTE)
 
+    position = offset.to(tl.int64) + l_for_x
     if freqs_ptr is not None:
         frequency = 1.0 / tl.where(freqs_in_range, freqs, 1.0)
     else:
         frequency = tl.exp2(pair.to(COMPUTE) * (-tl.log2(base) / H))
-    angle_term = (offset.to(tl.int64) + l_for_x).to(COMPUTE) * (scale if FORWARD else -scale)
-    angle = angle_term * frequency
+    angle = position.to(COMPUTE) * (scale if FORWARD else -scale) * frequency
     cosine = tl.cos(angle)
     sin_angle = tl.sin(angle)
     sine = tl.where(is_first, -sin_angle, sin_angle)
@@ -220,12 +213,12 @@ def _rope_vjp(
         freqs_mask = freqs_in_range & col_inside
         freqs = tl.load(freqs_ptr + pair * freqs_strides[0], freqs_mask).to(COMPUTE)
 
+    position = offset.to(tl.int64) + l_for_grad_y
     if freqs_ptr is not None:
         frequency = 1.0 / tl.where(freqs_in_range, freqs, 1.0)
     else:
         frequency = tl.exp2(pair.to(COMPUTE) * (-tl.log2(base) / H))
-    angle_term = (offset.to(tl.int64) + l_for_grad_y).to(COMPUTE) * (scale if FORWARD else -scale)
-    angle = angle_term * frequency
+    angle = position.to(COMPUTE) * (scale if FORWARD else -scale) * frequency
     cosine = tl.cos(angle)
     sin_angle = tl.sin(angle)
     sine = tl.where(is_first, -sin_angle, sin_angle)
@@ -324,12 +317,12 @@ def _rope_jvp(
         freqs_mask = freqs_in_range & col_inside
         freqs = tl.load(freqs_ptr + pair * freqs_strides[0], freqs_mask).to(COMPUTE)
 
+    position = offset.to(tl.int64) + l_for_tangent_x
     if freqs_ptr is not None:
         frequency = 1.0 / tl.where(freqs_in_range, freqs, 1.0)
     else:
         frequency = tl.exp2(pair.to(COMPUTE) * (-tl.log2(base) / H))
-    angle_cast = (offset.to(tl.int64) + l_for_tangent_x).to(COMPUTE)
-    angle = angle_cast * (scale if FORWARD else -scale) * frequency
+    angle = position.to(COMPUTE) * (scale if FORWARD else -scale) * frequency
     cosine = tl.cos(angle)
     sin_angle = tl.sin(angle)
     sine = tl.where(is_first, -sin_angle, sin_angle)

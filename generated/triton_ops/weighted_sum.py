@@ -24,15 +24,18 @@ import triton.language as tl
 from ._runtime import (
     _Call,
     _columns,
+    _find_corner,
     _first_column,
+    _HeadOp,
     _load,
     _loop_tiling,
     _offset,
-    _Op,
     _Overload,
     _pieces_tiling,
+    _pointwise_tiling,
     _row_tiling,
     _rows,
+    _Sharded,
     _store,
     _tall_tiling,
 )
@@ -347,6 +350,114 @@ def _weighted_sum_jvp_join(
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
+@triton.jit
+def _weighted_sum_shard1_forward(
+    x_ptr,
+    w_ptr,
+    y_2_ptr,
+    x_strides,
+    w_strides,
+    batch_axes,
+    rows,
+    K,
+    D,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_y_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    batch = row // D
+    x_row = _offset(batch, batch_axes, x_strides[0])
+    d = row % D
+    w_row = _offset(batch, batch_axes, w_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col, col_inside = _columns(first_col, K, COLS)
+        inside = row_inside & col_inside
+        x_offset = x_row + d * x_strides[2] + col * x_strides[1]
+        x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
+        w = tl.load(w_ptr + w_row + col * w_strides[1], inside).to(COMPUTE)
+        lane_y_2 += tl.where(col_inside, x * w, 0.0)
+        first_col += COLS
+
+    y_2 = tl.sum(lane_y_2, 1, keep_dims=True)
+    tl.store(y_2_ptr + row, y_2, row_inside)
+
+
+@triton.jit
+def _weighted_sum_shard2_forward(
+    y_2_ptr, y_ptr, rows, D, RAGGED: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, D, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, D, COLS, RAGGED)
+    span = (first_col, D) if RAGGED else None
+    offset = row * D + col
+    inside = row_inside & col_inside
+    y = _load(y_2_ptr, offset, inside, span)
+
+    _store(y_ptr, offset, y, inside, span)
+
+
+@triton.jit
+def _weighted_sum_shard3_vjp(
+    x_ptr,
+    w_ptr,
+    grad_y_ptr,
+    grad_x_ptr,
+    grad_w_ptr,
+    x_strides,
+    w_strides,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    D,
+    K,
+    COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
+    batch = row // K
+    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
+    k = row % K
+    if grad_x_ptr is not None:
+        w_row = _offset(batch, batch_axes, w_strides[0])
+        w = tl.load(w_ptr + w_row + k * w_strides[1], row_inside).to(COMPUTE)
+    if grad_w_ptr is not None:
+        x_row = _offset(batch, batch_axes, x_strides[0])
+    first_col = _first_column(first_row, D, RAGGED)
+    while first_col < D:
+        col, col_inside = _columns(first_col, D, COLS, RAGGED)
+        span = (first_col, D) if RAGGED else None
+        inside = row_inside & col_inside
+        grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
+        if grad_w_ptr is not None:
+            x_offset = x_row + k * x_strides[1] + col * x_strides[2]
+            x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
+        if grad_x_ptr is not None:
+            grad_x = grad_y * w
+            _store(grad_x_ptr, row * D + col, grad_x, inside, span)
+        if grad_w_ptr is not None:
+            lane_grad_w += tl.where(col_inside, grad_y * x, 0.0)
+        first_col += COLS
+
+    if grad_w_ptr is not None:
+        grad_w = tl.sum(lane_grad_w, 1, keep_dims=True)
+        tl.store(grad_w_ptr + row, grad_w, row_inside)
+
+
 def _prepare(op, inputs):
     call = _Call(op, inputs, {})
     call.read_shapes()
@@ -446,8 +557,49 @@ def _jvp(call, x, w, tangent_x, tangent_w):
     return (tangent_y,)
 
 
+def _shard1_forward(call, save, x, w):
+    call = call.laid_out({"x": x, "w": w})
+    batch = call.size["..."]
+    D = call.size["D"]
+    y_2 = call.scratch(batch * D)
+    K = call.size["K"]
+    precise = call.is_precise("T", "W")
+    tiling = _loop_tiling(batch * D, K, accumulators=1, items=16 if precise else 32)
+    call.launch(_weighted_sum_shard1_forward, tiling, (x, w, y_2))
+    return (y_2,)
+
+
+def _shard2_forward(call, save, x, w, y_2):
+    y = call.empty("y")
+    batch = call.size["..."]
+    D = call.size["D"]
+    precise = call.is_precise("T")
+    ragged = call.is_ragged(batch, D, y_2, y)
+    tiling = _pointwise_tiling(
+        batch, D, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+    )
+    call.launch(_weighted_sum_shard2_forward, tiling, (y_2, y))
+    return (y,)
+
+
+def _shard3_vjp(call, wanted, x, w, grad_y, y_2):
+    grad_x = call.empty_gradient("x") if "x" in wanted else None
+    grad_w = call.empty_gradient("w") if "w" in wanted else None
+    if grad_x is None and grad_w is None:
+        return None, None
+    call = call.laid_out({"x": x, "w": w, "grad_y": grad_y})
+    batch = call.size["..."]
+    K = call.size["K"]
+    D = call.size["D"]
+    precise = call.is_precise("T")
+    ragged = call.is_ragged(batch * K, D, x, grad_x)
+    tiling = _loop_tiling(batch * K, D, accumulators=1, items=16 if precise else 32, ragged=ragged)
+    call.launch(_weighted_sum_shard3_vjp, tiling, (x, w, grad_y, grad_x, grad_w))
+    return call.unstretch("x", grad_x), call.unstretch("w", grad_w)
+
+
 def _declare():
-    return _Op(
+    return _HeadOp(
         "weighted_sum",
         _prepare,
         inputs={"x": ("T", "...", "K", "D"), "w": ("W", "...", "K")},
@@ -456,7 +608,22 @@ def _declare():
             "T": (torch.float16, torch.bfloat16, torch.float32, torch.float64),
             "W": (torch.float16, torch.bfloat16, torch.float32, torch.float64),
         },
-        overloads={("float", "float"): _Overload(_forward, _vjp, _jvp, saved=("x", "w"))},
+        overloads={
+            ("float", "float"): _Overload(
+                _forward,
+                _vjp,
+                _jvp,
+                saved=("x", "w"),
+                sharded=_Sharded(
+                    "K",
+                    (
+                        (_shard1_forward, {"y_2": ("sum", "real", "...", "D")}),
+                        (_shard2_forward, {}),
+                    ),
+                    ((_shard3_vjp, {}),),
+                ),
+            ),
+        },
         independent=("...", "D"),
     )
 
