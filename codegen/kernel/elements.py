@@ -63,7 +63,7 @@ class Elements:
         rows = (first, *(build.apply("minimum", build.add(first, n), last) for n in steps), last)
         places = ({build.index(ROW): row, inside(ROW): build.TRUE} for row in rows)
         bounds = (build.substitute([bound], place)[0] for place in places)
-        return reduce(partial(build.apply, extreme), bounds)
+        return reduce(partial(build.apply, extreme), dict.fromkeys(bounds))
 
     def _fold(self, kind: str, term: Node, over: tuple[str, ...]) -> Node:
         return make("fold", (term, self.plan.count(over)), term.type, name=kind, over=over)

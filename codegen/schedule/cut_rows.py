@@ -126,7 +126,7 @@ def _add_variants(cutter: Cutter, frame: Frame, writes: list[Write], strips: Str
         # Any tensor may come transposed, and then a copy needs tiles that span both ways.
         tall = CROSSED if frame.rows and not strips else build.FALSE
         cutter.add(Stage("pointwise", "", frame, tuple(writes), strips=strips, tall=tall))
-    elif not strips and not cutter.slight.isdisjoint(frame.dims):
+    elif not strips and fits is not build.TRUE and not cutter.slight.isdisjoint(frame.dims):
         cutter.add(Stage("loop", "", frame, tuple(writes)))
     elif not strips and is_finishing:
         tall = build.const(tall is build.TRUE, BOOL)

@@ -1,6 +1,6 @@
 """Bounds attention's loops by masks that read tensors, such as where each document starts.
 
-For each block of rows, two small launches find the span of the depth in which the masks may hold,
+For each block of rows, a small launch or two find the span of the depth in which the masks may hold,
 and that in which they must. No tensor has to be sorted for that, and the host reads none.
 """
 
@@ -22,6 +22,8 @@ from nuvecgen.codegen.schedule.products import is_inner
 
 BLOCK_ROWS = 64
 
+_ZERO, _ONE = build.integer(0), build.integer(1)
+
 _MIRRORED = {
     "less": "greater",
     "less_equal": "greater_equal",
@@ -42,6 +44,10 @@ class _Ordering:
     """Otherwise it says nothing of the test that it came from."""
 
 
+_Gated = tuple[Node, _Ordering]
+"""The static condition under which it is needed, and an ordering."""
+
+
 def with_spans(cutter: Cutter, stage: Stage, cut: Callable[[Cutter], None]) -> Stage:
     """Adds those launches, and marks each such test as `spanned`."""
     tiles = stage.contraction
@@ -60,17 +66,21 @@ def with_spans(cutter: Cutter, stage: Stage, cut: Callable[[Cutter], None]) -> S
         return stage
     blocks = _Blocks(cutter, row)
     gated = [(when, own) for when, orderings in tests.values() for own in orderings]
-    may, must = (blocks.holds(gated, is_sure=own) for own in (False, True))
-    bounds = _bounds(may, must, tiles.depth, cutter)
+    may, must = (blocks.widened(gated, is_sure=own) for own in (False, True))
+    along = _Depth(cutter, tiles.depth)
+    bounds = (*along.span(may), *along.span(must, has_no_gaps=True))
     when = build.any_of(write.when for write in stage.writes)
-    stores = []
+    stores: dict[Node, Write] = {}
     for bound, label in zip(bounds, _LABELS, strict=True):
-        cutter.names[bound] = label
-        stores.append(Write(cutter.buffer(bound, cutter.ordered(bound.dims), when=when), bound))
-    cut(replace(cutter, pending=[*stores]))
+        if not bound.is_host and bound not in stores:
+            cutter.names[bound] = label
+            stores[bound] = Write(
+                cutter.buffer(bound, cutter.ordered(bound.dims), when=when), bound
+            )
+    cut(replace(cutter, pending=[*stores.values()]))
 
     own = {blocks.dim: make("quotient", (build.index(row), build.integer(BLOCK_ROWS)), INDEX)}
-    reads = [build.take(read(store.buffer, store.value), own) for store in stores]
+    reads = [build.take(read(stores[n].buffer, n), own) if n in stores else n for n in bounds]
     marked = {test: make("spanned", (test, *reads), BOOL) for test in tests}
     marked |= {build.negation(test): build.negation(new) for test, new in marked.items()}
     values = build.substitute(roots, marked, cutter.names)
@@ -107,21 +117,20 @@ class _Blocks:
         self.dim = cutter.new_dim("row_blocks", build.ceil_divide(rows, size), before=row)
         self.place = cutter.new_dim("block_rows", size, after=cutter.order[-1])
         cutter.slight.add(self.dim)
+        cutter.narrow.add(self.place)
         own = build.add(build.multiply(build.index(self.dim), size), build.index(self.place))
         self.row, self.names = row, cutter.names
         self.at = {row: build.apply("minimum", own, build.subtract(rows, build.integer(1)))}
 
-    def holds(self, gated: Sequence[tuple[Node, _Ordering]], *, is_sure: bool) -> Node:
-        """Where they may all hold for some row of a block, or surely do for every row."""
-        tests = []
+    def widened(self, gated: Sequence[_Gated], *, is_sure: bool) -> list[_Gated]:
+        """Each ordering as it may hold for some row of a block, or surely does for every row."""
+        found = []
         for when, own in gated:
             is_highest = own.op.startswith("less") != is_sure
             extreme = self._over_rows("max" if is_highest else "min", own.across)
-            test = build.apply(own.op, own.along, extreme)
             is_exact = build.all_of(map(self._in_every_row, build.terms("and", own.is_exact)))
-            test = build.where(is_exact, test, build.const(not is_sure, BOOL))
-            tests.append(build.where(when, test, build.TRUE))
-        return build.all_of(tests)
+            found.append((when, replace(own, across=extreme, is_exact=is_exact)))
+        return found
 
     def _over_rows(self, reduction: str, value: Node) -> Node:
         if self.row not in value.dims:
@@ -137,17 +146,44 @@ class _Blocks:
         return build.apply("greater", least, build.integer(0))
 
 
-def _bounds(may: Node, must: Node, depth: Sequence[str], cutter: Cutter) -> tuple[Node, ...]:
-    position = zero = build.integer(0)
-    for dim in depth:
-        position = build.add(build.multiply(position, cutter.count([dim])), build.index(dim))
-    following = build.add(position, build.integer(1))
+class _Depth:
+    def __init__(self, cutter: Cutter, dims: Sequence[str]) -> None:
+        self.dims, self.size, self.names = dims, cutter.count(dims), cutter.names
+        self.position = _ZERO
+        for dim in dims:
+            earlier = build.multiply(self.position, cutter.count([dim]))
+            self.position = build.add(earlier, build.index(dim))
 
-    def span(holds: Node) -> tuple[Node, Node]:
-        start = build.reduce("min", build.where(holds, position, cutter.count(depth)), depth)
-        return start, build.reduce("max", build.where(holds, following, zero), depth)
+    def span(self, gated: Sequence[_Gated], *, has_no_gaps: bool = False) -> tuple[Node, Node]:
+        """Where the orderings first hold, and where they end. Some may say nothing. A span that
+        `has_no_gaps` is then empty, and the other goes without them."""
+        if all(own.along is self.position and own.is_exact is build.TRUE for _, own in gated):
+            return self._solved(gated)
+        unknown = build.const(not has_no_gaps, BOOL)
+        tests = ((when, build.apply(own.op, own.along, own.across), own) for when, own in gated)
+        holds = build.all_of(
+            build.where(when, build.where(own.is_exact, test, unknown), build.TRUE)
+            for when, test, own in tests
+        )
+        following = build.add(self.position, _ONE)
+        start = build.reduce("min", build.where(holds, self.position, self.size), self.dims)
+        end = build.reduce("max", build.where(holds, following, _ZERO), self.dims)
+        self.names.setdefault(holds, "all_rows_see" if has_no_gaps else "some_row_sees")
+        if not has_no_gaps:
+            return start, end
+        count = build.reduce("sum", build.convert(holds, INDEX), self.dims)
+        is_whole = build.apply("equal", build.add(start, count), end)
+        self.names |= {end: "seen_end", count: "seen_count", is_whole: "has_no_gaps"}
+        return start, build.where(is_whole, end, _ZERO)
 
-    start, end = span(must)
-    count = build.reduce("sum", build.convert(must, INDEX), depth)
-    has_no_gaps = build.apply("equal", build.add(start, count), end)
-    return *span(may), start, build.where(has_no_gaps, end, zero)
+    def _solved(self, gated: Sequence[_Gated]) -> tuple[Node, Node]:
+        """Limits on the position itself need no search."""
+        start, end = _ZERO, self.size
+        for when, own in gated:
+            limit = build.apply("minimum", own.across, self.size)
+            limit = build.add(limit, _ONE) if own.op in ("less_equal", "greater") else limit
+            if own.op.startswith("less"):
+                end = build.where(when, build.apply("minimum", end, limit), end)
+            else:
+                start = build.where(when, build.apply("maximum", start, limit), start)
+        return start, end
