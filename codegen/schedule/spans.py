@@ -1,6 +1,6 @@
 """Bounds attention's loops by masks that read tensors, such as where each document starts.
 
-For each block of rows, a small launch or two find the span of the depth in which the masks may hold,
+For each block of rows, small launches find the span of the depth in which the masks may hold,
 and that in which they must. No tensor has to be sorted for that, and the host reads none.
 """
 
