@@ -236,7 +236,7 @@ def tune(
 @click.option("--update", is_flag=True, help="Show what this nuvecgen changes, and take it.")
 @click.option("--force", is_flag=True, help="Overwrite vendored files that were edited.")
 @click.option("--remove", is_flag=True, help="Delete these ops' unedited files, and unlock them.")
-@options.allow_native(reads_specs=False)
+@options.allow_native()
 def vendor(
     names: tuple[str, ...],
     out: str,
@@ -246,11 +246,12 @@ def vendor(
     update: bool,
     force: bool,
     remove: bool,
+    allow_native: bool,
 ) -> None:
-    """Copy built-in kernels into your repository, with a lock file.
+    """Copy kernels into your repository, with a lock file.
 
-    With no NAME, this takes every op of the lock. --update --check shows an update and writes
-    nothing.
+    A NAME is a built-in op or the path of a spec. With none, this takes every op of the lock.
+    --update --check shows an update and writes nothing.
     """
     if check and force:
         raise click.UsageError("--check writes nothing, so it does not go with --force.")
@@ -258,7 +259,8 @@ def vendor(
         raise click.UsageError("--remove takes the names of ops, and no option but -o.")
     from nuvecgen.codegen.vendor.command import Request, Vendoring
 
-    vendoring = Vendoring(Request(names, Path(out), targets, runtime), click.echo, note)
+    request = Request(names, Path(out), targets, runtime, allow_native)
+    vendoring = Vendoring(request, click.echo, note)
     if remove:
         vendoring.remove()
     elif check:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from nuvecgen.codegen.derive.chunking import in_chunks
 from nuvecgen.codegen.derive.pairs import in_pairs
@@ -26,6 +26,7 @@ from nuvecgen.codegen.graph.dtypes import DTYPES, kind_of, variable_in
 from nuvecgen.codegen.graph.function import Function, Signature
 from nuvecgen.codegen.graph.independence import independent_dims
 from nuvecgen.codegen.graph.node import walk
+from nuvecgen.codegen.graph.own_kernel import OwnKernel
 from nuvecgen.codegen.graph.program import Programs
 from nuvecgen.codegen.schedule.plan import Plans
 from nuvecgen.codegen.schedule.scheduler import schedule
@@ -52,7 +53,9 @@ def differentiate(
 
 def plans(spec: Spec, library: Library | None = None) -> tuple[Signature, list[Plans]]:
     signature, programs = differentiate(spec, library)
-    return signature, _schedule(signature, _for_kernels(signature, programs))
+    # These describe `forward`. Only a kernel that runs must be able to work in place.
+    apart = replace(signature, overwrites={}) if signature.kernels else signature
+    return signature, _schedule(apart, _for_kernels(signature, programs))
 
 
 def formulas(spec: Spec, library: Library | None = None) -> Formulas:
@@ -77,25 +80,27 @@ def generate(
     function = _checked(spec, library)
     signature, programs = function.signature, _derive(spec, function, order)
     lowered = _for_kernels(signature, programs)
-    origin, overloads = _origin(spec, order), _schedule(signature, lowered)
+    origin, generated = _origin(spec, order), cache(lambda: _schedule(signature, lowered))
     asked = {variable: _narrowed(own, dtypes) for variable, own in signature.dtypes.items()}
     independent = independent_dims(signature, programs)
-    compiled = Compiled(origin, replace(signature, dtypes=asked), tuple(overloads), (), independent)
+    compiled = Compiled(origin, replace(signature, dtypes=asked), (), (), independent)
 
     files = {}
     for target in targets:
-        held, natives = _within(compiled, _HELD[target]), native.natives_in(programs)
-        fitted = programs
+        natives, kernel = native.natives_in(programs), signature.kernels.get(target)
+        fitted, spelled = programs, lowered
         if native.unspelled(natives, target):
             fitted = [native.fitted(overload, target) for overload in programs]
             natives = native.natives_in(fitted)
             if native.unspelled(natives, target):
                 continue
             spelled = [native.fitted(overload, target) for overload in lowered]
-            held = replace(compiled, overloads=tuple(_schedule(signature, spelled)))
-            held = _within(held, _HELD[target])
+        is_shared = spelled is lowered and not kernel
+        overloads = generated() if is_shared else _schedule(signature, spelled, kernel)
+        held = _within(replace(compiled, overloads=tuple(overloads)), _HELD[target])
         if not held.overloads or not _named_dtypes(signature, programs) <= {*_HELD[target]}:
             continue
+        natives += [spec] if kernel else []
         stem, helpers = f"{target}_ops/{spec.name}", native.helpers_for(natives, target)
         if target == "triton":
             sharded = [(own.overload.kinds, in_shards(signature, own)) for own in fitted]
@@ -172,8 +177,10 @@ def _for_kernels(signature: Signature, overloads: Sequence[Programs]) -> list[Pr
     return [in_chunks(signature, programs, primitive_rule) for programs in overloads]
 
 
-def _schedule(signature: Signature, overloads: Sequence[Programs]) -> list[Plans]:
-    return [schedule(signature, in_pairs(programs, primitive_formula)) for programs in overloads]
+def _schedule(
+    signature: Signature, overloads: Sequence[Programs], kernel: OwnKernel | None = None
+) -> list[Plans]:
+    return [schedule(signature, in_pairs(own, primitive_formula), kernel) for own in overloads]
 
 
 def _within(compiled: Compiled, held: Collection[str]) -> Compiled:

@@ -49,9 +49,15 @@ def test_bytes_depend_on_neither_the_hash_seed_nor_the_folder(tmp_path):
     first, second = tmp_path / "first", tmp_path / "deeper/second"
     for project in (first, second):
         shutil.copytree(ROOT / "examples/specs", project / "specs")
-    assert build("specs", "layer_norm", folder=first, seed="1").returncode == 0
+    assert build("specs", "layer_norm", "--allow-native", folder=first, seed="1").returncode == 0
     elsewhere = build(
-        "layer_norm", second / "specs", "-o", second / "generated", folder=tmp_path, seed="2"
+        "layer_norm",
+        second / "specs",
+        "--allow-native",
+        "-o",
+        second / "generated",
+        folder=tmp_path,
+        seed="2",
     )
     assert elsewhere.returncode == 0
     assert Path("triton_ops/snake.py") in contents(first / "generated")

@@ -10,6 +10,7 @@ from nuvecgen.codegen.elaborate import formulas, host, recovery
 from nuvecgen.codegen.elaborate.calls import read_call
 from nuvecgen.codegen.elaborate.lists import check_use
 from nuvecgen.codegen.elaborate.native import read_native
+from nuvecgen.codegen.elaborate.own_kernel import read_kernels
 from nuvecgen.codegen.elaborate.promotion import kinds_of
 from nuvecgen.codegen.elaborate.scope import Context, Scope, Value
 from nuvecgen.codegen.elaborate.seeds import seeds_of
@@ -49,8 +50,11 @@ def elaborate(spec: Spec, library: Library | None = None) -> Function:
     overloads = _read_overloads(scope, faults)
     with faults.kept():
         signature = make_signature(context, arrangements) if is_sized else None
+    with faults.kept():
+        kernels = read_kernels(scope) if is_sized else {}
     faults.check()
     assert signature is not None
+    signature = replace(signature, kernels=kernels)
 
     outputs = [node for overload in overloads for node in overload.outputs]
     check_use(outputs, context.lists, spec.formula_location)

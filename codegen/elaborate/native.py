@@ -7,7 +7,7 @@ from itertools import compress
 
 from nuvecgen.codegen.elaborate import formulas
 from nuvecgen.codegen.elaborate.scope import Context, Scope, Value
-from nuvecgen.codegen.errors import SpecError
+from nuvecgen.codegen.errors import Location, SpecError
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL, Type, kind_of
 from nuvecgen.codegen.graph.function import Linear, Tensor
@@ -46,12 +46,7 @@ def read_native(scope: Scope) -> list[Value]:
     """Stands for `read_forward`, in a spec that has `native`."""
     spec, context = scope.spec, scope.context
     assert spec.native is not None
-    if not context.library.allows_native:
-        raise SpecError(
-            spec.native.location,
-            f"`{spec.name}` has native text, which is code that would run on this machine. If you "
-            "trust it, pass --allow-native, or `allow_native=True` to `load`.",
-        )
+    check_allowed(scope, spec.native.location)
     for tensor in spec.inputs:
         _check_dtypes(scope, tensor)
     primitive, (output,) = spec.native.primitive, spec.outputs
@@ -71,6 +66,15 @@ def read_native(scope: Scope) -> list[Value]:
         context.names[node] = output.name
     scope.values[output.name] = Value(node, scope.dims_of(output), storage)
     return [scope.values[output.name]]
+
+
+def check_allowed(scope: Scope, location: Location) -> None:
+    if not scope.context.library.allows_native:
+        raise SpecError(
+            location,
+            f"`{scope.spec.name}` has native text, which is code that would run on this machine. "
+            "If you trust it, pass --allow-native, or `allow_native=True` to `load`.",
+        )
 
 
 def native_rule(node: Node, scope: Scope) -> Linear | None:

@@ -15,6 +15,7 @@ _FOR_RUNS = {
     "shift_left": "{0} << {1}",
     "shift_right": "{0} >> {1}",
     "gcd": "math.gcd({0}, {1})",
+    "next_power_of_two": "_next_power_of_two({0})",
     "run_length": "_run_length({0}, {1})",
 }
 

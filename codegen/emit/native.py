@@ -10,7 +10,7 @@ from nuvecgen.codegen.elaborate.primitives import primitive_formula
 from nuvecgen.codegen.emit.python_source import python_snippets
 from nuvecgen.codegen.emit.snippets import metal_snippets
 from nuvecgen.codegen.emit.triton.linking import exported
-from nuvecgen.codegen.errors import SpecError
+from nuvecgen.codegen.errors import Location, SpecError
 from nuvecgen.codegen.graph import build, cycles
 from nuvecgen.codegen.graph.node import Names, Node, rewrite
 from nuvecgen.codegen.graph.primitive import NATIVE
@@ -66,8 +66,13 @@ def as_formulas(roots: Sequence[Node], names: Names, target: str = "") -> dict[N
 
 def helpers_for(natives: Sequence[Spec], target: str) -> str:
     """All that a file's kernels may draw on."""
-    own = (spec.native.primitive.helpers.get(target, "") for spec in natives if spec.native)
-    return "\n\n".join([registry_helpers(target), *own])
+    return "\n\n".join([registry_helpers(target), *(_helpers(own, target)[0] for own in natives)])
+
+
+def _helpers(spec: Spec, target: str) -> tuple[str, Location]:
+    if spec.native:
+        return spec.native.primitive.helpers.get(target, ""), spec.native.location
+    return spec.kernels[target].helpers, spec.kernels[target].location
 
 
 def check_helpers(natives: Sequence[Spec], target: str, file: str) -> None:
@@ -75,9 +80,9 @@ def check_helpers(natives: Sequence[Spec], target: str, file: str) -> None:
     read = metal_snippets if target == "metal" else python_snippets
     defined = [snippet.name for snippet in read(file)] if natives else []
     defined += exported() if target == "triton" else ()
-    for native in filter(None, (spec.native for spec in natives)):
-        own = [snippet.name for snippet in read(native.primitive.helpers.get(target, ""))]
+    for helpers, location in (_helpers(spec, target) for spec in natives):
+        own = [snippet.name for snippet in read(helpers)]
         for name in own:
             if defined.count(name) > own.count(name):
                 message = f"The {target} file has another `{name}`. Rename this op's helper."
-                raise SpecError(native.location, message)
+                raise SpecError(location, message)

@@ -19,6 +19,7 @@ from nuvecgen.codegen.graph.dtypes import (
     variable_in,
 )
 from nuvecgen.codegen.graph.node import BATCH, Names, Node
+from nuvecgen.codegen.graph.own_kernel import OwnKernel
 
 Number = bool | int | float
 
@@ -183,6 +184,8 @@ class Signature:
     """Each output that is written into the memory of an input, and that input."""
     seeds: tuple[str, ...] | None = None
     """If it draws random numbers: the inputs and params that decide them, and nothing else."""
+    kernels: Mapping[str, OwnKernel] = field(default_factory=dict)
+    """By target, the author's own forward kernel."""
 
     def choices(self, dtype: str) -> tuple[str, ...]:
         return choices_of(dtype, self.dtypes)

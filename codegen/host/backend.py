@@ -51,6 +51,8 @@ class Launch:
     """The slots that those take with any strides."""
     copies: tuple[str, ...] = ()
     """If all that it does is to copy inputs that its outputs overwrite, those inputs."""
+    needs_device: bool = False
+    """Whether its inputs should be `device` pointers."""
     log_size: int = 0
     """If all that it does is to set elements of its one output, the most that a thread sets."""
 
@@ -141,6 +143,10 @@ class Backend(ArrayLibrary):
     @abstractmethod
     def bind(self, array: Any) -> tuple[Any, Shape]:
         """The array as a buffer that kernels only read, and its strides in elements."""
+
+    @abstractmethod
+    def row_major(self, array: Any, aligned: Shape, shape: Shape) -> Any:
+        """Reshaped to `aligned`, and broadcast. It is the array itself if that is so already."""
 
     @abstractmethod
     def allocate(self, shape: Shape, dtype: str, is_zeroed: bool) -> Any:

@@ -315,10 +315,13 @@ class _Dims:
 
     def stretched_axes(self, name: str) -> list[int]:
         """The axes of the full shape along which an input was broadcast."""
-        full, own = self.shape(name), self.shapes[name]
+        own = self.aligned_shape(name, self.shapes[name])
+        return [axis for axis, size in enumerate(self.shape(name)) if own[axis] != size]
+
+    def aligned_shape(self, name: str, own: Shape) -> Shape:
+        """With a 1 for each axis of the full shape that a tensor lacks."""
         at = self.patterns[name].index("...") if "..." in self.patterns[name] else 0
-        own = own[:at] + (1,) * (len(full) - len(own)) + own[at:]
-        return [axis for axis, size in enumerate(full) if own[axis] != size]
+        return own[:at] + (1,) * (len(self.shape(name)) - len(own)) + own[at:]
 
     def strides(
         self, layouts: Mapping[str, tuple[str, Shape, Shape]], peel: bool

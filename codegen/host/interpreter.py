@@ -11,7 +11,7 @@ from nuvecgen.codegen.host.expressions import Json, evaluate
 from nuvecgen.codegen.host.views import _view_layout
 from nuvecgen.codegen.host.work import Work
 
-MANIFEST_VERSION = 2
+MANIFEST_VERSION = 3
 
 Named = Mapping[str, Any]
 
@@ -51,8 +51,11 @@ def run_plan(
     plan = overload_of(call)[mode]
     if not _has_work(plan, mode, arrays, wanted):
         return {}
-    buffers, layouts = {}, {}
-    for name, array in arrays.items():
+    buffers, layouts, laid_out = {}, {}, dict(arrays)
+    for name in (name for name in plan.get("row_major", ()) if name in arrays):
+        aligned = call.aligned_shape(name, tuple(arrays[name].shape))
+        laid_out[name] = backend.row_major(arrays[name], aligned, call.shape(name))
+    for name, array in laid_out.items():
         buffers[name], strides = backend.bind(array)
         layouts[name] = tuple(array.shape), strides
     is_free = mode == "forward" and arrays.keys().isdisjoint(wanted)
@@ -68,6 +71,8 @@ def run_plan(
         inputs, outputs = ([*map(buffers.get, names)] for names in (launch.inputs, launch.outputs))
         backend.launch(launch, inputs, outputs)
 
+    for name in (name for name in work.handed if laid_out[name] is not arrays[name]):
+        arrays[name][...] = laid_out[name]
     needed = {*wanted, *work.stretched, *work.twins.values()}
     made = {name: backend.result(buffers[name]) for name in work.buffers if name in needed}
     made |= {name: call.unstretch(like, made[name]) for name, like in work.stretched.items()}

@@ -84,17 +84,20 @@ class LateWork(Work):
         formulas = [own for own in launch["ints"] if not _is_layout_leaf(own)]
         formulas += [launch["when"], *(own["value"] for own in launch["values"])]
         # What the host works out from a layout holds only once the arrays are made row-major.
-        if self._late.isdisjoint(made.inputs) or any(_layout_leaves(formulas)):
+        late = self._late - {*self._dense} if made.needs_device else self._late
+        if late.isdisjoint(made.inputs) or any(_layout_leaves(formulas)):
             return made
-        return self._with_variants(made, launch, entries)
+        return self._with_variants(made, launch, entries, late)
 
-    def _with_variants(self, made: Launch, launch: Json, ints: Sequence[Any]) -> Launch:
+    def _with_variants(
+        self, made: Launch, launch: Json, ints: Sequence[Any], late: set[str]
+    ) -> Launch:
         expressions = launch["inline"].get("constants", ())
         passed, slots = [*made.ints], {name: at for at, name in enumerate(made.inputs)}
-        strided = frozenset(at for name, at in slots.items() if name in self._late)
+        strided = frozenset(at for name, at in slots.items() if name in late)
 
         def is_late(entry: Any) -> bool:
-            return isinstance(entry, _Stride) and entry.buffer in slots
+            return isinstance(entry, _Stride) and slots.get(entry.buffer) in strided
 
         def text(entry: Any) -> str:
             if not is_late(entry):

@@ -115,6 +115,13 @@ class MlxKernels(Backend):
         buffer = _MlxBuffer(array.shape, array.dtype, array=own, is_callers=True)
         return buffer, row_major(array.shape)
 
+    def row_major(self, array: Any, aligned: Shape, shape: Shape) -> Any:
+        """The launch that needs it so makes it contiguous."""
+        if tuple(array.shape) == shape:
+            return array
+        own = self.do(self.module.reshape, self.bind(array)[0].array, aligned)
+        return Blank(shape, array.dtype, self.do(self.module.broadcast_to, own, shape))
+
     def allocate(self, shape: Shape, dtype: str, is_zeroed: bool) -> Any:
         return _MlxBuffer(shape, self.dtype(dtype), is_zeroed)
 
@@ -193,6 +200,9 @@ class MlxKernels(Backend):
         for at, own in enumerate(inputs if launch.variants else ()):
             if own and own.is_callers and at not in launch.strided and math.prod(own.shape) > 1:
                 read[at] = self.do(mx.contiguous, read[at])
+        for at, own in enumerate(inputs if launch.needs_device else ()):
+            if at not in launch.strided and (not own or math.prod(own.shape) < _LEAST_DEVICE_SIZE):
+                read[at] = self.do(_lengthened, mx, read[at])
         read.append(self.do(mx.array, launch.ints, mx.int64))
         read.append(self.do(mx.array, launch.floats or (0.0,), mx.float32))
         reads = {f"slot_{at}": array for at, array in enumerate(read)} | reads
@@ -258,6 +268,10 @@ def _filled(mx: Any, number: Any, shape: Shape, name: str, dtype: Any) -> Any:
     elif number >= 2**63:
         number -= 2**64
     return mx.broadcast_to(mx.array(number).astype(dtype), shape)
+
+
+def _lengthened(mx: Any, array: Any) -> Any:
+    return mx.concatenate([array.reshape(-1), mx.zeros(_LEAST_DEVICE_SIZE, array.dtype)])
 
 
 def _without_empty(buffers: Sequence[Any]) -> list[Any]:

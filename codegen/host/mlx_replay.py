@@ -83,7 +83,7 @@ class Replays:
             _traced_param(trace, kinds.get(name), *own)
             for name, *own in zip(self._params, passed, params, strict=True)
         ]
-        call, arrays = self._call(mlx, blanks, values), {}
+        call, arrays = self._call(mlx, blanks, values), dict[str, Any]()
         for tensor, variable, blank in zip(manifest["inputs"], given, blanks, strict=True):
             if (name := tensor["name"]) in call.scalars:
                 number = trace.call(call.checked_number, name, name, variable)

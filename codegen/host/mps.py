@@ -51,6 +51,11 @@ class Mps(Framework):
         array = array.resolve_neg().resolve_conj()
         return array, array.stride()
 
+    def row_major(self, array: Any, aligned: Shape, shape: Shape) -> Any:
+        if array.is_contiguous() and array.shape == shape:
+            return array
+        return array.reshape(aligned).expand(shape).contiguous()
+
     def allocate(self, shape: Shape, dtype: str, is_zeroed: bool) -> Any:
         allocate = self.module.zeros if is_zeroed else self.module.empty
         return allocate(shape, dtype=self.dtype(dtype), device=self._device)

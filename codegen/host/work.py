@@ -53,6 +53,7 @@ class Work:
         self._call.size, self._call.merged = dict(call.size), {}
         self._layouts, self._wanted, self._shares = dict(layouts), wanted, shares
         self._strides: Strides = {}
+        self._dense = plan.get("row_major", ())
 
         results = [*filter(self._exists, plan["results"])]
         for buffer in results:
@@ -166,4 +167,5 @@ class Work:
             constants=constants,
             slot_types=tuple(spelled[dtypes.get(slot, slot)] for slot in inline["slots"]),
             shared=inline["shared"],
+            needs_device="device" in inline,
         )

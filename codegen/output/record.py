@@ -27,7 +27,7 @@ class Ledger:
     pending: str
     """The next record, while files move into place."""
     is_lock: bool
-    """A lock names the nuvecgen that wrote it, where a build's record names each file's spec."""
+    """A lock names the nuvecgen that wrote it, and a file's spec only if it is no built-in."""
 
 
 RECORD = Ledger("nuvecgen-record.json", ".nuvecgen-pending.json", is_lock=False)
@@ -59,7 +59,7 @@ def encode(record: Record, ledger: Ledger) -> bytes:
     """One line per file, so that branches which change different ops merge."""
     lines = []
     for name, entry in sorted(record.items()):
-        spec = {} if ledger.is_lock else {"spec": entry.owner.spec}
+        spec = {} if ledger.is_lock and not entry.owner.spec else {"spec": entry.owner.spec}
         fields = {"op": entry.owner.op, **spec, "sha256": entry.sha256}
         lines.append(f"    {json.dumps(name)}: {json.dumps(fields)}")
     files = ",\n".join(lines)

@@ -15,6 +15,7 @@ from nuvecgen.codegen.spec.library import Library
 from nuvecgen.codegen.verify.calls import SampleCall
 from nuvecgen.codegen.verify.findings import Finding, Status
 from nuvecgen.codegen.verify.hazards import sample_calls
+from nuvecgen.codegen.verify.own_kernel import elements, further_calls, inputs_in_words
 from nuvecgen.codegen.verify.reference import Reference
 from nuvecgen.codegen.verify.subject import Subject
 
@@ -38,8 +39,13 @@ def check_kernels(
     elif count := sum(call.is_poisoned for _, call in cases):
         detail = f"NaN and inf in dropped places reach no result in {counted(count, 'call')}."
         yield Finding("masks", Status.PASSED, detail)
+    further = [(Reference(subjects, call), call) for own in subjects for call in further_calls(own)]
     for target in targets:
-        yield Finding(target, *_check_target(subjects[0], library, target, cases))
+        own = cases
+        if target in subjects[0].signature.kernels:
+            # The first to fail is then a small counterexample.
+            own = sorted([*further, *cases], key=lambda case: elements(case[1]))
+        yield Finding(target, *_check_target(subjects[0], library, target, own))
 
 
 def _leak(subject: Subject, mismatch: str) -> Finding:
@@ -58,25 +64,31 @@ def _check_target(
     texts = {path.removeprefix(stem): text for path, text in files.items() if path.startswith(stem)}
     if not texts:
         return Status.NOT_RUN, f"There is no file: {why_no_file(subject.spec, library, target)}."
+    calls: list[SampleCall] = []
+
+    def inputs() -> str:
+        is_own = calls and target in subject.signature.kernels
+        return f" The inputs: {inputs_in_words(calls[-1])}." if is_own else ""
+
     try:
         op, place = _load(subject, target, texts)
         held = op.interface["dtypes"]
-        calls = []
         for reference, call in cases:
             if all(dtype in held[variable] for variable, dtype in call.dtypes.items()):
                 calls.append(call)
                 if mismatch := reference.mismatch(as_function(op), call):
-                    return Status.FAILED, mismatch
+                    return Status.FAILED, mismatch + inputs()
     except ModuleNotFoundError as error:
         return Status.NOT_RUN, str(MissingPackage("Running Triton kernels", error))
     except EmulatorUnavailable as error:
         return Status.NOT_RUN, str(error)
     except (CompileError, KernelFault) as error:
-        return Status.FAILED, str(error)
+        return Status.FAILED, str(error) + inputs() * isinstance(error, KernelFault)
     except Exception as error:
         if not library.allows_native or isinstance(error, UserError):
             raise
-        return _native_fault(error)
+        status, detail = _native_fault(error)
+        return status, detail + inputs() * (status == Status.FAILED)
     if not calls:
         return (
             Status.NOT_RUN,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nuvecgen.codegen.emit.description import kernel_names, launch_summary
 from nuvecgen.codegen.graph import build
@@ -103,6 +103,9 @@ def execution(signature: Signature, overloads: Sequence[Plans], example: Example
         views = " ".join(f"{view.output} is a view of {view.source}." for view in signature.views)
         remark = f"{views} Kernels run only where strides cannot describe a result."
         passes[0] = Pass(passes[0].title, idle, (), remark)
+    if targets := " and ".join(map(str.title, signature.kernels)):
+        remark = f"On {targets}, the spec's own kernel runs in place of these."
+        passes[0] = replace(passes[0], remark=remark)
     return Execution(example, tuple(saved), tuple(_choices(plans.decisions, runs)), tuple(passes))
 
 

@@ -61,7 +61,8 @@ def signature_rows(spec: Spec) -> dict[str, list[str]]:
         "require": list(map(str, spec.require)),
         "views": list(spec.views),
         "no_grad": list(spec.no_grad),
-        "native": [f"{target}: {text}" for target, own in native.items() for text in own.values()],
+        "native": [f"{target}: {text}" for target, own in native.items() for text in own.values()]
+        + [f"{target}: a whole kernel" for target in spec.kernels],
     }
     return {key: lines for key, lines in rows.items() if lines}
 

@@ -45,6 +45,11 @@ class Emulated(NumpyLibrary, Backend):
         array = forward_strided(array)
         return array, element_strides(array)
 
+    def row_major(self, array: Array, aligned: Shape, shape: Shape) -> Array:
+        if array.flags.c_contiguous and array.shape == shape:
+            return array
+        return np.array(np.broadcast_to(array.reshape(aligned), shape), order="C")
+
     def allocate(self, shape: Shape, dtype: str, is_zeroed: bool) -> Array:
         return (np.zeros if is_zeroed else np.empty)(shape, numpy_dtype(dtype))
 

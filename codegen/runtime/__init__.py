@@ -39,6 +39,7 @@ from nuvecgen.codegen.runtime.in_place import _InPlaceOp
 from nuvecgen.codegen.runtime.lists import _ListOp
 from nuvecgen.codegen.runtime.op import _Op
 from nuvecgen.codegen.runtime.operands import _aligned, _constant_at, _padded_axis
+from nuvecgen.codegen.runtime.own_kernel import _next_power_of_two, _row_major, _write_back
 from nuvecgen.codegen.runtime.product_tiling import (
     _chain_tiling,
     _product_tiling,

@@ -59,9 +59,9 @@ class _Call(_Arguments):
         allocate = torch.zeros if is_zeroed else torch.empty
         return self.do(functools.partial(allocate, size=shape, dtype=dtype, device=self.device))
 
-    def empty(self, name: str) -> Any:
+    def empty(self, name: str, is_zeroed: bool = False) -> Any:
         shape, dtype, _ = self.blank(name)
-        return self.allocated(shape, dtype)
+        return self.allocated(shape, dtype, is_zeroed)
 
     def destination(self, name: str, given: torch.Tensor | None) -> Any:
         return self.empty(name) if given is None else given

@@ -9,6 +9,7 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import BOOL
 from nuvecgen.codegen.graph.function import Derived, Overload
 from nuvecgen.codegen.graph.node import Names, Node, make, walk
+from nuvecgen.codegen.graph.own_kernel import OwnKernel
 from nuvecgen.codegen.graph.program import Buffer, Chunks, innermost
 
 # Metal binds 31, of which its hosts need some.
@@ -232,6 +233,19 @@ def _can_share(stages: Sequence[Stage]) -> bool:
 
 
 @dataclass(frozen=True)
+class OwnLaunch:
+    """That of a hand-written kernel."""
+
+    kernel: OwnKernel
+    buffers: Mapping[str, Buffer]
+    """By the names that the kernel knows them under."""
+    inputs: tuple[Buffer, ...]
+    outputs: tuple[Buffer, ...]
+    row_major: tuple[str, ...]
+    """What the caller gives, and the host must lay out so, at its full shape."""
+
+
+@dataclass(frozen=True)
 class Plan:
     mode: str
     inputs: tuple[Buffer, ...]
@@ -265,6 +279,8 @@ class Plan:
     names: Names
     chunks: tuple[Chunks, ...] = ()
     """Where it is seen from one of its stages: the loops around that."""
+    own: OwnLaunch | None = None
+    """It follows the stages."""
 
     def seen_from(self, stage: Stage) -> Plan:
         return replace(self, chunks=stage.chunks) if stage.chunks else self

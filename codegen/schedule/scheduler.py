@@ -9,10 +9,11 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import kind_of
 from nuvecgen.codegen.graph.function import Signature
 from nuvecgen.codegen.graph.node import BARRIERS, BATCH, PART, Node, walk
+from nuvecgen.codegen.graph.own_kernel import OwnKernel
 from nuvecgen.codegen.graph.placing import picked_as_takes
 from nuvecgen.codegen.graph.program import PREFIXES, Buffer, Program, Programs, roots_of
 from nuvecgen.codegen.host.modes import seed_prefix
-from nuvecgen.codegen.schedule import indexing
+from nuvecgen.codegen.schedule import indexing, own_kernel
 from nuvecgen.codegen.schedule.agreement import may_fuse
 from nuvecgen.codegen.schedule.cutter import Cutter
 from nuvecgen.codegen.schedule.groups import group_products, grouped_rows
@@ -35,7 +36,7 @@ from nuvecgen.codegen.schedule.unwanted import without_unwanted_work
 _LARGEST_UNROLLED = 4
 
 
-def schedule(signature: Signature, programs: Programs) -> Plans:
+def schedule(signature: Signature, programs: Programs, kernel: OwnKernel | None = None) -> Plans:
     tensors = (*signature.inputs, *signature.outputs)
     taken = [prefix + tensor.name for tensor in tensors for prefix in PREFIXES]
     buffer_names = UniqueNames(
@@ -43,13 +44,20 @@ def schedule(signature: Signature, programs: Programs) -> Plans:
     )
     order = _scratch_order(signature, programs)
     seeds = {buffer.name for buffer in programs.vjp.inputs} - {t.name for t in signature.inputs}
+    if kernel:
+        programs = own_kernel.trusting_exact_outputs(programs)
     programs, decisions = decide_storage(programs, order, buffer_names)
     forward, vjp = programs.forward, programs.vjp
+    if kernel:
+        programs = replace(programs, forward=own_kernel.only_statistics(forward))
+    apart = replace(signature, overwrites={}) if kernel else signature
     plans = [
-        _plan(signature, programs, program, order, UniqueNames(buffer_names.taken))
+        _plan(apart, programs, program, order, UniqueNames(buffer_names.taken))
         for program in programs.all
     ]
     plans = [without_unwanted_work(with_shared_buffers(plan)) for plan in plans]
+    if kernel:
+        plans[0] = own_kernel.around_kernel(plans[0], signature, programs.overload, kernel)
 
     if not programs.second:
         plans[1] = replace(plans[1], twins=_twins(vjp, plans[1]))

@@ -61,7 +61,7 @@ def without_unwanted_work(plan: Plan) -> Plan:
         )
         wanted = _union(implied(stage.when) for stage in users)
         buffers[buffer] = replace(buffer, when=narrowed(buffer.when, wanted))
-    stages = [_with_buffers(stage, buffers) for stage in stages]
+    stages = [with_buffers(stage, buffers) for stage in stages]
     return replace(plan, stages=tuple(stages), scratch=tuple(buffers.values()))
 
 
@@ -89,7 +89,7 @@ def _reads(stage: Stage) -> Wanted:
     return frozenset(node.name for node in walk(roots) if node.op == "input") | _held(stage)
 
 
-def _with_buffers(stage: Stage, buffers: dict[Buffer, Buffer]) -> Stage:
+def with_buffers(stage: Stage, buffers: dict[Buffer, Buffer]) -> Stage:
     """A write keeps its condition: the buffer exists as before whenever this launch runs."""
     writes = tuple(
         write

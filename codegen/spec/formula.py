@@ -54,6 +54,12 @@ class Expression:
     def calls(self) -> list[ast.Call]:
         return [part for part in ast.walk(self.tree) if isinstance(part, ast.Call)]
 
+    @property
+    def members(self) -> list[Expression]:
+        """Those of a tuple, or else itself."""
+        parts = self.tree.elts if isinstance(self.tree, ast.Tuple) else [self.tree]
+        return [Expression(part, self.text) for part in parts]
+
     def __str__(self) -> str:
         return " ".join(self.text.value.split())
 

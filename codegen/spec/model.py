@@ -11,8 +11,10 @@ from typing import Any
 from nuvecgen.codegen.errors import Faults, Location, SpecError
 from nuvecgen.codegen.graph.dtypes import choices_of
 from nuvecgen.codegen.graph.function import Param, Tensor
+from nuvecgen.codegen.graph.own_kernel import Taken
 from nuvecgen.codegen.graph.primitive import Primitive
 from nuvecgen.codegen.spec.formula import Expression, Formula
+from nuvecgen.codegen.spec.source import Text
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,29 @@ class ComplexSpec:
 class NativeSpec:
     primitive: Primitive
     location: Location
+
+
+@dataclass(frozen=True)
+class KernelSpec:
+    """The keys of an `OwnKernel`, with its formulas still unread."""
+
+    source: Text
+    location: Location
+    helpers: str
+    grid: tuple[Expression, ...]
+    threadgroup: tuple[Expression, ...]
+    options: Mapping[str, Expression]
+    constants: Mapping[str, Expression]
+    scratch: tuple[Tensor, ...]
+    initial: Mapping[str, float | str]
+    atomic: tuple[str, ...]
+    takes: Mapping[str, Taken] = field(default_factory=dict)
+
+    @property
+    def mentions(self) -> set[str]:
+        formulas = (*self.grid, *self.options.values(), *self.constants.values())
+        names = {name for formula in formulas for name in formula.mentions}
+        return names | {own.of for own in self.takes.values()}
 
 
 @dataclass(frozen=True)
@@ -84,6 +109,8 @@ class Spec:
     """Its formulas call built-ins only, whatever else is in its folder or its build."""
     native: NativeSpec | None = None
     """What `primitive` is to the registry, for one of the user's own."""
+    kernels: Mapping[str, KernelSpec] = field(default_factory=dict)
+    """By target, a whole kernel that runs in place of `forward`, unless a formula calls the op."""
     examples: tuple[ExampleSpec, ...] = ()
     joined: str = ""
     overwrites: Mapping[str, str] = field(default_factory=dict)

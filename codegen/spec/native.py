@@ -17,6 +17,7 @@ TARGETS = ("triton", "metal")
 LANGUAGES = (*TARGETS, "mpmath")
 KINDS = ("float", "int", "bool")
 
+_WHOLE_KERNEL = re.compile(r"@triton\.jit|_position_in_grid")
 _HOLE = re.compile(r"\{(\w+)\}")
 # A file gets only the definitions that it uses, and finds them by the blank lines between them.
 _NOT_A_FUNCTION = re.compile(r"(?m)^(?=#|constant |using |typedef )|^(\S.*)?\};?\n(?=\S)")
@@ -47,11 +48,14 @@ def read_native(spec: Spec, entries: Mapping[str, Entry]) -> NativeSpec | None:
             raise SpecError(entries["helpers"].location, "`helpers` serve a `native` spelling.")
         return None
     native = entries["native"]
+    for entry in by_language(native).values():
+        if isinstance(entry.node.value, str) and _WHOLE_KERNEL.search(entry.node.value):
+            raise SpecError(entry.location, "A whole kernel goes under `source`, beside a `grid`.")
     _check_signature(spec)
     operands = (*(t.name for t in spec.inputs), *(entry.param.name for entry in spec.params))
     spellings = {
         language: _spellings(spec, language, entry, operands)
-        for language, entry in _by_language(native).items()
+        for language, entry in by_language(native).items()
     }
     if spellings.keys().isdisjoint(TARGETS):
         raise SpecError(native.location, "`native` needs a spelling for `triton` or `metal`.")
@@ -61,12 +65,12 @@ def read_native(spec: Spec, entries: Mapping[str, Entry]) -> NativeSpec | None:
             "Say once what this op means, so that it can be checked: write `forward`, or where no "
             "formula can say it, a spelling such as `mpmath: mp.besselj(0, {x})`.",
         )
-    helpers = _by_language(entries["helpers"]) if "helpers" in entries else {}
-    texts = {language: _helpers(language, entry) for language, entry in helpers.items()}
+    helpers = by_language(entries["helpers"]) if "helpers" in entries else {}
+    texts = {language: read_helpers(language, entry) for language, entry in helpers.items()}
     return NativeSpec(Primitive(spec.name, operands, spellings, texts), native.location)
 
 
-def _by_language(entry: Entry) -> dict[str, Entry]:
+def by_language(entry: Entry) -> dict[str, Entry]:
     items = entry.items("one `triton: ...` or `metal: ...` per line")
     return {_known(key, LANGUAGES): value for key, value in items}
 
@@ -85,7 +89,8 @@ def _check_signature(spec: Spec) -> None:
             raise SpecError(
                 tensor.location,
                 "A native op is elementwise: it has one output, no optional input, and the shape "
-                "`[...]` throughout. Do the rest in a spec that calls it.",
+                "`[...]` throughout. Do the rest in a spec that calls it, or write a whole kernel, "
+                "with `source` and `grid`.",
             )
         if "complex" in map(kind_of, spec.choices(tensor.dtype)):
             raise SpecError(tensor.location, "A native op takes no complex numbers.")
@@ -124,22 +129,22 @@ def _spelling(language: str, text: Text, operands: Sequence[str]) -> str:
     if re.search(r"//|/\*|;" if language == "metal" else "#", code):
         raise text.error("A spelling is one expression. Put comments and statements in `helpers`.")
     if language != "metal":
-        _python(text, _HOLE.sub(r"\1", line), "eval")
+        parse_python(text, _HOLE.sub(r"\1", line), "eval")
     return line
 
 
-def _helpers(language: str, entry: Entry) -> str:
+def read_helpers(language: str, entry: Entry) -> str:
     text = entry.text("code, in a `|` block")
     if language == "triton":
-        for statement in ast.iter_child_nodes(_python(text, text.value, "exec")):
+        for statement in ast.iter_child_nodes(parse_python(text, text.value, "exec")):
             if not (isinstance(statement, ast.FunctionDef) and statement.name.startswith("_")):
                 raise text.error(
                     "Triton helpers are functions whose names start with `_`. They can use "
                     "`triton`, `tl` and `libdevice` without an import.",
-                    _start_of_line(text, getattr(statement, "lineno", 1)),
+                    start_of_line(text, getattr(statement, "lineno", 1)),
                 )
     elif language == "mpmath":
-        _python(text, text.value, "exec")
+        parse_python(text, text.value, "exec")
     elif stray := _NOT_A_FUNCTION.search(text.value):
         raise text.error(
             "Metal helpers are functions or structs, with a blank line between them. Put "
@@ -149,15 +154,15 @@ def _helpers(language: str, entry: Entry) -> str:
     return text.value
 
 
-def _python(text: Text, code: str, mode: str) -> ast.AST:
+def parse_python(text: Text, code: str, mode: str) -> ast.AST:
     try:
         return ast.parse(code, mode=mode)
     except SyntaxError as error:
-        position = _start_of_line(text, error.lineno or 1)
+        position = start_of_line(text, error.lineno or 1)
         raise text.error(f"This is not valid Python: {error.msg}.", position) from None
     except (ValueError, RecursionError, MemoryError):
         raise text.error("Python cannot read this.") from None
 
 
-def _start_of_line(text: Text, line: int) -> int:
+def start_of_line(text: Text, line: int) -> int:
     return len(text.value) - len(text.value[text.line_start(line) :].lstrip())

@@ -17,6 +17,7 @@ from nuvecgen.codegen.spec.formula import Formula, parse_expression, parse_formu
 from nuvecgen.codegen.spec.keys import Keys
 from nuvecgen.codegen.spec.model import ComplexSpec, Spec
 from nuvecgen.codegen.spec.native import read_native, read_primitive
+from nuvecgen.codegen.spec.own_kernel import has_kernels, read_kernels
 from nuvecgen.codegen.spec.source import Entry, Text
 from nuvecgen.codegen.spec.suspicions import lost_text
 
@@ -178,6 +179,8 @@ def _with_references(spec: Spec, keys: Keys, *, is_sound: bool) -> Spec:
     with faults.kept():
         if spec.is_builtin:
             spec = replace(spec, primitive=read_primitive(spec, keys.entries))
+        elif has_kernels(keys.entries):
+            spec = replace(spec, kernels=read_kernels(spec, keys.entries))
         else:
             spec = replace(spec, native=read_native(spec, keys.entries))
     return replace(

@@ -48,6 +48,7 @@ def lost_text(entries: Mapping[str, Entry]) -> Iterator[Suspicion]:
 
 def _read_names(spec: Spec) -> set[str]:
     names = {name for expression in spec.expressions for name in expression.mentions}
+    names |= {name for kernel in spec.kernels.values() for name in kernel.mentions}
     return names | {spec.precision, *spec.ranks, *spec.overwrites.values()}
 
 

@@ -116,6 +116,10 @@ def _watched(base: Any, trial: _Trial) -> type:
                 raise _TooLarge
             base.launch(call, kernel, tiling, tensors, **given)
             return
+        if "ROWS" not in tiling:
+            # A hand-written kernel is launched as its spec says.
+            base.launch(call, kernel, tiling, tensors, **given)
+            return
         key, first = _launch_key(call, kernel, tiling, given), len(call.steps)
         rule = {name: tiling[name] for name in _TUNABLE if name in tiling}
         trial.launches.setdefault(key, Launch(key, rule, _safe_values(tiling)))

@@ -47,7 +47,7 @@ class _Hazards:
     def __init__(self, subject: Subject, overloads: Sequence[Subject]) -> None:
         self.subject, self.overloads, self.masks = subject, overloads, Masks(subject)
         self.interface = interface(subject.signature)
-        self.usual = _dtypes(subject, _USUAL)
+        self.usual = usual_dtypes(subject)
         self.halves = [_dtypes(subject, (half, *_HALVES, *_USUAL)) for half in _HALVES]
         self.floats = [t.name for t in subject.signature.inputs if subject.kind(t) in INEXACT]
 
@@ -177,6 +177,10 @@ def _ordinary(subject: Subject, batch: Batch) -> list[int]:
         if mask.any() and not mask[chosen].any():
             chosen.append(order[mask[order]][0].item())
     return [int(at) for at in chosen[:_MOST_CALLS]]
+
+
+def usual_dtypes(subject: Subject) -> dict[str, str]:
+    return _dtypes(subject, _USUAL)
 
 
 def _dtypes(subject: Subject, preferred: Sequence[str]) -> dict[str, str]:

@@ -52,6 +52,21 @@ def large_trials(
                 yield from _drawn_like(drawer, trial, layout)
 
 
+def long_trials(
+    subject: Subject, small: Trials, dtypes: Mapping[str, str], block: int
+) -> Iterator[Trials]:
+    """Each dimension in turn grows past two blocks of this size."""
+    layouts, drawer = Layouts(subject.spec, subject.signature, dtypes), Drawer(subject, ())
+
+    def fits(call: Call) -> bool:
+        return elements(call) <= _MOST_ELEMENTS and subject.cost(call.dimensions) <= _MOST_VALUES
+
+    call, length = small_layout(layouts, small), min(2 * block + 3, _PAST_A_ROW)
+    for dim in (dim for dim in subject.spec.dims if dim not in subject.spec.sizes):
+        for layout in islice(grown_calls(layouts, call, {dim: length}, fits), 1) if call else ():
+            yield from _drawn_like(drawer, small, layout)
+
+
 def products_of(subject: Subject) -> list[Node]:
     """The matrix products of the op and of its derivatives."""
     nodes = walk(result.value for own in subject.programs.all for result in own.results)

@@ -54,7 +54,7 @@ def copied(tmp_path_factory):
             spec.write_text(text)
         if order > 1 or isinstance(spec, Path):
             options = ["--target", "metal", "--order", str(order), "-o", str(package / "built")]
-            result = CliRunner().invoke(main, ["build", str(spec), *options])
+            result = CliRunner().invoke(main, ["build", str(spec), *options, "--allow-native"])
             assert result.exit_code == 0, result.output
             source = package / "built/metal_ops"
         for file in ("_host.py", f"{name}.py", f"{name}.json", f"{name}.metal"):

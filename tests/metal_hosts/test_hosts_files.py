@@ -67,8 +67,8 @@ def test_a_launcher_has_the_ops_signature(op, name):
 
 
 def test_a_manifest_of_another_version_is_refused(launcher, tmp_path):
-    (tmp_path / "relu.json").write_text(json.dumps(manifest_of("relu") | {"version": 3}))
-    with pytest.raises(ValueError, match="`relu` has version 3, and this host reads 1 to 2"):
+    (tmp_path / "relu.json").write_text(json.dumps(manifest_of("relu") | {"version": 4}))
+    with pytest.raises(ValueError, match="`relu` has version 4, and this host reads 1 to 3"):
         launcher("relu")._host.Launcher(tmp_path / "relu.py")
 
 

@@ -50,7 +50,7 @@ class KernelText:
 
 
 @dataclass(frozen=True)
-class _Slot:
+class Slot:
     name: str
     type: str
     parameter: str
@@ -135,17 +135,17 @@ def _shared_words(printer: MetalPrinter) -> int:
     return _SIMD_GROUPS * max(values, default=bool(printer.reductions))
 
 
-def _slots(printer: MetalPrinter) -> list[_Slot]:
+def _slots(printer: MetalPrinter) -> list[Slot]:
     arguments, slots = printer.arguments, []
     for buffer in arguments.inputs:
         deduced = printer.identifiers.get(buffer, buffer.name.title().replace("_", "") + "Ptr")
         type = f"device const {printer.type(buffer.dtype)}"
-        slots.append(_Slot(arguments.pointer(buffer.name), type, deduced))
-    slots += [_Slot("ints", "constant long", "Ints"), _Slot("floats", "constant float", "Floats")]
+        slots.append(Slot(arguments.pointer(buffer.name), type, deduced))
+    slots += [Slot("ints", "constant long", "Ints"), Slot("floats", "constant float", "Floats")]
     for buffer in arguments.outputs:
         type = f"device {printer.type(buffer.dtype)}"
         parameter = "Target" if sets_per_item(printer.kernel) else f"{type}*"
-        slots.append(_Slot(arguments.pointer(buffer.name), type, parameter))
+        slots.append(Slot(arguments.pointer(buffer.name), type, parameter))
     return slots
 
 

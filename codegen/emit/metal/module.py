@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, product
 
@@ -12,6 +12,7 @@ from nuvecgen.codegen.emit.identifiers import ascii_name
 from nuvecgen.codegen.emit.manifest import Json, expression
 from nuvecgen.codegen.emit.metal import geometry
 from nuvecgen.codegen.emit.metal.kernels import KernelText, print_kernel, sets_per_item
+from nuvecgen.codegen.emit.metal.own_kernel import NAME, OwnText
 from nuvecgen.codegen.emit.metal.syntax import TYPES
 from nuvecgen.codegen.emit.wrapping import wrap_metal
 from nuvecgen.codegen.errors import SpecError
@@ -19,7 +20,6 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import BATCH
 from nuvecgen.codegen.graph.program import Buffer, Chunks
-from nuvecgen.codegen.host.interpreter import MANIFEST_VERSION
 from nuvecgen.codegen.kernel.function import Launch
 from nuvecgen.codegen.kernel.lower import for_threads
 from nuvecgen.codegen.kernel.thread_shapes import SHARED_WORDS, THREADS, TILE_THREADS
@@ -39,6 +39,8 @@ def print_files(compiled: Compiled, written_helpers: str) -> tuple[str, str]:
     helper_names = {snippet.name for snippet in pool}
     distinct: dict[tuple[object, ...], KernelText] = {}
     instances, overloads = [], []
+    launch = compiled.overloads[0].forward.own
+    written = [OwnText(compiled.signature, launch)] if launch else []
     for plans in compiled.overloads:
         # Overloads often have a kernel in common. But a complex one is instantiated for `float`
         # too, and an instance can have only one name.
@@ -60,16 +62,23 @@ def print_files(compiled: Compiled, written_helpers: str) -> tuple[str, str]:
                 **{plan.mode: _plan(compiled, plan, own[plan.mode]) for plan in plans.all},
             }
         )
+        if own_launch := plans.forward.own:
+            forward = overloads[-1]["forward"]
+            forward["launches"].append(
+                OwnText(compiled.signature, own_launch).launch(_namespace(op))
+            )
+            forward |= {"row_major": [*own_launch.row_major]} if own_launch.row_major else {}
 
     kernels = [*distinct.values()]
-    bodies = [kernel.body for kernel in kernels]
+    bodies = [*(own.function for own in written), *(kernel.body for kernel in kernels)]
     reductions = {name: r for kernel in kernels for name, r in kernel.reductions.items()}
     joined = {name: struct for kernel in kernels for name, struct in kernel.structs.items()}
     structs = text.render(
         "metal/reductions.metal.jinja", reductions=reductions.values(), structs=joined.values()
     )
     types = [TYPES[dtype] for own in compiled.signature.dtypes.values() for dtype in own]
-    called = (name for kernel in kernels for name in kernel.helpers)
+    texts: list[OwnText | KernelText] = [*written, *kernels]
+    called = (name for kernel in texts for name in kernel.helpers)
     helpers = snippets.used(pool, [*called, *snippets.words(" ".join(types))])
     source = text.render(
         "metal/module.metal.jinja",
@@ -81,18 +90,20 @@ def print_files(compiled: Compiled, written_helpers: str) -> tuple[str, str]:
         helpers=[snippet.text for snippet in snippets.callees_first(helpers)],
         structs=structs,
         bodies=bodies,
-        entries=[kernel.entry for kernel in kernels],
+        entries=[kernel.entry for kernel in texts],
         instances=instances,
     )
-    described = {
-        # A host of the first version would launch each chunk's kernels once.
-        "version": MANIFEST_VERSION if any(k.kernel.stage.chunks for k in kernels) else 1,
+    described: Json = {
+        # An older host would pass any strides, or launch each chunk's kernels once.
+        "version": 3 if written else 2 if any(k.kernel.stage.chunks for k in kernels) else 1,
         "source": f"{op}.metal",
         "language": _LANGUAGE_VERSION,
     }
     described |= manifest.interface(compiled.signature)
-    described |= {"metal_types": _metal_types(compiled, kernels), "overloads": overloads}
-    return wrap_metal(source), manifest.dumps(described) + "\n"
+    slots = chain(*map(_slot_dtypes, kernels), *(own.slots for own in written))
+    described |= {"metal_types": _metal_types(compiled, slots), "overloads": overloads}
+    source = written[0].with_body(wrap_metal(source)) if written else wrap_metal(source)
+    return source, manifest.dumps(described) + "\n"
 
 
 def _has_independent_batch(compiled: Compiled, plans: Plans) -> bool:
@@ -105,8 +116,8 @@ def _namespace(op: str) -> str:
     return f"nuvecgen_{ascii_name(op)}"
 
 
-def _metal_types(compiled: Compiled, kernels: list[KernelText]) -> dict[str, str]:
-    used = {*chain(*compiled.signature.dtypes.values(), *map(_slot_dtypes, kernels))}
+def _metal_types(compiled: Compiled, slots: Iterable[str]) -> dict[str, str]:
+    used = {*chain(*compiled.signature.dtypes.values(), slots)}
     return {dtype: type for dtype, type in TYPES.items() if dtype in used}
 
 
@@ -138,12 +149,14 @@ def _instances(compiled: Compiled, plans: Plans, kernels: list[KernelText]) -> J
     """One macro names all of an overload's entry points, and is used once per choice of dtypes."""
     dtypes = compiled.dtypes(plans)
     types = ["__VA_ARGS__"] if dtypes else []
+    counts = {kernel.name: geometry.item_counts(kernel.kernel.stage) for kernel in kernels}
+    counts |= {NAME: (1,)} if plans.forward.own else {}
     return {
         "macro": f"INSTANTIATE{compiled.suffix(plans).upper()}",
         "entries": [
-            [f'"{kernel.name}_{items}" dtypes', f"{kernel.name}_entry", items, *types]
-            for kernel in {kernel.name: kernel for kernel in kernels}.values()
-            for items in geometry.item_counts(kernel.kernel.stage)
+            [f'"{name}_{items}" dtypes', f"{name}_entry", items, *types]
+            for name, own in counts.items()
+            for items in own
         ],
         "choices": [
             [f'"{"".join(f"_{dtype}" for dtype in chosen)}"', *(TYPES[dtype] for dtype in chosen)]

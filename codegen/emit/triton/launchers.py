@@ -11,6 +11,7 @@ from nuvecgen.codegen.emit.triton import footprint, products
 from nuvecgen.codegen.emit.triton.host_function import HostFunction
 from nuvecgen.codegen.emit.triton.kernels import KernelText
 from nuvecgen.codegen.emit.triton.launches import launch_all
+from nuvecgen.codegen.emit.triton.own_kernel import launch_own
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.function import Signature
@@ -64,6 +65,8 @@ def print_launcher(
     _raise_limit(function, plan)
     _allocate_scratch(function, plan, kernels)
     launch_all(function, signature, kernels, plans.may_fuse)
+    if plan.own:
+        launch_own(function, signature.name, plan.own)
 
     for buffer, twin in plan.twins.items():
         shared = f"    {variable(buffer.name)} = {variable(twin.name)}"
@@ -158,10 +161,10 @@ def _allocate(
 ) -> None:
     if buffer in plan.stretchable:
         value = f"call.empty_gradient({literal(buffer.like)})"
-    elif buffer.name in function.handed:
+    elif buffer.name in function.handed and not buffer.is_zeroed:
         value = f"call.destination({literal(buffer.like)}, {function.variable(buffer.name)})"
     elif buffer.like:
-        value = f"call.empty({literal(buffer.like)})"
+        value = f"call.empty({literal(buffer.like)}{', is_zeroed=True' * buffer.is_zeroed})"
     else:
         count = function.code(plan.room(buffer.dims, buffer.chunks)).text
         options = [] if buffer.dtype == REAL.name else [literal(buffer.dtype)]

@@ -15,6 +15,7 @@ from nuvecgen.codegen.emit.triton.declaration import launcher_name, print_declar
 from nuvecgen.codegen.emit.triton.kernels import KernelText, print_kernel
 from nuvecgen.codegen.emit.triton.launchers import print_launcher
 from nuvecgen.codegen.emit.triton.members import print_members
+from nuvecgen.codegen.emit.triton.own_kernel import own_definitions
 from nuvecgen.codegen.emit.triton.prepare import print_prepare
 from nuvecgen.codegen.emit.triton.syntax import COMPUTE, Floats
 from nuvecgen.codegen.emit.wrapping import wrap_python
@@ -53,8 +54,11 @@ def print_module(compiled: Compiled, written_helpers: str) -> str:
     parts = [*(kernel.text for kernel in (*usual, *rare)), *packed.values()]
     parts += ["\n".join(function) + "\n" for function in host]
     code = Source(wrap_python("\n\n".join(parts)))
-    helpers = _helpers(kernels, code, written_helpers)
-    definitions = [*code.definitions[: len(usual)], *helpers, *code.definitions[len(usual) :]]
+    launch = compiled.overloads[0].forward.own
+    written = own_definitions(signature.name, launch.kernel) if launch else []
+    helpers = _helpers(kernels, [*written, *code.definitions], written_helpers)
+    first, rest = code.definitions[: len(usual)], code.definitions[len(usual) :]
+    definitions = [*written, *first, *helpers, *rest]
 
     mentions = {name for own in definitions for name in own.mentions}
     imports, aliases = linking.imports_for(signature.name, mentions)
@@ -98,7 +102,8 @@ def _is_usual(kernel: KernelText) -> bool:
     return kernel.kernel.plan.mode in ("forward", "vjp") and kernel.kernel.stage.is_usual
 
 
-def _helpers(kernels: Sequence[KernelText], code: Source, written: str) -> list[Snippet]:
+def _helpers(kernels: Sequence[KernelText], code: Sequence[Snippet], written: str) -> list[Snippet]:
     combiners = {name: own for kernel in kernels for name, own in kernel.combiners.items()}
     joins = wrap_python(text.render("triton/combiners.py.jinja", combiners=combiners))
-    return snippets.used([*python_snippets(written), *python_snippets(joins)], code.mentions)
+    mentions = (name for own in code for name in own.mentions)
+    return snippets.used([*python_snippets(written), *python_snippets(joins)], mentions)
