@@ -140,8 +140,9 @@ native:
   metal:
     grid: M
     source: |
+      #define rows 0
       const uint row = thread_position_in_grid.x;
-      long best = 0;
+      long best = rows;
       for (long i = 1; i < N; ++i) best = x[row * N + i] > x[row * N + best] ? i : best;
       at[row] = best;
       y[row] = x[row * N + best] * x[row * N + best];

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import textwrap
 from collections.abc import Iterator
 from functools import reduce
@@ -76,7 +77,10 @@ class OwnText:
         self.helpers.add("launch_position")
 
     def with_body(self, source: str) -> str:
-        return source.replace(_PLACE, textwrap.indent(self._body.strip("\n").rstrip(), "    "), 1)
+        # Generated kernels follow in the same file.
+        macros = re.findall(r"(?m)^\s*#\s*define\s+(\w+)", self._body)
+        body = "\n".join([self._body.strip("\n").rstrip(), *(f"#undef {own}" for own in macros)])
+        return source.replace(_PLACE, textwrap.indent(body, "    "), 1)
 
     @property
     def slots(self) -> list[str]:
