@@ -228,6 +228,8 @@ class MlxKernels(Backend):
     def _copy(self, buffer: _MlxBuffer, size: int) -> Any:
         """A flat array of `size` that starts with the buffer, and shares memory with nothing."""
         mx, count = self.module, math.prod(buffer.shape)
+        if size + _COPY_THREADS > _LONGEST_AXIS:
+            raise ValueError("Under MLX, an array that is updated must have under 2**31 elements.")
         return self.do(
             self._copy_kernel,
             inputs=[

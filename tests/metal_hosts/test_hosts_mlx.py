@@ -109,6 +109,12 @@ def test_writing_a_token_copies_no_cache(mlx, op):
     assert cache[:, 4:8, 3].tolist() == [[0, 1, 1, 0]] * 2
 
 
+def test_a_cache_that_mlx_cannot_index_is_refused(mlx, op):
+    mx = mlx.module
+    with pytest.raises(ValueError, match=r"must have under 2\*\*31 elements"):
+        op(CACHE_UPDATE)(mx.zeros((2, 2**24, 64)), mx.array([0]), mx.ones((2, 1, 64)))
+
+
 VIEWS = {
     "whole": lambda x: x,
     "cut": lambda x: x[:, :3],

@@ -1,6 +1,7 @@
 """Every built-in under MLX: a replay asks for what the interpreter does, at other sizes too."""
 
 import contextlib
+import math
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,9 @@ def calls(mx, name):
         with contextlib.suppress(NoExample):
             examples.append(choose_example(spec, signature, Wishes([f"{dim}={size}"], (), dtypes)))
     for example in examples:
+        updated = (t for t in signature.outputs if t.name in signature.overwrites)
+        if any(math.prod(example.shape(t)) >= 2**31 for t in updated):
+            continue
         inputs = {
             t.name: mx.zeros(example.shape(t), getattr(mx, dtype + "_" * (dtype == "bool")))
             for t in signature.inputs
