@@ -123,6 +123,8 @@ class MlxKernels(Backend):
         return Blank(shape, array.dtype, self.do(self.module.broadcast_to, own, shape))
 
     def allocate(self, shape: Shape, dtype: str, is_zeroed: bool) -> Any:
+        if len(shape) == 1:
+            _check_length(shape[0])
         return _MlxBuffer(shape, self.dtype(dtype), is_zeroed)
 
     def view(self, buffer: Any, shape: Shape, strides: Shape, offset: int = 0) -> Any:
@@ -228,8 +230,7 @@ class MlxKernels(Backend):
     def _copy(self, buffer: _MlxBuffer, size: int) -> Any:
         """A flat array of `size` that starts with the buffer, and shares memory with nothing."""
         mx, count = self.module, math.prod(buffer.shape)
-        if size + _COPY_THREADS > _LONGEST_AXIS:
-            raise ValueError("Under MLX, an array that is updated must have under 2**31 elements.")
+        _check_length(size + _COPY_THREADS)
         return self.do(
             self._copy_kernel,
             inputs=[
@@ -270,6 +271,11 @@ def _filled(mx: Any, number: Any, shape: Shape, name: str, dtype: Any) -> Any:
     elif number >= 2**63:
         number -= 2**64
     return mx.broadcast_to(mx.array(number).astype(dtype), shape)
+
+
+def _check_length(length: int) -> None:
+    if length > _LONGEST_AXIS:
+        raise ValueError("Under MLX, scratch and updated arrays must have under 2**31 elements.")
 
 
 def _lengthened(mx: Any, array: Any) -> Any:

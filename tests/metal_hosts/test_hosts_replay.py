@@ -1,10 +1,10 @@
 """Every built-in under MLX: a replay asks for what the interpreter does, at other sizes too."""
 
 import contextlib
-import math
 from pathlib import Path
 
 import pytest
+from harness.arrays import as_tuple
 from harness.parameters import matrix
 
 from nuvecgen.codegen.elaborate.function import elaborate
@@ -32,9 +32,6 @@ def calls(mx, name):
         with contextlib.suppress(NoExample):
             examples.append(choose_example(spec, signature, Wishes([f"{dim}={size}"], (), dtypes)))
     for example in examples:
-        updated = (t for t in signature.outputs if t.name in signature.overwrites)
-        if any(math.prod(example.shape(t)) >= 2**31 for t in updated):
-            continue
         inputs = {
             t.name: mx.zeros(example.shape(t), getattr(mx, dtype + "_" * (dtype == "bool")))
             for t in signature.inputs
@@ -59,14 +56,21 @@ def test_a_replay_launches_what_the_interpreter_does(launcher, monkeypatch, name
 
         return kernel
 
+    def outcome(arguments):
+        launches.clear()
+        try:
+            results = getattr(module, name)(**arguments)
+        except ValueError as error:
+            if "2**31 elements" not in str(error):
+                raise
+            return str(error)
+        return [y.shape for y in as_tuple(results)], [*launches]
+
     monkeypatch.setattr(mx.fast, "metal_kernel", metal_kernel)
     module, found = launcher(name), []
     for is_replayed in True, False:
         monkeypatch.setattr(module, "_launcher", Launcher(module.__file__))
         if not is_replayed:
             monkeypatch.setattr(Replays, "learn", lambda *_: None)
-        results = [getattr(module, name)(**arguments) for arguments in calls(mx, name)]
-        shapes = [[y.shape for y in (r if isinstance(r, tuple) else [r])] for r in results]
-        found.append((shapes, [*launches]))
-        launches.clear()
+        found.append([outcome(arguments) for arguments in calls(mx, name)])
     assert found[0] == found[1]
