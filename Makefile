@@ -5,16 +5,17 @@
 # make test-ptx    runs them as compiled code on the PTX runner, for sm_90 or for PTX=sm_80
 # make train       takes a bfloat16 training step of DistilGPT2, on a GPU or the PTX runner
 # make gpu-wheels  downloads what `make gpu` needs, on a machine with a network
-# make gpu         runs gpu-smoke, gpu-rows, gpu-products and gpu-tests, each of which also runs alone,
-#                  with the system's torch and no network
+# make gpu         runs gpu-smoke, gpu-rows, gpu-products, gpu-large and gpu-tests, each of which also
+#                  runs alone, with the system's torch and no network
 
 PYTHON ?= python3
 JOBS ?= 2
 BIN := .venv/bin
 # Installed ahead of the extra, whose range can pull several GB of CUDA where this is a CPU build.
 TORCH ?= torch==2.13.0
-# The kernels that ours are measured against. Its dependencies are ours already.
+# The kernels that ours are measured against. Their dependencies are ours already, but for einops.
 LIGER ?= liger-kernel==0.8.7
+FLA ?= fla-core==0.6.2 einops==0.8.2
 OLDEST_TRITON := 3.6
 TRITON ?= $(OLDEST_TRITON)
 PTX ?= sm_90
@@ -22,10 +23,11 @@ PTX ?= sm_90
 unexport PYTHONDONTWRITEBYTECODE
 
 GPU_JOBS ?= $(shell nproc)
-GPU_SECONDS ?= 450
+# For each step, so that all five take half an hour at most.
+GPU_SECONDS ?= 360
 GPU_OUT ?= build/gpu
 GPU_TESTS ?= -m "triton and not exhaustive"
-GPU_STEPS := gpu-smoke gpu-rows gpu-products gpu-tests
+GPU_STEPS := gpu-smoke gpu-rows gpu-products gpu-large gpu-tests
 GPU_WHEELS := .gpu-wheels
 GPU_SITE := .gpu-site
 GPU_PLATFORM ?= --python-version 3.12 --implementation cp \
@@ -91,7 +93,7 @@ $(BIN)/pip:
 .venv/has-test: .venv/has-base
 	$(BIN)/pip show --quiet torch 2>/dev/null || $(BIN)/pip install --quiet "$(TORCH)"
 	$(BIN)/pip install --quiet --editable ".[test]"
-	$(BIN)/pip install --quiet --no-deps "$(LIGER)"
+	$(BIN)/pip install --quiet --no-deps "$(LIGER)" $(FLA)
 	touch $@
 
 .venv/link/nuvecgen: | $(BIN)/pip
@@ -103,7 +105,7 @@ gpu-wheels:
 	rm -rf $(GPU_WHEELS) $(GPU_SITE)
 	$(DOWNLOAD) click jinja2 pyyaml rich expecttest hypothesis jsonschema \
 		pytest pytest-reportlog pytest-xdist
-	$(DOWNLOAD) --no-deps ml_dtypes mlx mlx-cpu "$(LIGER)"
+	$(DOWNLOAD) --no-deps ml_dtypes mlx mlx-cpu "$(LIGER)" $(FLA)
 
 gpu:
 	$(MAKE) --keep-going --jobs 1 $(GPU_STEPS)
@@ -116,6 +118,9 @@ gpu-rows: $(GPU_SITE)/nuvecgen
 
 gpu-products: $(GPU_SITE)/nuvecgen
 	$(ON_GPU) benchmarks/products.py --jobs $(GPU_JOBS) --out "$(GPU_OUT)"
+
+gpu-large: $(GPU_SITE)/nuvecgen
+	$(ON_GPU) benchmarks/gpu_large.py --jobs $(GPU_JOBS) --out "$(GPU_OUT)"
 
 gpu-tests: $(GPU_SITE)/nuvecgen
 	$(ON_GPU) -m pytest -q -n $(GPU_JOBS) -p gpu_plugin --continue-on-collection-errors \

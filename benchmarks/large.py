@@ -1,88 +1,34 @@
-"""Scratch, launches and predicted time of the ops whose plain form does not fit in memory.
-
-python benchmarks/large.py [--longer 10] [CASE...]
-"""
+"""Counts the large ops and their rivals without a GPU. gpu_large.py times them on one."""
 
 import argparse
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+if __name__ == "__main__":
+    # Triton reads this when it is imported, and cannot compile afterwards.
+    os.environ.pop("TRITON_INTERPRET", None)
 
 import torch
-from cases import as_tuple
+from cases import Function, as_tuple
+from large_cases import CASES, PLANNING, ours
+from options import size
 from tables import add_save_option, print_header, print_row, save_results, versions
+from timings import OURS
 
-from nuvecgen.codegen import load
 from nuvecgen.codegen.bench.counts import TARGET, Counts, count_both_ways
 from nuvecgen.codegen.bench.prediction import predict
 from nuvecgen.codegen.run.triton_cpu import compile_only
 
-SPECS = Path(__file__).parent / "specs" / "large"
-COLUMNS = (
-    "Case",
-    "Length",
-    "Scratch MB",
-    "Launches",
-    "Spilled bytes",
-    "Matrix TFLOP",
-    "GB moved",
-    "Predicted ms",
-)
-NOTE = f"""From benchmarks/large.py, which has the sizes and the targets. For {TARGET} in bfloat16,
-as forward + backward. Scratch is what a pass allocates besides its results. Times are uncalibrated
-predictions, without the host's. A ? is work in loops that tensors bound.
-{versions("torch", "triton")}."""
-
-
-def half(*shape: int) -> torch.Tensor:
-    return torch.empty(shape, dtype=torch.bfloat16, device="meta", requires_grad=True)
-
-
-def single(*shape: int) -> torch.Tensor:
-    return torch.empty(shape, device="meta", requires_grad=True)
-
-
-def integers(*shape: int) -> torch.Tensor:
-    return torch.empty(shape, dtype=torch.int32, device="meta")
-
-
-@dataclass(frozen=True)
-class Large:
-    length: int
-    inputs: Callable[[int], list[torch.Tensor]]
-    most_bytes: float
-    """The target for scratch at that length."""
-    params: dict[str, object] = field(default_factory=dict)
-    follows_data: bool = False
-    """Its loops are bounded by tensors, so that its work cannot be counted."""
-
-
-CASES = {
-    "linear_cross_entropy": Large(
-        8192, lambda n: [half(n, 2048), half(128256, 2048), integers(n)], 512e6
-    ),
-    "state_space": Large(
-        2048,
-        lambda n: [
-            *(half(1, 2048, n), half(1, 2048, n), single(2048, 16)),
-            *(half(1, 16, n), half(1, 16, n), single(2048), half(1, 2048, n)),
-        ],
-        96e6,
-    ),
-    "gated_linear_attention": Large(
-        4096, lambda n: [*(half(1, n, 8, 128) for _ in "qkv"), half(1, n, 8)], 160e6
-    ),
-    "delta_rule": Large(
-        2048, lambda n: [*(half(1, n, 16, 64) for _ in "qkv"), half(1, n, 16), half(1, n, 16)], 96e6
-    ),
-    "packed_attention": Large(
-        16384,
-        lambda n: [*(half(n, 16, 128) for _ in "qkv"), integers(33), integers(33)],
-        16e6,
-        {"causal": True},
-        follows_data=True,
-    ),
-}
+FIGURES = ("Scratch MB", "Launches", "Spilled bytes", "Matrix GFLOP", "GB moved", "Predicted ms")
+COLUMNS = ("Case", "Length", "Kernels", *FIGURES, "Not counted")
+NOTE = f"""From benchmarks/large.py. large_cases.py has the sizes and the targets. For {TARGET} in
+bfloat16, as forward + backward. Scratch is the most that a pass holds of what it allocates, besides
+outputs and gradients. Times are uncalibrated predictions, without the host's. PyTorch's own matrix
+products, which Liger calls, are charged at the peak of tensor cores or memory. FLA is
+flash-linear-attention, with each autotuner held to its config nearest to tiles of 64, 4 warps and
+3 stages. {versions("torch", "triton", "liger-kernel", "fla-core")}."""
 
 
 @dataclass(frozen=True)
@@ -91,55 +37,88 @@ class Pass:
     scratch_bytes: int
 
 
-def count(name: str, longer: int = 1) -> tuple[Pass, Pass]:
-    case, path = CASES[name], SPECS / f"{name}.yaml"
-    with compile_only(TARGET):
-        op = getattr(load(path if path.exists() else name, "triton").module, name)
-    inputs, outputs = case.inputs(case.length * longer), list[torch.Tensor]()
+def _count(function: Function, inputs: Sequence[torch.Tensor]) -> list[Pass]:
+    leaves, results = [tensor for tensor in inputs if tensor.requires_grad], list[torch.Tensor]()
+    for leaf in leaves:
+        leaf.register_hook(results.append)
 
     def call() -> list[torch.Tensor]:
-        outputs.extend(as_tuple(op(*inputs, **case.params)))
-        return outputs
+        results.extend(as_tuple(function(*inputs)))
+        return results
 
-    leaves = [tensor for tensor in inputs if tensor.requires_grad]
-    forward, backward = (
-        Pass(counts, counts.allocated_bytes - sum(tensor.nbytes for tensor in results))
-        for counts, results in zip(count_both_ways(call, leaves), (outputs, leaves), strict=True)
-    )
-    return forward, backward
+    return [Pass(counts, counts.scratch_bytes(results)) for counts in count_both_ways(call, leaves)]
 
 
-def cells(own: Pass, case: Large) -> Iterator[str]:
+def count(name: str, longer: int = 1) -> list[Pass]:
+    case = CASES[name]
+    with compile_only(TARGET):
+        function = ours(name)
+    return _count(function, case.inputs(case.length * longer, case.width, "meta"))
+
+
+def count_rival(name: str, longer: int = 1) -> list[Pass]:
+    case = CASES[name]
+    inputs = case.inputs(case.length * longer, case.width, "meta")
+    if not all(tensor.is_floating_point() for tensor in inputs):
+        # Rivals read targets and starts on the host. A narrow case has as many of them.
+        narrow = case.inputs(case.length * longer, 1, "cpu")
+        inputs = [x if x.is_floating_point() else y for x, y in zip(inputs, narrow, strict=True)]
+    with PLANNING[case.rival_name]():
+        return _count(case.rival, inputs)
+
+
+def _figures(own: Pass, follows_data: bool) -> Iterator[str]:
     counts = own.counts
-    yield f"{own.scratch_bytes / 1e6:.0f}"
+    yield f"{own.scratch_bytes / 1e6:.1f}"
     yield str(len(counts.launches) + len(counts.torch_ops))
     yield str(counts.spill_bytes)
-    if case.follows_data:
+    if follows_data:
         yield from "???"
         return
-    yield f"{sum(sum(own.flops.values()) for own in counts.profiles) / 1e12:.1f}"
+    yield f"{counts.matrix_flops / 1e9:.1f}"
     yield f"{counts.bytes_moved / 1e9:.2f}"
     yield f"{predict(counts).seconds * 1e3:.2f}"
 
 
-def main() -> None:
+def _cells(name: str, passes: Sequence[Pass]) -> list[str]:
+    bounds = CASES[name].follows_data
+    pairs = zip(*(_figures(own, bool(bounds)) for own in passes), strict=True)
+    return [*map(" + ".join, pairs), bounds and f"Loops follow {bounds}"]
+
+
+def rival_cells(name: str, longer: int = 1) -> list[str]:
+    rival, blank = CASES[name].rival_name, [""] * len(FIGURES)
+    if not rival:
+        return ["No rival", *blank, "Neither Liger nor FLA has this op"]
+    if rival not in PLANNING:
+        return [rival, *blank, "Its kernels are CUDA C++, which the counter cannot compile"]
+    try:
+        return [rival, *_cells(name, count_rival(name, longer))]
+    except Exception as error:
+        return [rival, *blank, f"{type(error).__name__}: {' '.join(str(error).split())[-200:]}"]
+
+
+def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=[*CASES], metavar="CASE")
-    parser.add_argument("--longer", type=int, default=1, help="multiplies each length")
+    parser.add_argument("names", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument(
+        "--longer", type=size, nargs="+", default=[1, 10], help="multiples of each length"
+    )
     add_save_option(parser)
-    arguments = parser.parse_args()
+    options = parser.parse_args(arguments)
+    if unknown := {*options.names} - {*CASES}:
+        parser.error(f"no benchmark is named {min(unknown)}")
     print(NOTE, end="\n\n")
     print_header(COLUMNS)
-    rows = []
-    for name in arguments.cases:
-        case = CASES[name]
-        passes = (cells(own, case) for own in count(name, arguments.longer))
-        pairs = map(" + ".join, zip(*passes, strict=True))
-        rows.append([name, case.length * arguments.longer, *pairs])
-        print_row(rows[-1])
-    if arguments.save:
-        save_results("large", NOTE, COLUMNS, rows)
+    for name in options.names or CASES:
+        rows = []
+        for longer in options.longer:
+            for cells in ([OURS, *_cells(name, count(name, longer))], rival_cells(name, longer)):
+                rows.append([name, CASES[name].length * longer, *cells])
+                print_row(rows[-1])
+        if options.save:
+            save_results("large", NOTE, COLUMNS, rows)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -24,6 +26,16 @@ _ALLOCATIONS = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_
 _UNMARKED_VIEWS = ("_unsafe_view", "lift_fresh")
 _FIRST_UNREAD = ("copy_", "fill_", "zero_", "zeros_like", "ones_like", "full_like", "new_zeros")
 _HOST_SYNCS = ("_local_scalar_dense", "equal", "is_nonzero", "nonzero", "masked_select")
+_PRODUCTS = ("mm", "addmm", "addmm_", "bmm", "baddbmm", "baddbmm_")
+
+
+@dataclass(frozen=True)
+class TorchProduct:
+    """A matrix product that PyTorch hands to cuBLAS."""
+
+    flops: int
+    operand_bits: int
+    bytes_moved: int
 
 
 @dataclass
@@ -32,9 +44,17 @@ class Counts:
     torch_ops: list[str] = field(default_factory=list)
     """Those that would launch a kernel of PyTorch's. Their instructions are not counted."""
     torch_bytes: int = 0
+    torch_products: list[TorchProduct] = field(default_factory=list)
+    """They are among `torch_ops`, and their bytes among `torch_bytes`."""
     host_syncs: int = 0
-    allocated_bytes: int = 0
-    """Of all new tensors, results included."""
+    allocations: list[tuple[weakref.ref[torch.UntypedStorage], int]] = field(default_factory=list)
+    """The bytes of each new tensor, in order, and the same below 0 where it is freed."""
+
+    def scratch_bytes(self, results: Sequence[torch.Tensor]) -> int:
+        """The most that new tensors hold at once, but for `results`."""
+        kept = [tensor.untyped_storage() for tensor in results]
+        changes = (size for storage, size in self.allocations if storage() not in kept)
+        return max(accumulate(changes, initial=0))
 
     @cached_property
     def profiles(self) -> list[Profile]:
@@ -48,6 +68,11 @@ class Counts:
     @property
     def instructions(self) -> int:
         return sum(found.opcodes.total() for found in self.profiles)
+
+    @property
+    def matrix_flops(self) -> int:
+        in_kernels = sum(found.flops.total() for found in self.profiles)
+        return in_kernels + sum(product.flops for product in self.torch_products)
 
     @property
     def bytes_moved(self) -> int:
@@ -84,15 +109,27 @@ class _TorchOps(TorchDispatchMode):
         result = func(*args, **(kwargs or {}))
         name = func.overloadpacket.__name__
         if not (func.is_view or func._schema.is_mutable or name in _UNMARKED_VIEWS):
-            new = filter(torch.is_tensor, tree_leaves(result))
-            self._counts.allocated_bytes += sum(tensor.nbytes for tensor in new)
+            for tensor in filter(torch.is_tensor, tree_leaves(result)):
+                self._watch(tensor)
         if name in _HOST_SYNCS:
             self._counts.host_syncs += 1
         elif not (func.is_view or name in (*_ALLOCATIONS, *_UNMARKED_VIEWS)):
             self._counts.torch_ops.append(name)
             tensors = filter(torch.is_tensor, tree_leaves((args[name in _FIRST_UNREAD :], result)))
-            self._counts.torch_bytes += sum(tensor.nbytes for tensor in tensors)
+            self._counts.torch_bytes += (moved := sum(tensor.nbytes for tensor in tensors))
+            if name in _PRODUCTS:
+                right = [*filter(torch.is_tensor, args)][-1]
+                flops, bits = 2 * result.numel() * right.shape[-2], 8 * right.element_size()
+                self._counts.torch_products.append(TorchProduct(flops, bits, moved))
         return result
+
+    def _watch(self, tensor: torch.Tensor) -> None:
+        if tensor.layout == torch.strided:
+            allocations, size = self._counts.allocations, tensor.nbytes
+            storage = weakref.ref(
+                tensor.untyped_storage(), lambda s: allocations.append((s, -size))
+            )
+            allocations.append((storage, size))
 
 
 @contextmanager

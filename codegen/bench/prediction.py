@@ -54,11 +54,17 @@ class Prediction:
 
 
 def predict(counts: Counts) -> Prediction:
-    """Launches run one after another. PyTorch's own are taken to be bound by memory."""
+    """Launches run one after another. PyTorch's own run at the peak of memory or tensor cores."""
     launches = len(counts.launches) + len(counts.torch_ops)
     seconds: dict[Bound, float] = defaultdict(float)
     seconds[Bound.LAUNCHES] = _PASS_SECONDS * bool(launches) + _LAUNCH_SECONDS * launches
     seconds[Bound.MEMORY] = counts.torch_bytes / _BYTES_PER_SECOND
+    for product in counts.torch_products:
+        memory = product.bytes_moved / _BYTES_PER_SECOND
+        tensor = product.flops / (_FLOPS_PER_CLOCK[product.operand_bits] * _PROCESSORS * _HERTZ)
+        if tensor > memory:
+            seconds[Bound.MEMORY] -= memory
+            seconds[Bound.TENSOR_CORES] += tensor
     for own in map(predict_kernel, counts.launches, counts.profiles):
         seconds[own.bound] += own.seconds
     return Prediction(sum(seconds.values()), max(seconds, key=seconds.__getitem__))

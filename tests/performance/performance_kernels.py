@@ -99,3 +99,20 @@ def host_copy():
     with counting() as counts:
         torch.zeros_like(x).copy_(x)
     return counts.torch_bytes
+
+
+def host_scratch():
+    with counting() as counts:
+        result = torch.empty(1000)
+        for _ in range(3):
+            view = torch.empty(100)[:1]
+            torch.empty(10)
+            del view
+    return counts.scratch_bytes([result[1:]])
+
+
+def host_product(rows):
+    x, weight = (torch.empty(n, 4096, dtype=torch.bfloat16, device="meta") for n in (rows, 8192))
+    with counting() as counts:
+        torch.nn.functional.linear(x, weight)
+    return counts.matrix_flops, predict(counts)

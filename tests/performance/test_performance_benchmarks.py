@@ -10,6 +10,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import gpu
+import gpu_large
+import large_cases
 import products
 import pytest
 import smoke
@@ -21,6 +23,7 @@ from products import PRODUCTS
 from racing import run_races
 from timings import OURS, WRONG, Timing
 from triton.language.extra import libdevice
+from triton.runtime import Autotuner
 
 from nuvecgen.codegen.run.triton_cpu import device, mend
 
@@ -72,6 +75,29 @@ def test_products_are_timed_beside_pytorch(clock, tmp_path):
     )
     assert len(json.loads((tmp_path / "products.json").read_text())["results"]) == 2
     assert clock.timed == 16
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", large_cases.CASES)
+def test_a_large_op_and_its_rival_compute_the_same(name, clock, monkeypatch):
+    if device().type == "cpu":
+        # An autotuner would ask the driver for a clock, and for the name of its cache.
+        monkeypatch.setattr(Autotuner, "_bench", lambda *arguments, **options: [clock.TICK] * 3)
+        monkeypatch.setattr(Autotuner, "check_disk_cache", lambda tuner, key, configs, run: run())
+    # 80 steps cross a chunk's end, and a checkpoint of the reference.
+    result = gpu_large.LargeRace(name, 80, 32).run(gpu_large.CONTENDERS, clock)
+    timed = {own for own, timing in result.timings.items() if isinstance(timing, Timing)}
+    assert timed == {OURS, large_cases.CASES[name].rival_name} - {""}, result
+
+
+@pytest.mark.triton
+def test_a_large_op_is_timed_though_its_rival_fails(clock, tmp_path, capsys, monkeypatch):
+    case = replace(large_cases.CASES["top_k"], rival=lambda x: 1 / 0)
+    monkeypatch.setitem(large_cases.CASES, "top_k", case)
+    arguments = ["top_k", "--length", "64", "--width", "2", "--out", str(tmp_path)]
+    assert gpu_large.main(arguments, clock) == 0
+    assert "| 10 / 10 (5 / 5), 1 | none | none | ZeroDivisionError |" in capsys.readouterr().out
+    assert len(json.loads((tmp_path / "large.json").read_text())["results"]) == 1
 
 
 class Faulty(gpu.RowRace):

@@ -1,7 +1,17 @@
 """The counter follows branches, loops, masks and divisions as a GPU would."""
 
 import pytest
-from performance_kernels import BLOCK, copy, host_copy, host_work, lone_sum, scores, triangle
+from performance_kernels import (
+    BLOCK,
+    copy,
+    host_copy,
+    host_product,
+    host_scratch,
+    host_work,
+    lone_sum,
+    scores,
+    triangle,
+)
 
 
 def test_full_blocks_take_the_vector_branch_and_the_last_the_masked_one(compiling):
@@ -40,6 +50,20 @@ def test_products_count_their_flops_and_each_operand_once(is_causal, products, c
 
 def test_pytorch_does_not_read_what_it_overwrites(compiling):
     assert compiling(host_copy) == 4 * 300
+
+
+def test_scratch_is_the_most_that_lives_at_once_but_for_results(compiling):
+    assert compiling(host_scratch) == 4 * 110
+
+
+@pytest.mark.parametrize(
+    ("rows", "bound", "seconds"),
+    [(8192, "tensor cores", 2 * 8192**2 * 4096 / 989e12), (1, "memory", 2 * 8192 * 4096 / 3.03e12)],
+)
+def test_pytorchs_products_are_counted_by_flops_or_bytes(compiling, rows, bound, seconds):
+    flops, prediction = compiling(host_product, rows)
+    assert (flops, prediction.bound) == (2 * rows * 8192 * 4096, bound)
+    assert prediction.seconds == pytest.approx(seconds + 6e-6, rel=0.01)
 
 
 def test_pytorchs_own_work_is_seen_but_not_allocations_or_views(compiling):
