@@ -16,6 +16,7 @@ import products
 import pytest
 import smoke
 import torch
+import triton.language as tl
 from cases import CASES
 from checking import OUR_TOLERANCE, agrees
 from performance_clock import FakeGpu
@@ -77,13 +78,26 @@ def test_products_are_timed_beside_pytorch(clock, tmp_path):
     assert clock.timed == 16
 
 
+@pytest.fixture
+def interpretable_fla(monkeypatch):
+    if device().type != "cpu":
+        return
+    # An autotuner would ask the driver for a clock, and for the name of its cache.
+    monkeypatch.setattr(Autotuner, "_bench", lambda *arguments, **options: [FakeGpu.TICK] * 3)
+    monkeypatch.setattr(Autotuner, "check_disk_cache", lambda tuner, key, configs, run: run())
+
+    # These kernels cast a loop's counter, which the interpreter leaves a Python int.
+    def counters(*bounds):
+        return (tl.full((), at, tl.int32) for at in range(*bounds))
+
+    for module in ("chunk_h", "chunk_delta_h"):
+        monkeypatch.setattr(f"fla.ops.common.{module}.range", counters, raising=False)
+
+
 @pytest.mark.exhaustive
+@pytest.mark.usefixtures("interpretable_fla")
 @pytest.mark.parametrize("name", large_cases.CASES)
-def test_a_large_op_and_its_rival_compute_the_same(name, clock, monkeypatch):
-    if device().type == "cpu":
-        # An autotuner would ask the driver for a clock, and for the name of its cache.
-        monkeypatch.setattr(Autotuner, "_bench", lambda *arguments, **options: [clock.TICK] * 3)
-        monkeypatch.setattr(Autotuner, "check_disk_cache", lambda tuner, key, configs, run: run())
+def test_a_large_op_and_its_rival_compute_the_same(name, clock):
     # 80 steps cross a chunk's end, and a checkpoint of the reference.
     result = gpu_large.LargeRace(name, 80, 32).run(gpu_large.CONTENDERS, clock)
     timed = {own for own, timing in result.timings.items() if isinstance(timing, Timing)}
