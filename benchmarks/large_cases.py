@@ -161,8 +161,12 @@ CASES = {
 
 @contextlib.contextmanager
 def _liger_on_meta() -> Iterator[None]:
-    # It asks whether the loss's gradient is 1, which it is.
-    with liger.planning_for_h100("meta"), mock.patch("torch.equal", lambda *tensors: True):
+    with (
+        liger.planning_for_h100("meta"),
+        mock.patch("torch.cuda.get_device_capability", lambda device=None: (9, 0)),
+        # It asks whether the loss's gradient is 1, which it is.
+        mock.patch("torch.equal", lambda *tensors: True),
+    ):
         yield
 
 

@@ -45,6 +45,5 @@ def planning_for_h100(device: str = "cpu") -> Iterator[None]:
         taking_gpu_paths(),
         mock.patch.object(torch.Tensor, "device", _CalledCuda(device), create=True),
         mock.patch("torch.cuda.get_device_properties", lambda device: _H100),
-        mock.patch("torch.cuda.get_device_capability", lambda device=None: (9, 0)),
     ):
         yield
