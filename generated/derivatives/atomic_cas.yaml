@@ -33,26 +33,26 @@ forward: |
   is_bid = is_same(found, expected) & ~is_same(found, v)
   nobody = cast(highest(int32), int32)
   bid = cast(index(M), int32)
-  winner = put(nobody, bid, M, A=where(is_bid, cast(idx, int64), -1), drop=True, combine=minimum)
-  updated = take(v, M=winner, fill=p)
-  rival = take(winner, A=idx, fill=nobody)
-  old = where(is_bid & (rival != bid), take(v, M=rival, fill=0), found)
+  place = where(is_bid, cast(idx, int64), -1)
+  winner = take(put(nobody, bid, M, A=place, drop=True, combine=minimum), A=place, fill=nobody)
+  updated = put(p, v, M, A=where(winner == bid, place, -1), drop=True)
+  old = where(winner < bid, take(v, M=winner, fill=0), found)
 
-# Derived from `forward`. 2 operations per element.
+# Derived from `forward`. 1 operation per element.
 vjp: |
-  holds = is_bid & (rival != bid)
-  term = scatter_add(where(holds, 0, grad_old), M, A=cast(idx, int64), drop=True)
-  grad_p = term + where((winner >= 0) & (winner < M), 0, grad_updated)
-  term_2 = scatter_add(where(holds, grad_old, 0), M, M=rival, drop=True)
-  grad_v = term_2 + scatter_add(grad_updated, A, M=winner, drop=True)
+  grad_found = where(winner < bid, 0, grad_old)
+  position = where(winner == bid, place, -1)
+  term = scatter_add(grad_found, M, A=cast(idx, int64), drop=True)
+  grad_p = term + put(grad_updated, 0.0, M, A=position, drop=True)
+  term_2 = scatter_add(where(winner < bid, grad_old, 0), M, M=winner, drop=True)
+  grad_v = term_2 + take(grad_updated, A=position, fill=0)
 
-# Derived from `forward`. 37 operations per element.
+# Derived from `forward`. 38 operations per element.
 jvp: |
-  tangent_updated = take(tangent_v, M=winner, fill=tangent_p)
+  tangent_updated = put(tangent_p, tangent_v, M, A=where(winner == bid, place, -1), drop=True)
   tangent_found = take(tangent_p, A=cast(idx, int64), fill=0)
-  tangent_old = where(is_bid & (rival != bid), take(tangent_v, M=rival, fill=0), tangent_found)
+  tangent_old = where(winner < bid, take(tangent_v, M=winner, fill=0), tangent_found)
 
 # What the derivative is at ties and kinks.
 kinks: |
   An update that would leave the same value is taken not to happen.
-  where: The derivative is the chosen side's, on the boundary too.

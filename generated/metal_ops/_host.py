@@ -333,10 +333,13 @@ class _Dims:
 
     def stretched_axes(self, name: str) -> list[int]:
         """The axes of the full shape along which an input was broadcast."""
-        full, own = self.shape(name), self.shapes[name]
+        own = self.aligned_shape(name, self.shapes[name])
+        return [axis for axis, size in enumerate(self.shape(name)) if own[axis] != size]
+
+    def aligned_shape(self, name: str, own: Shape) -> Shape:
+        """With a 1 for each axis of the full shape that a tensor lacks."""
         at = self.patterns[name].index("...") if "..." in self.patterns[name] else 0
-        own = own[:at] + (1,) * (len(full) - len(own)) + own[at:]
-        return [axis for axis, size in enumerate(full) if own[axis] != size]
+        return own[:at] + (1,) * (len(self.shape(name)) - len(own)) + own[at:]
 
     def strides(
         self, layouts: Mapping[str, tuple[str, Shape, Shape]], peel: bool
@@ -418,6 +421,8 @@ class Launch:
     """The slots that those take with any strides."""
     copies: tuple[str, ...] = ()
     """If all that it does is to copy inputs that its outputs overwrite, those inputs."""
+    needs_device: bool = False
+    """Whether its inputs should be `device` pointers."""
     log_size: int = 0
     """If all that it does is to set elements of its one output, the most that a thread sets."""
 
@@ -508,6 +513,10 @@ class Backend(ArrayLibrary):
     @abstractmethod
     def bind(self, array: Any) -> tuple[Any, Shape]:
         """The array as a buffer that kernels only read, and its strides in elements."""
+
+    @abstractmethod
+    def row_major(self, array: Any, aligned: Shape, shape: Shape) -> Any:
+        """Reshaped to `aligned`, and broadcast. It is the array itself if that is so already."""
 
     @abstractmethod
     def allocate(self, shape: Shape, dtype: str, is_zeroed: bool) -> Any:
@@ -1300,6 +1309,7 @@ class Work:
         self._call.size, self._call.merged = dict(call.size), {}
         self._layouts, self._wanted, self._shares = dict(layouts), wanted, shares
         self._strides: Strides = {}
+        self._dense = plan.get("row_major", ())
 
         results = [*filter(self._exists, plan["results"])]
         for buffer in results:
@@ -1413,6 +1423,7 @@ class Work:
             constants=constants,
             slot_types=tuple(spelled[dtypes.get(slot, slot)] for slot in inline["slots"]),
             shared=inline["shared"],
+            needs_device="device" in inline,
         )
 
 
@@ -1420,7 +1431,7 @@ class Work:
 # Runs the plans of a manifest on a back end.
 # --------------------------------------------------------------------------------------------------
 
-MANIFEST_VERSION = 2
+MANIFEST_VERSION = 3
 
 Named = Mapping[str, Any]
 
@@ -1460,8 +1471,11 @@ def run_plan(
     plan = overload_of(call)[mode]
     if not _has_work(plan, mode, arrays, wanted):
         return {}
-    buffers, layouts = {}, {}
-    for name, array in arrays.items():
+    buffers, layouts, laid_out = {}, {}, dict(arrays)
+    for name in (name for name in plan.get("row_major", ()) if name in arrays):
+        aligned = call.aligned_shape(name, tuple(arrays[name].shape))
+        laid_out[name] = backend.row_major(arrays[name], aligned, call.shape(name))
+    for name, array in laid_out.items():
         buffers[name], strides = backend.bind(array)
         layouts[name] = tuple(array.shape), strides
     is_free = mode == "forward" and arrays.keys().isdisjoint(wanted)
@@ -1477,6 +1491,8 @@ def run_plan(
         inputs, outputs = ([*map(buffers.get, names)] for names in (launch.inputs, launch.outputs))
         backend.launch(launch, inputs, outputs)
 
+    for name in (name for name in work.handed if laid_out[name] is not arrays[name]):
+        arrays[name][...] = laid_out[name]
     needed = {*wanted, *work.stretched, *work.twins.values()}
     made = {name: backend.result(buffers[name]) for name in work.buffers if name in needed}
     made |= {name: call.unstretch(like, made[name]) for name, like in work.stretched.items()}
@@ -2091,6 +2107,11 @@ class Mps(Framework):
         array = array.resolve_neg().resolve_conj()
         return array, array.stride()
 
+    def row_major(self, array: Any, aligned: Shape, shape: Shape) -> Any:
+        if array.is_contiguous() and array.shape == shape:
+            return array
+        return array.reshape(aligned).expand(shape).contiguous()
+
     def allocate(self, shape: Shape, dtype: str, is_zeroed: bool) -> Any:
         allocate = self.module.zeros if is_zeroed else self.module.empty
         return allocate(shape, dtype=self.dtype(dtype), device=self._device)
@@ -2555,17 +2576,20 @@ class LateWork(Work):
         formulas = [own for own in launch["ints"] if not _is_layout_leaf(own)]
         formulas += [launch["when"], *(own["value"] for own in launch["values"])]
         # What the host works out from a layout holds only once the arrays are made row-major.
-        if self._late.isdisjoint(made.inputs) or any(_layout_leaves(formulas)):
+        late = self._late - {*self._dense} if made.needs_device else self._late
+        if late.isdisjoint(made.inputs) or any(_layout_leaves(formulas)):
             return made
-        return self._with_variants(made, launch, entries)
+        return self._with_variants(made, launch, entries, late)
 
-    def _with_variants(self, made: Launch, launch: Json, ints: Sequence[Any]) -> Launch:
+    def _with_variants(
+        self, made: Launch, launch: Json, ints: Sequence[Any], late: set[str]
+    ) -> Launch:
         expressions = launch["inline"].get("constants", ())
         passed, slots = [*made.ints], {name: at for at, name in enumerate(made.inputs)}
-        strided = frozenset(at for name, at in slots.items() if name in self._late)
+        strided = frozenset(at for name, at in slots.items() if name in late)
 
         def is_late(entry: Any) -> bool:
-            return isinstance(entry, _Stride) and entry.buffer in slots
+            return isinstance(entry, _Stride) and slots.get(entry.buffer) in strided
 
         def text(entry: Any) -> str:
             if not is_late(entry):
@@ -2776,7 +2800,16 @@ class MlxKernels(Backend):
         buffer = _MlxBuffer(array.shape, array.dtype, array=own, is_callers=True)
         return buffer, row_major(array.shape)
 
+    def row_major(self, array: Any, aligned: Shape, shape: Shape) -> Any:
+        """The launch that needs it so makes it contiguous."""
+        if tuple(array.shape) == shape:
+            return array
+        own = self.do(self.module.reshape, self.bind(array)[0].array, aligned)
+        return Blank(shape, array.dtype, self.do(self.module.broadcast_to, own, shape))
+
     def allocate(self, shape: Shape, dtype: str, is_zeroed: bool) -> Any:
+        if len(shape) == 1:
+            _check_length(shape[0])
         return _MlxBuffer(shape, self.dtype(dtype), is_zeroed)
 
     def view(self, buffer: Any, shape: Shape, strides: Shape, offset: int = 0) -> Any:
@@ -2854,6 +2887,9 @@ class MlxKernels(Backend):
         for at, own in enumerate(inputs if launch.variants else ()):
             if own and own.is_callers and at not in launch.strided and math.prod(own.shape) > 1:
                 read[at] = self.do(mx.contiguous, read[at])
+        for at, own in enumerate(inputs if launch.needs_device else ()):
+            if at not in launch.strided and (not own or math.prod(own.shape) < _LEAST_DEVICE_SIZE):
+                read[at] = self.do(_lengthened, mx, read[at])
         read.append(self.do(mx.array, launch.ints, mx.int64))
         read.append(self.do(mx.array, launch.floats or (0.0,), mx.float32))
         reads = {f"slot_{at}": array for at, array in enumerate(read)} | reads
@@ -2879,6 +2915,7 @@ class MlxKernels(Backend):
     def _copy(self, buffer: _MlxBuffer, size: int) -> Any:
         """A flat array of `size` that starts with the buffer, and shares memory with nothing."""
         mx, count = self.module, math.prod(buffer.shape)
+        _check_length(size + _COPY_THREADS)
         return self.do(
             self._copy_kernel,
             inputs=[
@@ -2919,6 +2956,15 @@ def _filled(mx: Any, number: Any, shape: Shape, name: str, dtype: Any) -> Any:
     elif number >= 2**63:
         number -= 2**64
     return mx.broadcast_to(mx.array(number).astype(dtype), shape)
+
+
+def _check_length(length: int) -> None:
+    if length > _LONGEST_AXIS:
+        raise ValueError("Under MLX, scratch and updated arrays must have under 2**31 elements.")
+
+
+def _lengthened(mx: Any, array: Any) -> Any:
+    return mx.concatenate([array.reshape(-1), mx.zeros(_LEAST_DEVICE_SIZE, array.dtype)])
 
 
 def _without_empty(buffers: Sequence[Any]) -> list[Any]:
@@ -3196,7 +3242,7 @@ class Replays:
             _traced_param(trace, kinds.get(name), *own)
             for name, *own in zip(self._params, passed, params, strict=True)
         ]
-        call, arrays = self._call(mlx, blanks, values), {}
+        call, arrays = self._call(mlx, blanks, values), dict[str, Any]()
         for tensor, variable, blank in zip(manifest["inputs"], given, blanks, strict=True):
             if (name := tensor["name"]) in call.scalars:
                 number = trace.call(call.checked_number, name, name, variable)

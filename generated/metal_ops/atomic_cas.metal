@@ -11,11 +11,11 @@
 //     is_bid = is_same(found, expected) & ~is_same(found, v)
 //     nobody = cast(highest(int32), int32)
 //     bid = cast(index(M), int32)
-//     winner = put(nobody, bid, M, A=where(is_bid, cast(idx, int64), -1), drop=True,
-//         combine=minimum)
-//     updated = take(v, M=winner, fill=p)
-//     rival = take(winner, A=idx, fill=nobody)
-//     old = where(is_bid & (rival != bid), take(v, M=rival, fill=0), found)
+//     place = where(is_bid, cast(idx, int64), -1)
+//     winner = take(put(nobody, bid, M, A=place, drop=True, combine=minimum), A=place,
+//         fill=nobody)
+//     updated = put(p, v, M, A=where(winner == bid, place, -1), drop=True)
+//     old = where(winner < bid, take(v, M=winner, fill=0), found)
 //
 // At ties and kinks:
 //     An update that would leave the same value is taken not to happen.
@@ -181,6 +181,12 @@ inline void scatter_add(device long* target, long value) {
   atomic_fetch_add_explicit(halves + 1, uint(value >> 32) + carry, memory_order_relaxed);
 }
 
+// Where several threads set one place, any one of them may win.
+template <typename T, typename V>
+inline void scatter_set(device T* target, V value) {
+  *static_cast<volatile device T*>(target) = T(value);
+}
+
 inline void scatter_maximum(device int* target, int value) {
   atomic_fetch_max_explicit(reinterpret_cast<device atomic_int*>(target), value,
       memory_order_relaxed);
@@ -204,7 +210,332 @@ inline void scatter_maximum(device float* target, float value) {
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename Ints, typename Floats>
-inline void forward_copy(
+inline void forward_winner_put_put_copy(
+    Ints ints,
+    Floats floats,
+    device int* winner_put_put_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  int winner_put_put_items[ITEMS];
+  const int total_invert = int(~numeric_limits<int>::max());
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    winner_put_put_items[i] = total_invert;
+  }
+  store_items(winner_put_put_items, winner_put_put_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename IdxPtr, typename ExpectedPtr,
+    typename VPtr, typename Ints, typename Floats>
+inline void forward_winner_put_put_scatter(
+    PPtr p_ptr,
+    IdxPtr idx_ptr,
+    ExpectedPtr expected_ptr,
+    VPtr v_ptr,
+    Ints ints,
+    Floats floats,
+    device int* winner_put_put_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const Ints M_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[6];
+  const Ints idx_m_strides = ints + ints[7];
+  const Ints p_a_strides = ints + ints[8];
+  const Ints expected_m_strides = ints + ints[9];
+  const Ints v_m_strides = ints + ints[10];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  const bool expected_is_packed = sole_stride(expected_m_strides) == 1 || M_is_one;
+  float expected_items[ITEMS];
+  load_items(expected_items, expected_ptr, 0, 1, span, expected_is_packed);
+  const bool not_expected_is_packed = !expected_is_packed;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long idx_cast = long(idx);
+    const long p_offset = strided_offset(idx_cast, A_axes, p_a_strides);
+    const bool in_range = idx_cast >= 0 && idx_cast < A;
+    const float p_taken = in_range && col_inside ? float(p_ptr[p_offset]) : 0.0f;
+    const float expected_packed = expected_items[i];
+    const long expected_offset = strided_offset(col, M_axes, expected_m_strides);
+    const bool expected_mask = col_inside && not_expected_is_packed;
+    const float expected_scattered = expected_mask ? float(expected_ptr[expected_offset]) : 0.0f;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const int bid = int(col);
+    const float found = in_range ? p_taken : 0.0f;
+    const float expected = expected_is_packed ? expected_packed : expected_scattered;
+    const float is_same_out_copysign = copysign(1.0f, found);
+    const bool found_isnan = is_nan(found);
+    const bool is_same_out_test = is_same_out_copysign == copysign(1.0f, expected);
+    const bool is_same_out_mask = found == expected && is_same_out_test;
+    const bool is_same_out = is_same_out_mask || (found_isnan && is_nan(expected));
+    const float v = v_is_packed ? v_packed : v_scattered;
+    const bool is_same_out_mask_2 = found == v && is_same_out_copysign == copysign(1.0f, v);
+    const bool is_same_out_2 = is_same_out_mask_2 || (found_isnan && is_nan(v));
+    const bool is_bid = is_same_out && !is_same_out_2;
+    const long place = is_bid ? idx_cast : -1;
+    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(winner_put_put_ptr +
+        place, int(~bid));
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
+inline void forward_updated_copy(
+    PPtr p_ptr,
+    Ints ints,
+    Floats floats,
+    device T* updated_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const Ints A_axes = ints + ints[4];
+  const Ints p_a_strides = ints + ints[5];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float updated_items[ITEMS];
+  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
+  float p_items[ITEMS];
+  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
+  const bool not_p_is_packed = !p_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const float p_packed = p_items[i];
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
+    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
+    const float p = p_is_packed ? p_packed : p_scattered;
+    updated_items[i] = p;
+  }
+  store_items(updated_items, updated_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename IdxPtr, typename ExpectedPtr,
+    typename VPtr, typename WinnerPutPutPtr, typename Ints, typename Floats, typename Target>
+inline void forward_updated_scatter(
+    PPtr p_ptr,
+    IdxPtr idx_ptr,
+    ExpectedPtr expected_ptr,
+    VPtr v_ptr,
+    WinnerPutPutPtr winner_put_put_ptr,
+    Ints ints,
+    Floats floats,
+    Target updated_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const Ints M_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[6];
+  const Ints v_m_strides = ints + ints[7];
+  const Ints idx_m_strides = ints + ints[8];
+  const Ints p_a_strides = ints + ints[9];
+  const Ints expected_m_strides = ints + ints[10];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  const bool expected_is_packed = sole_stride(expected_m_strides) == 1 || M_is_one;
+  float expected_items[ITEMS];
+  load_items(expected_items, expected_ptr, 0, 1, span, expected_is_packed);
+  const bool not_expected_is_packed = !expected_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long idx_cast = long(idx);
+    const long p_offset = strided_offset(idx_cast, A_axes, p_a_strides);
+    const bool in_range = idx_cast >= 0 && idx_cast < A;
+    const float p_taken = in_range && col_inside ? float(p_ptr[p_offset]) : 0.0f;
+    const float expected_packed = expected_items[i];
+    const long expected_offset = strided_offset(col, M_axes, expected_m_strides);
+    const bool expected_mask = col_inside && not_expected_is_packed;
+    const float expected_scattered = expected_mask ? float(expected_ptr[expected_offset]) : 0.0f;
+    const float found = in_range ? p_taken : 0.0f;
+    const float expected = expected_is_packed ? expected_packed : expected_scattered;
+    const float is_same_out_copysign = copysign(1.0f, found);
+    const bool found_isnan = is_nan(found);
+    const bool is_same_out_test = is_same_out_copysign == copysign(1.0f, expected);
+    const bool is_same_out_mask = found == expected && is_same_out_test;
+    const bool is_same_out = is_same_out_mask || (found_isnan && is_nan(expected));
+    const float v = v_is_packed ? v_packed : v_scattered;
+    const bool is_same_out_mask_2 = found == v && is_same_out_copysign == copysign(1.0f, v);
+    const bool is_same_out_2 = is_same_out_mask_2 || (found_isnan && is_nan(v));
+    const bool is_bid = is_same_out && !is_same_out_2;
+    const long place = is_bid ? idx_cast : -1;
+    const bool winner_put_put_in_range = place >= 0 && place < A;
+    const bool winner_put_put_mask = winner_put_put_in_range && col_inside;
+    const int winner_put_put_taken = winner_put_put_mask ? int(winner_put_put_ptr[place]) : int(0);
+    const int winner_put = int(~winner_put_put_taken);
+    const int winner = winner_put_put_in_range ? winner_put : numeric_limits<int>::max();
+    const int bid = int(col);
+    const long place_masked = winner == bid ? place : -1;
+    if (row_inside && col_inside && place_masked >= 0 &&
+        place_masked < A) scatter_set(updated_ptr + place_masked, v);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename IdxPtr, typename ExpectedPtr,
+    typename VPtr, typename WinnerPutPutPtr, typename Ints, typename Floats>
+inline void forward(
+    PPtr p_ptr,
+    IdxPtr idx_ptr,
+    ExpectedPtr expected_ptr,
+    VPtr v_ptr,
+    WinnerPutPutPtr winner_put_put_ptr,
+    Ints ints,
+    Floats floats,
+    device T* old_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const Ints M_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[6];
+  const Ints idx_m_strides = ints + ints[7];
+  const Ints p_a_strides = ints + ints[8];
+  const Ints expected_m_strides = ints + ints[9];
+  const Ints v_m_strides = ints + ints[10];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  float old_items[ITEMS];
+  const bool M_is_one = M == 1;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  const bool expected_is_packed = sole_stride(expected_m_strides) == 1 || M_is_one;
+  float expected_items[ITEMS];
+  load_items(expected_items, expected_ptr, 0, 1, span, expected_is_packed);
+  const bool not_expected_is_packed = !expected_is_packed;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long idx_cast = long(idx);
+    const long p_offset = strided_offset(idx_cast, A_axes, p_a_strides);
+    const bool in_range = idx_cast >= 0 && idx_cast < A;
+    const float p_taken = in_range && col_inside ? float(p_ptr[p_offset]) : 0.0f;
+    const float expected_packed = expected_items[i];
+    const long expected_offset = strided_offset(col, M_axes, expected_m_strides);
+    const bool expected_mask = col_inside && not_expected_is_packed;
+    const float expected_scattered = expected_mask ? float(expected_ptr[expected_offset]) : 0.0f;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const float found = in_range ? p_taken : 0.0f;
+    const float expected = expected_is_packed ? expected_packed : expected_scattered;
+    const float is_same_out_copysign = copysign(1.0f, found);
+    const bool found_isnan = is_nan(found);
+    const bool is_same_out_test = is_same_out_copysign == copysign(1.0f, expected);
+    const bool is_same_out_mask = found == expected && is_same_out_test;
+    const bool is_same_out = is_same_out_mask || (found_isnan && is_nan(expected));
+    const float v = v_is_packed ? v_packed : v_scattered;
+    const bool is_same_out_mask_2 = found == v && is_same_out_copysign == copysign(1.0f, v);
+    const bool is_same_out_2 = is_same_out_mask_2 || (found_isnan && is_nan(v));
+    const bool is_bid = is_same_out && !is_same_out_2;
+    const long place = is_bid ? idx_cast : -1;
+    const bool winner_put_put_in_range = place >= 0 && place < A;
+    const bool winner_put_put_mask = winner_put_put_in_range && col_inside;
+    const int winner_put_put_taken = winner_put_put_mask ? int(winner_put_put_ptr[place]) : int(0);
+    const int winner_put = int(~winner_put_put_taken);
+    const int winner = winner_put_put_in_range ? winner_put : numeric_limits<int>::max();
+    const long winner_cast = long(winner);
+    const long v_offset_2 = strided_offset(winner_cast, M_axes, v_m_strides);
+    const bool v_in_range = winner_cast >= 0 && winner_cast < M;
+    const float v_taken = v_in_range && col_inside ? float(v_ptr[v_offset_2]) : 0.0f;
+    const int bid = int(col);
+    const float old = winner < bid ? (v_in_range ? v_taken : 0.0f) : found;
+    old_items[i] = old;
+  }
+  store_items(old_items, old_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename Ints, typename Floats>
+inline void vjp_winner_put_copy(
     Ints ints,
     Floats floats,
     device int* winner_put_ptr,
@@ -232,7 +563,7 @@ inline void forward_copy(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename IdxPtr, typename ExpectedPtr,
     typename VPtr, typename Ints, typename Floats>
-inline void forward_scatter(
+inline void vjp_winner_put_scatter(
     PPtr p_ptr,
     IdxPtr idx_ptr,
     ExpectedPtr expected_ptr,
@@ -303,154 +634,10 @@ inline void forward_scatter(
     const bool is_same_out_mask_2 = found == v && is_same_out_copysign == copysign(1.0f, v);
     const bool is_same_out_2 = is_same_out_mask_2 || (found_isnan && is_nan(v));
     const bool is_bid = is_same_out && !is_same_out_2;
-    const long idx_cast_masked = is_bid ? idx_cast : -1;
-    const bool winner_put_mask = row_inside && col_inside && idx_cast_masked >= 0;
-    if (winner_put_mask && idx_cast_masked < A) scatter_maximum(winner_put_ptr + idx_cast_masked,
-        int(~bid));
+    const long place = is_bid ? idx_cast : -1;
+    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(winner_put_ptr +
+        place, int(~bid));
   }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename PPtr, typename VPtr, typename WinnerPutPtr,
-    typename Ints, typename Floats>
-inline void forward_updated(
-    PPtr p_ptr,
-    VPtr v_ptr,
-    WinnerPutPtr winner_put_ptr,
-    Ints ints,
-    Floats floats,
-    device T* updated_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const long M = ints[4];
-  const Ints M_axes = ints + ints[5];
-  const Ints A_axes = ints + ints[6];
-  const Ints v_m_strides = ints + ints[7];
-  const Ints p_a_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float updated_items[ITEMS];
-  int winner_put_items[ITEMS];
-  load_items(winner_put_items, winner_put_ptr, 0, 1, span, true);
-  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  float p_items[ITEMS];
-  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool not_p_is_packed = !p_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const int winner_put = winner_put_items[i];
-    const int winner = int(~winner_put);
-    const long v_offset = strided_offset(long(winner), M_axes, v_m_strides);
-    const bool in_range = long(winner) >= 0 && long(winner) < M;
-    const float v_taken = in_range && col_inside ? float(v_ptr[v_offset]) : 0.0f;
-    const float p_packed = p_items[i];
-    const long p_offset = strided_offset(col, A_axes, p_a_strides);
-    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
-    const float p = p_is_packed ? p_packed : p_scattered;
-    const float updated = in_range ? v_taken : p;
-    updated_items[i] = updated;
-  }
-  store_items(updated_items, updated_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename PPtr, typename IdxPtr, typename ExpectedPtr,
-    typename VPtr, typename WinnerPutPtr, typename Ints, typename Floats>
-inline void forward_old(
-    PPtr p_ptr,
-    IdxPtr idx_ptr,
-    ExpectedPtr expected_ptr,
-    VPtr v_ptr,
-    WinnerPutPtr winner_put_ptr,
-    Ints ints,
-    Floats floats,
-    device T* old_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const Ints M_axes = ints + ints[5];
-  const Ints A_axes = ints + ints[6];
-  const Ints idx_m_strides = ints + ints[7];
-  const Ints p_a_strides = ints + ints[8];
-  const Ints expected_m_strides = ints + ints[9];
-  const Ints v_m_strides = ints + ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  float old_items[ITEMS];
-  const bool M_is_one = M == 1;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  const bool expected_is_packed = sole_stride(expected_m_strides) == 1 || M_is_one;
-  float expected_items[ITEMS];
-  load_items(expected_items, expected_ptr, 0, 1, span, expected_is_packed);
-  const bool not_expected_is_packed = !expected_is_packed;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
-  float v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool not_v_is_packed = !v_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long idx_cast = long(idx);
-    const long p_offset = strided_offset(idx_cast, A_axes, p_a_strides);
-    const bool in_range = idx_cast >= 0 && idx_cast < A;
-    const bool p_mask = in_range && col_inside;
-    const float p_taken = p_mask ? float(p_ptr[p_offset]) : 0.0f;
-    const float expected_packed = expected_items[i];
-    const long expected_offset = strided_offset(col, M_axes, expected_m_strides);
-    const bool expected_mask = col_inside && not_expected_is_packed;
-    const float expected_scattered = expected_mask ? float(expected_ptr[expected_offset]) : 0.0f;
-    const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, M_axes, v_m_strides);
-    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
-    const int winner_put_taken = p_mask ? int(winner_put_ptr[idx_cast]) : int(0);
-    const int winner = int(~winner_put_taken);
-    const int rival = in_range ? winner : numeric_limits<int>::max();
-    const long rival_cast = long(rival);
-    const long v_offset_2 = strided_offset(rival_cast, M_axes, v_m_strides);
-    const bool v_in_range = rival_cast >= 0 && rival_cast < M;
-    const float v_taken = v_in_range && col_inside ? float(v_ptr[v_offset_2]) : 0.0f;
-    const float found = in_range ? p_taken : 0.0f;
-    const float expected = expected_is_packed ? expected_packed : expected_scattered;
-    const float is_same_out_copysign = copysign(1.0f, found);
-    const bool found_isnan = is_nan(found);
-    const bool is_same_out_test = is_same_out_copysign == copysign(1.0f, expected);
-    const bool is_same_out_mask = found == expected && is_same_out_test;
-    const bool is_same_out = is_same_out_mask || (found_isnan && is_nan(expected));
-    const float v = v_is_packed ? v_packed : v_scattered;
-    const bool is_same_out_mask_2 = found == v && is_same_out_copysign == copysign(1.0f, v);
-    const bool is_same_out_2 = is_same_out_mask_2 || (found_isnan && is_nan(v));
-    const bool is_bid = is_same_out && !is_same_out_2;
-    const int bid = int(col);
-    const float old = is_bid && rival != bid ? (v_in_range ? v_taken : 0.0f) : found;
-    old_items[i] = old;
-  }
-  store_items(old_items, old_ptr, 0, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -516,8 +703,7 @@ inline void grad_p_scatter(
     const bool idx_cast_at_least_zero = idx_cast >= 0;
     const bool idx_cast_below_A = idx_cast < A;
     const bool in_range = idx_cast_at_least_zero && idx_cast_below_A;
-    const bool p_mask = in_range && col_inside;
-    const float p_taken = p_mask ? float(p_ptr[p_offset]) : 0.0f;
+    const float p_taken = in_range && col_inside ? float(p_ptr[p_offset]) : 0.0f;
     const float expected_packed = expected_items[i];
     const long expected_offset = strided_offset(col, M_axes, expected_m_strides);
     const bool expected_mask = col_inside && not_expected_is_packed;
@@ -525,11 +711,6 @@ inline void grad_p_scatter(
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
-    const int winner_put_taken = p_mask ? int(winner_put_ptr[idx_cast]) : int(0);
-    const float grad_old_packed = grad_old_items[i];
-    const long grad_old_offset = strided_offset(col, M_axes, grad_old_m_strides);
-    const bool grad_old_mask = col_inside && not_grad_old_is_packed;
-    const float grad_old_scattered = grad_old_mask ? float(grad_old_ptr[grad_old_offset]) : 0.0f;
     const float found = in_range ? p_taken : 0.0f;
     const float expected = expected_is_packed ? expected_packed : expected_scattered;
     const float is_same_out_copysign = copysign(1.0f, found);
@@ -541,14 +722,159 @@ inline void grad_p_scatter(
     const bool is_same_out_mask_2 = found == v && is_same_out_copysign == copysign(1.0f, v);
     const bool is_same_out_2 = is_same_out_mask_2 || (found_isnan && is_nan(v));
     const bool is_bid = is_same_out && !is_same_out_2;
-    const int winner = int(~winner_put_taken);
-    const int rival = in_range ? winner : numeric_limits<int>::max();
+    const long place = is_bid ? idx_cast : -1;
+    const bool winner_put_in_range = place >= 0 && place < A;
+    const bool winner_put_mask = winner_put_in_range && col_inside;
+    const int winner_put_taken = winner_put_mask ? int(winner_put_ptr[place]) : int(0);
+    const float grad_old_packed = grad_old_items[i];
+    const long grad_old_offset = strided_offset(col, M_axes, grad_old_m_strides);
+    const bool grad_old_mask = col_inside && not_grad_old_is_packed;
+    const float grad_old_scattered = grad_old_mask ? float(grad_old_ptr[grad_old_offset]) : 0.0f;
+    const int invert_winner_put_taken = int(~winner_put_taken);
+    const int winner = winner_put_in_range ? invert_winner_put_taken : numeric_limits<int>::max();
     const int bid = int(col);
     const float grad_old = grad_old_is_packed ? grad_old_packed : grad_old_scattered;
-    const bool grad_p_scatter_mask = !(is_bid && rival != bid) && idx_cast_at_least_zero;
-    const bool grad_p_scatter_mask_2 = row_inside && col_inside && idx_cast_at_least_zero;
-    if (grad_p_scatter_mask_2 && idx_cast_below_A) scatter_add(grad_p_scatter_ptr + idx_cast,
-        grad_p_scatter_mask && idx_cast_below_A ? grad_old : 0.0f);
+    const bool grad_p_scatter_in_range = winner >= bid && idx_cast_at_least_zero &&
+        idx_cast_below_A;
+    const bool grad_p_scatter_mask = row_inside && col_inside && idx_cast_at_least_zero;
+    if (grad_p_scatter_mask && idx_cast_below_A) scatter_add(grad_p_scatter_ptr + idx_cast,
+        grad_p_scatter_in_range ? grad_old : 0.0f);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename GradUpdatedPtr, typename Ints,
+    typename Floats>
+inline void grad_p_put_copy(
+    GradUpdatedPtr grad_updated_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_p_put_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const bool has_grad_updated = ints[4];
+  const Ints A_axes = ints + ints[5];
+  const Ints grad_updated_a_strides = ints + ints[6];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float grad_p_put_items[ITEMS];
+  const bool grad_updated_is_packed = has_grad_updated ?
+      sole_stride(grad_updated_a_strides) == 1 || A == 1 : false;
+  float grad_updated_items[ITEMS];
+  if (has_grad_updated) {
+    load_items(grad_updated_items, grad_updated_ptr, 0, 1, span, grad_updated_is_packed);
+  }
+  const bool not_grad_updated_is_packed = has_grad_updated ? !grad_updated_is_packed : false;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const float grad_updated_packed = has_grad_updated ? grad_updated_items[i] : 0.0f;
+    const long grad_updated_offset = has_grad_updated ?
+        strided_offset(col, A_axes, grad_updated_a_strides) : 0;
+    const bool grad_updated_mask = has_grad_updated ? col_inside && not_grad_updated_is_packed :
+        false;
+    const float grad_updated_scattered = has_grad_updated ?
+        (grad_updated_mask ? float(grad_updated_ptr[grad_updated_offset]) : 0.0f) : 0.0f;
+    const float grad_updated = has_grad_updated ?
+        (grad_updated_is_packed ? grad_updated_packed : grad_updated_scattered) : 0.0f;
+    grad_p_put_items[i] = has_grad_updated ? grad_updated : 0.0f;
+  }
+  store_items(grad_p_put_items, grad_p_put_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename IdxPtr, typename ExpectedPtr,
+    typename VPtr, typename WinnerPutPtr, typename Ints, typename Floats, typename Target>
+inline void grad_p_put_scatter(
+    PPtr p_ptr,
+    IdxPtr idx_ptr,
+    ExpectedPtr expected_ptr,
+    VPtr v_ptr,
+    WinnerPutPtr winner_put_ptr,
+    Ints ints,
+    Floats floats,
+    Target grad_p_put_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const Ints M_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[6];
+  const Ints idx_m_strides = ints + ints[7];
+  const Ints p_a_strides = ints + ints[8];
+  const Ints expected_m_strides = ints + ints[9];
+  const Ints v_m_strides = ints + ints[10];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  const bool expected_is_packed = sole_stride(expected_m_strides) == 1 || M_is_one;
+  float expected_items[ITEMS];
+  load_items(expected_items, expected_ptr, 0, 1, span, expected_is_packed);
+  const bool not_expected_is_packed = !expected_is_packed;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long idx_cast = long(idx);
+    const long p_offset = strided_offset(idx_cast, A_axes, p_a_strides);
+    const bool in_range = idx_cast >= 0 && idx_cast < A;
+    const float p_taken = in_range && col_inside ? float(p_ptr[p_offset]) : 0.0f;
+    const float expected_packed = expected_items[i];
+    const long expected_offset = strided_offset(col, M_axes, expected_m_strides);
+    const bool expected_mask = col_inside && not_expected_is_packed;
+    const float expected_scattered = expected_mask ? float(expected_ptr[expected_offset]) : 0.0f;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const float found = in_range ? p_taken : 0.0f;
+    const float expected = expected_is_packed ? expected_packed : expected_scattered;
+    const float is_same_out_copysign = copysign(1.0f, found);
+    const bool found_isnan = is_nan(found);
+    const bool is_same_out_test = is_same_out_copysign == copysign(1.0f, expected);
+    const bool is_same_out_mask = found == expected && is_same_out_test;
+    const bool is_same_out = is_same_out_mask || (found_isnan && is_nan(expected));
+    const float v = v_is_packed ? v_packed : v_scattered;
+    const bool is_same_out_mask_2 = found == v && is_same_out_copysign == copysign(1.0f, v);
+    const bool is_same_out_2 = is_same_out_mask_2 || (found_isnan && is_nan(v));
+    const bool is_bid = is_same_out && !is_same_out_2;
+    const long place = is_bid ? idx_cast : -1;
+    const bool winner_put_in_range = place >= 0 && place < A;
+    const bool winner_put_mask = winner_put_in_range && col_inside;
+    const int winner_put_taken = winner_put_mask ? int(winner_put_ptr[place]) : int(0);
+    const int invert_winner_put_taken = int(~winner_put_taken);
+    const int winner = winner_put_in_range ? invert_winner_put_taken : numeric_limits<int>::max();
+    const int bid = int(col);
+    const long place_masked = winner == bid ? place : -1;
+    if (row_inside && col_inside && place_masked >= 0 &&
+        place_masked < A) scatter_set(grad_p_put_ptr + place_masked, 0.0f);
   }
 }
 
@@ -613,8 +939,7 @@ inline void grad_v_scatter(
     const long idx_cast = long(idx);
     const long p_offset = strided_offset(idx_cast, A_axes, p_a_strides);
     const bool in_range = idx_cast >= 0 && idx_cast < A;
-    const bool p_mask = in_range && col_inside;
-    const float p_taken = p_mask ? float(p_ptr[p_offset]) : 0.0f;
+    const float p_taken = in_range && col_inside ? float(p_ptr[p_offset]) : 0.0f;
     const float expected_packed = expected_items[i];
     const long expected_offset = strided_offset(col, M_axes, expected_m_strides);
     const bool expected_mask = col_inside && not_expected_is_packed;
@@ -622,11 +947,6 @@ inline void grad_v_scatter(
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
-    const int winner_put_taken = p_mask ? int(winner_put_ptr[idx_cast]) : int(0);
-    const float grad_old_packed = grad_old_items[i];
-    const long grad_old_offset = strided_offset(col, M_axes, grad_old_m_strides);
-    const bool grad_old_mask = col_inside && not_grad_old_is_packed;
-    const float grad_old_scattered = grad_old_mask ? float(grad_old_ptr[grad_old_offset]) : 0.0f;
     const float found = in_range ? p_taken : 0.0f;
     const float expected = expected_is_packed ? expected_packed : expected_scattered;
     const float is_same_out_copysign = copysign(1.0f, found);
@@ -638,79 +958,35 @@ inline void grad_v_scatter(
     const bool is_same_out_mask_2 = found == v && is_same_out_copysign == copysign(1.0f, v);
     const bool is_same_out_2 = is_same_out_mask_2 || (found_isnan && is_nan(v));
     const bool is_bid = is_same_out && !is_same_out_2;
-    const int winner = int(~winner_put_taken);
-    const int rival = in_range ? winner : numeric_limits<int>::max();
+    const long place = is_bid ? idx_cast : -1;
+    const bool winner_put_in_range = place >= 0 && place < A;
+    const bool winner_put_mask = winner_put_in_range && col_inside;
+    const int winner_put_taken = winner_put_mask ? int(winner_put_ptr[place]) : int(0);
+    const float grad_old_packed = grad_old_items[i];
+    const long grad_old_offset = strided_offset(col, M_axes, grad_old_m_strides);
+    const bool grad_old_mask = col_inside && not_grad_old_is_packed;
+    const float grad_old_scattered = grad_old_mask ? float(grad_old_ptr[grad_old_offset]) : 0.0f;
+    const int invert_winner_put_taken = int(~winner_put_taken);
+    const int winner = winner_put_in_range ? invert_winner_put_taken : numeric_limits<int>::max();
     const int bid = int(col);
-    const long rival_cast = long(rival);
-    const bool rival_cast_at_least_zero = rival_cast >= 0;
-    const bool rival_cast_below_M = rival_cast < M;
+    const long winner_cast = long(winner);
+    const bool winner_cast_at_least_zero = winner_cast >= 0;
+    const bool winner_cast_below_M = winner_cast < M;
     const float grad_old = grad_old_is_packed ? grad_old_packed : grad_old_scattered;
-    const bool grad_v_scatter_mask = is_bid && rival != bid && rival_cast_at_least_zero;
-    const bool grad_v_scatter_mask_2 = row_inside && col_inside && rival_cast_at_least_zero;
-    if (grad_v_scatter_mask_2 && rival_cast_below_M) scatter_add(grad_v_scatter_ptr + rival_cast,
-        grad_v_scatter_mask && rival_cast_below_M ? grad_old : 0.0f);
+    const bool grad_v_scatter_in_range = winner < bid && winner_cast_at_least_zero &&
+        winner_cast_below_M;
+    const bool grad_v_scatter_mask = row_inside && col_inside && winner_cast_at_least_zero;
+    if (grad_v_scatter_mask && winner_cast_below_M) scatter_add(grad_v_scatter_ptr + winner_cast,
+        grad_v_scatter_in_range ? grad_old : 0.0f);
   }
 }
 
 // One tile per team.
-template <int ITEMS, typename T, typename I, typename GradUpdatedPtr, typename WinnerPutPtr,
+template <int ITEMS, typename T, typename I, typename GradPScatterPtr, typename GradPPutPtr,
     typename Ints, typename Floats>
-inline void grad_v_scatter_2_scatter(
-    GradUpdatedPtr grad_updated_ptr,
-    WinnerPutPtr winner_put_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_v_scatter_2_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const long M = ints[4];
-  const Ints A_axes = ints + ints[5];
-  const Ints grad_updated_a_strides = ints + ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  int winner_put_items[ITEMS];
-  load_items(winner_put_items, winner_put_ptr, 0, 1, span, true);
-  const bool grad_updated_is_packed = sole_stride(grad_updated_a_strides) == 1 || A == 1;
-  float grad_updated_items[ITEMS];
-  load_items(grad_updated_items, grad_updated_ptr, 0, 1, span, grad_updated_is_packed);
-  const bool not_grad_updated_is_packed = !grad_updated_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const int winner_put = winner_put_items[i];
-    const float grad_updated_packed = grad_updated_items[i];
-    const long grad_updated_offset = strided_offset(col, A_axes, grad_updated_a_strides);
-    const bool grad_updated_mask = col_inside && not_grad_updated_is_packed;
-    const float grad_updated_scattered = grad_updated_mask ?
-        float(grad_updated_ptr[grad_updated_offset]) : 0.0f;
-    const int winner = int(~winner_put);
-    const bool grad_v_scatter_2_test = long(winner) >= 0;
-    const bool grad_v_scatter_2_test_2 = long(winner) < M;
-    const float grad_updated = grad_updated_is_packed ? grad_updated_packed :
-        grad_updated_scattered;
-    const bool in_range = grad_v_scatter_2_test && grad_v_scatter_2_test_2;
-    const bool grad_v_scatter_2_mask = row_inside && col_inside && grad_v_scatter_2_test;
-    if (grad_v_scatter_2_mask && grad_v_scatter_2_test_2) scatter_add(grad_v_scatter_2_ptr +
-        long(winner), in_range ? grad_updated : 0.0f);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename GradUpdatedPtr, typename WinnerPutPtr,
-    typename GradPScatterPtr, typename Ints, typename Floats>
 inline void grad_p(
-    GradUpdatedPtr grad_updated_ptr,
-    WinnerPutPtr winner_put_ptr,
     GradPScatterPtr grad_p_scatter_ptr,
+    GradPPutPtr grad_p_put_ptr,
     Ints ints,
     Floats floats,
     device T* grad_p_ptr,
@@ -720,11 +996,7 @@ inline void grad_p(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const long M = ints[4];
-  const bool has_grad_old = ints[5];
-  const bool has_grad_updated = ints[6];
-  const Ints A_axes = ints + ints[7];
-  const Ints grad_updated_a_strides = ints + ints[8];
+  const bool has_grad_old = ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -734,45 +1006,30 @@ inline void grad_p(
   float grad_p_items[ITEMS];
   float grad_p_scatter_items[ITEMS];
   if (has_grad_old) load_items(grad_p_scatter_items, grad_p_scatter_ptr, 0, 1, span, true);
-  int winner_put_items[ITEMS];
-  if (has_grad_updated) load_items(winner_put_items, winner_put_ptr, 0, 1, span, true);
-  const bool grad_updated_is_packed = has_grad_updated ?
-      sole_stride(grad_updated_a_strides) == 1 || A == 1 : false;
-  float grad_updated_items[ITEMS];
-  if (has_grad_updated) {
-    load_items(grad_updated_items, grad_updated_ptr, 0, 1, span, grad_updated_is_packed);
-  }
-  const bool not_grad_updated_is_packed = has_grad_updated ? !grad_updated_is_packed : false;
+  float grad_p_put_items[ITEMS];
+  load_items(grad_p_put_items, grad_p_put_ptr, 0, 1, span, true);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
+    const float grad_p_put = grad_p_put_items[i];
     const float grad_p_scatter = has_grad_old ? grad_p_scatter_items[i] : 0.0f;
-    const int winner_put = has_grad_updated ? winner_put_items[i] : int(0);
-    const float grad_updated_packed = has_grad_updated ? grad_updated_items[i] : 0.0f;
-    const long grad_updated_offset = has_grad_updated ?
-        strided_offset(col, A_axes, grad_updated_a_strides) : 0;
-    const bool grad_updated_mask = has_grad_updated ? col_inside && not_grad_updated_is_packed :
-        false;
-    const float grad_updated_scattered = has_grad_updated ?
-        (grad_updated_mask ? float(grad_updated_ptr[grad_updated_offset]) : 0.0f) : 0.0f;
-    const int winner = has_grad_updated ? int(~winner_put) : int(0);
-    const float grad_updated = has_grad_updated ?
-        (grad_updated_is_packed ? grad_updated_packed : grad_updated_scattered) : 0.0f;
-    const float grad_p_choice = has_grad_updated ?
-        (long(winner) >= 0 && long(winner) < M ? 0.0f : grad_updated) : 0.0f;
-    const float grad_p = grad_p_scatter + (has_grad_updated ? grad_p_choice : 0.0f);
+    const float grad_p = has_grad_old ? grad_p_scatter + grad_p_put : grad_p_put;
     grad_p_items[i] = grad_p;
   }
   store_items(grad_p_items, grad_p_ptr, 0, 1, span, row_inside);
 }
 
 // One tile per team.
-template <int ITEMS, typename T, typename I, typename GradVScatterPtr, typename GradVScatter2Ptr,
+template <int ITEMS, typename T, typename I, typename PPtr, typename IdxPtr, typename ExpectedPtr,
+    typename VPtr, typename GradUpdatedPtr, typename WinnerPutPtr, typename GradVScatterPtr,
     typename Ints, typename Floats>
 inline void grad_v(
+    PPtr p_ptr,
+    IdxPtr idx_ptr,
+    ExpectedPtr expected_ptr,
+    VPtr v_ptr,
+    GradUpdatedPtr grad_updated_ptr,
+    WinnerPutPtr winner_put_ptr,
     GradVScatterPtr grad_v_scatter_ptr,
-    GradVScatter2Ptr grad_v_scatter_2_ptr,
     Ints ints,
     Floats floats,
     device T* grad_v_ptr,
@@ -782,8 +1039,16 @@ inline void grad_v(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long M = ints[3];
-  const bool has_grad_old = ints[4];
-  const bool has_grad_updated = ints[5];
+  const long A = ints[4];
+  const bool has_grad_old = ints[5];
+  const bool has_grad_updated = ints[6];
+  const Ints M_axes = ints + ints[7];
+  const Ints A_axes = ints + ints[8];
+  const Ints idx_m_strides = ints + ints[9];
+  const Ints p_a_strides = ints + ints[10];
+  const Ints expected_m_strides = ints + ints[11];
+  const Ints v_m_strides = ints + ints[12];
+  const Ints grad_updated_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -793,27 +1058,93 @@ inline void grad_v(
   float grad_v_items[ITEMS];
   float grad_v_scatter_items[ITEMS];
   if (has_grad_old) load_items(grad_v_scatter_items, grad_v_scatter_ptr, 0, 1, span, true);
-  float grad_v_scatter_2_items[ITEMS];
+  const bool M_is_one = has_grad_updated ? M == 1 : false;
+  const bool idx_is_packed = has_grad_updated ? sole_stride(idx_m_strides) == 1 || M_is_one : false;
+  I idx_items[ITEMS];
+  if (has_grad_updated) load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = has_grad_updated ? !idx_is_packed : false;
+  const bool expected_is_packed = has_grad_updated ? sole_stride(expected_m_strides) == 1 ||
+      M_is_one : false;
+  float expected_items[ITEMS];
   if (has_grad_updated) {
-    load_items(grad_v_scatter_2_items, grad_v_scatter_2_ptr, 0, 1, span, true);
+    load_items(expected_items, expected_ptr, 0, 1, span, expected_is_packed);
   }
+  const bool not_expected_is_packed = has_grad_updated ? !expected_is_packed : false;
+  const bool v_is_packed = has_grad_updated ? sole_stride(v_m_strides) == 1 || M_is_one : false;
+  float v_items[ITEMS];
+  if (has_grad_updated) load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = has_grad_updated ? !v_is_packed : false;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
     const float grad_v_scatter = has_grad_old ? grad_v_scatter_items[i] : 0.0f;
-    const float grad_v_scatter_2 = has_grad_updated ? grad_v_scatter_2_items[i] : 0.0f;
-    const float grad_v = grad_v_scatter + grad_v_scatter_2;
+    const I idx_packed = has_grad_updated ? idx_items[i] : I(0);
+    const long idx_offset = has_grad_updated ? strided_offset(col, M_axes, idx_m_strides) : 0;
+    const I idx_scattered = has_grad_updated ?
+        (col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0)) : I(0);
+    const I idx = has_grad_updated ? (idx_is_packed ? idx_packed : idx_scattered) : I(0);
+    const long idx_cast = has_grad_updated ? long(idx) : 0;
+    const long p_offset = has_grad_updated ? strided_offset(idx_cast, A_axes, p_a_strides) : 0;
+    const bool in_range = has_grad_updated ? idx_cast >= 0 && idx_cast < A : false;
+    const float p_taken = has_grad_updated ?
+        (in_range && col_inside ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
+    const float expected_packed = has_grad_updated ? expected_items[i] : 0.0f;
+    const long expected_offset = has_grad_updated ?
+        strided_offset(col, M_axes, expected_m_strides) : 0;
+    const bool expected_mask = has_grad_updated ? col_inside && not_expected_is_packed : false;
+    const float expected_scattered = has_grad_updated ?
+        (expected_mask ? float(expected_ptr[expected_offset]) : 0.0f) : 0.0f;
+    const float v_packed = has_grad_updated ? v_items[i] : 0.0f;
+    const long v_offset = has_grad_updated ? strided_offset(col, M_axes, v_m_strides) : 0;
+    const float v_scattered = has_grad_updated ?
+        (col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f) : 0.0f;
+    const float found = has_grad_updated ? (in_range ? p_taken : 0.0f) : 0.0f;
+    const float expected = has_grad_updated ?
+        (expected_is_packed ? expected_packed : expected_scattered) : 0.0f;
+    const float is_same_out_copysign = has_grad_updated ? copysign(1.0f, found) : 0.0f;
+    const bool found_isnan = has_grad_updated ? is_nan(found) : false;
+    const bool is_same_out_test = has_grad_updated ?
+        is_same_out_copysign == copysign(1.0f, expected) : false;
+    const bool is_same_out_mask = has_grad_updated ? found == expected && is_same_out_test : false;
+    const bool is_same_out = has_grad_updated ? is_same_out_mask ||
+        (found_isnan && is_nan(expected)) : false;
+    const float v = has_grad_updated ? (v_is_packed ? v_packed : v_scattered) : 0.0f;
+    const bool is_same_out_mask_2 = has_grad_updated ? found == v &&
+        is_same_out_copysign == copysign(1.0f, v) : false;
+    const bool is_same_out_2 = has_grad_updated ? is_same_out_mask_2 ||
+        (found_isnan && is_nan(v)) : false;
+    const bool is_bid = has_grad_updated ? is_same_out && !is_same_out_2 : false;
+    const long place = has_grad_updated ? (is_bid ? idx_cast : -1) : 0;
+    const bool winner_put_in_range = has_grad_updated ? place >= 0 && place < A : false;
+    const bool winner_put_mask = has_grad_updated ? winner_put_in_range && col_inside : false;
+    const int winner_put_taken = has_grad_updated ?
+        (winner_put_mask ? int(winner_put_ptr[place]) : int(0)) : int(0);
+    const int invert_winner_put_taken = has_grad_updated ? int(~winner_put_taken) : int(0);
+    const int winner = has_grad_updated ?
+        (winner_put_in_range ? invert_winner_put_taken : numeric_limits<int>::max()) : int(0);
+    const int bid = has_grad_updated ? int(col) : int(0);
+    const long place_masked = has_grad_updated ? (winner == bid ? place : -1) : 0;
+    const long grad_updated_offset = has_grad_updated ?
+        strided_offset(place_masked, A_axes, grad_updated_a_strides) : 0;
+    const bool grad_updated_in_range = has_grad_updated ? place_masked >= 0 && place_masked < A :
+        false;
+    const bool grad_updated_mask = has_grad_updated ? grad_updated_in_range && col_inside : false;
+    const float grad_updated_taken = has_grad_updated ?
+        (grad_updated_mask ? float(grad_updated_ptr[grad_updated_offset]) : 0.0f) : 0.0f;
+    const float grad_updated_taken_masked = has_grad_updated ?
+        (grad_updated_in_range ? grad_updated_taken : 0.0f) : 0.0f;
+    const float grad_updated_taken_padded = has_grad_updated ? grad_updated_taken_masked : 0.0f;
+    const float grad_v = grad_v_scatter + grad_updated_taken_padded;
     grad_v_items[i] = grad_v;
   }
   store_items(grad_v_items, grad_v_ptr, 0, 1, span, row_inside);
 }
 
 // One tile per team.
-template <int ITEMS, typename T, typename I, typename TangentPPtr, typename TangentVPtr,
-    typename WinnerPutPtr, typename Ints, typename Floats>
-inline void tangent_updated(
+template <int ITEMS, typename T, typename I, typename TangentPPtr, typename Ints, typename Floats>
+inline void tangent_updated_copy(
     TangentPPtr tangent_p_ptr,
-    TangentVPtr tangent_v_ptr,
-    WinnerPutPtr winner_put_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_updated_ptr,
@@ -823,13 +1154,9 @@ inline void tangent_updated(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const long M = ints[4];
-  const bool has_tangent_v = ints[5];
-  const bool has_tangent_p = ints[6];
-  const Ints M_axes = ints + ints[7];
-  const Ints A_axes = ints + ints[8];
-  const Ints tangent_v_m_strides = ints + ints[9];
-  const Ints tangent_p_a_strides = ints + ints[10];
+  const bool has_tangent_p = ints[4];
+  const Ints A_axes = ints + ints[5];
+  const Ints tangent_p_a_strides = ints + ints[6];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -837,8 +1164,6 @@ inline void tangent_updated(
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
   float tangent_updated_items[ITEMS];
-  int winner_put_items[ITEMS];
-  load_items(winner_put_items, winner_put_ptr, 0, 1, span, true);
   const bool tangent_p_is_packed = has_tangent_p ? sole_stride(tangent_p_a_strides) == 1 ||
       A == 1 : false;
   float tangent_p_items[ITEMS];
@@ -850,34 +1175,131 @@ inline void tangent_updated(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const int winner_put = winner_put_items[i];
-    const int winner = int(~winner_put);
-    const long tangent_v_offset = has_tangent_v ?
-        strided_offset(long(winner), M_axes, tangent_v_m_strides) : 0;
-    const bool in_range = long(winner) >= 0 && long(winner) < M;
-    const bool tangent_v_mask = has_tangent_v ? in_range && col_inside : false;
-    const float tangent_v_taken = has_tangent_v ?
-        (tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f) : 0.0f;
     const float tangent_p_packed = has_tangent_p ? tangent_p_items[i] : 0.0f;
     const long tangent_p_offset = has_tangent_p ?
         strided_offset(col, A_axes, tangent_p_a_strides) : 0;
     const bool tangent_p_mask = has_tangent_p ? col_inside && not_tangent_p_is_packed : false;
     const float tangent_p_scattered = has_tangent_p ?
         (tangent_p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f) : 0.0f;
-    const float tangent_updated_choice = has_tangent_p ?
+    const float total_choice = has_tangent_p ?
         (tangent_p_is_packed ? tangent_p_packed : tangent_p_scattered) : 0.0f;
-    const float tangent_updated_masked = has_tangent_p ? tangent_updated_choice : 0.0f;
-    const float tangent_updated = in_range ? tangent_v_taken : tangent_updated_masked;
-    tangent_updated_items[i] = tangent_updated;
+    tangent_updated_items[i] = has_tangent_p ? total_choice : 0.0f;
   }
   store_items(tangent_updated_items, tangent_updated_ptr, 0, 1, span, row_inside);
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename IdxPtr, typename ExpectedPtr,
+    typename VPtr, typename TangentVPtr, typename WinnerPutPtr, typename Ints, typename Floats,
+    typename Target>
+inline void tangent_updated_scatter(
+    PPtr p_ptr,
+    IdxPtr idx_ptr,
+    ExpectedPtr expected_ptr,
+    VPtr v_ptr,
+    TangentVPtr tangent_v_ptr,
+    WinnerPutPtr winner_put_ptr,
+    Ints ints,
+    Floats floats,
+    Target tangent_updated_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_tangent_v = ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints A_axes = ints + ints[7];
+  const Ints tangent_v_m_strides = ints + ints[8];
+  const Ints idx_m_strides = ints + ints[9];
+  const Ints p_a_strides = ints + ints[10];
+  const Ints expected_m_strides = ints + ints[11];
+  const Ints v_m_strides = ints + ints[12];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool tangent_v_is_packed = has_tangent_v ? sole_stride(tangent_v_m_strides) == 1 ||
+      M_is_one : false;
+  float tangent_v_items[ITEMS];
+  if (has_tangent_v) {
+    load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
+  }
+  const bool not_tangent_v_is_packed = has_tangent_v ? !tangent_v_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  const bool expected_is_packed = sole_stride(expected_m_strides) == 1 || M_is_one;
+  float expected_items[ITEMS];
+  load_items(expected_items, expected_ptr, 0, 1, span, expected_is_packed);
+  const bool not_expected_is_packed = !expected_is_packed;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long idx_cast = long(idx);
+    const long p_offset = strided_offset(idx_cast, A_axes, p_a_strides);
+    const bool in_range = idx_cast >= 0 && idx_cast < A;
+    const float p_taken = in_range && col_inside ? float(p_ptr[p_offset]) : 0.0f;
+    const float expected_packed = expected_items[i];
+    const long expected_offset = strided_offset(col, M_axes, expected_m_strides);
+    const bool expected_mask = col_inside && not_expected_is_packed;
+    const float expected_scattered = expected_mask ? float(expected_ptr[expected_offset]) : 0.0f;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const float found = in_range ? p_taken : 0.0f;
+    const float expected = expected_is_packed ? expected_packed : expected_scattered;
+    const float is_same_out_copysign = copysign(1.0f, found);
+    const bool found_isnan = is_nan(found);
+    const bool is_same_out_test = is_same_out_copysign == copysign(1.0f, expected);
+    const bool is_same_out_mask = found == expected && is_same_out_test;
+    const bool is_same_out = is_same_out_mask || (found_isnan && is_nan(expected));
+    const float v = v_is_packed ? v_packed : v_scattered;
+    const bool is_same_out_mask_2 = found == v && is_same_out_copysign == copysign(1.0f, v);
+    const bool is_same_out_2 = is_same_out_mask_2 || (found_isnan && is_nan(v));
+    const bool is_bid = is_same_out && !is_same_out_2;
+    const long place = is_bid ? idx_cast : -1;
+    const bool winner_put_in_range = place >= 0 && place < A;
+    const bool winner_put_mask = winner_put_in_range && col_inside;
+    const int winner_put_taken = winner_put_mask ? int(winner_put_ptr[place]) : int(0);
+    const float tangent_v_packed = has_tangent_v ? tangent_v_items[i] : 0.0f;
+    const long tangent_v_offset = has_tangent_v ?
+        strided_offset(col, M_axes, tangent_v_m_strides) : 0;
+    const bool tangent_v_mask = has_tangent_v ? col_inside && not_tangent_v_is_packed : false;
+    const float tangent_v_scattered = has_tangent_v ?
+        (tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f) : 0.0f;
+    const int invert_winner_put_taken = int(~winner_put_taken);
+    const int winner = winner_put_in_range ? invert_winner_put_taken : numeric_limits<int>::max();
+    const int bid = int(col);
+    const long place_masked = winner == bid ? place : -1;
+    const float tangent_updated_choice = has_tangent_v ?
+        (tangent_v_is_packed ? tangent_v_packed : tangent_v_scattered) : 0.0f;
+    if (row_inside && col_inside && place_masked >= 0 &&
+        place_masked < A) scatter_set(tangent_updated_ptr + place_masked, has_tangent_v ?
+        tangent_updated_choice : 0.0f);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename IdxPtr, typename ExpectedPtr,
     typename VPtr, typename TangentPPtr, typename TangentVPtr, typename WinnerPutPtr,
     typename Ints, typename Floats>
-inline void tangent_old(
+inline void jvp(
     PPtr p_ptr,
     IdxPtr idx_ptr,
     ExpectedPtr expected_ptr,
@@ -945,20 +1367,6 @@ inline void tangent_old(
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
-    const int winner_put_taken = p_mask ? int(winner_put_ptr[idx_cast]) : int(0);
-    const int winner = int(~winner_put_taken);
-    const int rival = in_range ? winner : numeric_limits<int>::max();
-    const long rival_cast = has_tangent_v ? long(rival) : 0;
-    const long tangent_v_offset = has_tangent_v ?
-        strided_offset(rival_cast, M_axes, tangent_v_m_strides) : 0;
-    const bool tangent_v_in_range = has_tangent_v ? rival_cast >= 0 && rival_cast < M : false;
-    const bool tangent_v_mask = has_tangent_v ? tangent_v_in_range && col_inside : false;
-    const float tangent_v_taken = has_tangent_v ?
-        (tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f) : 0.0f;
-    const long tangent_p_offset = has_tangent_p ?
-        strided_offset(idx_cast, A_axes, tangent_p_a_strides) : 0;
-    const float tangent_found = has_tangent_p ?
-        (p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f) : 0.0f;
     const float found = in_range ? p_taken : 0.0f;
     const float expected = expected_is_packed ? expected_packed : expected_scattered;
     const float is_same_out_copysign = copysign(1.0f, found);
@@ -970,13 +1378,29 @@ inline void tangent_old(
     const bool is_same_out_mask_2 = found == v && is_same_out_copysign == copysign(1.0f, v);
     const bool is_same_out_2 = is_same_out_mask_2 || (found_isnan && is_nan(v));
     const bool is_bid = is_same_out && !is_same_out_2;
+    const long place = is_bid ? idx_cast : -1;
+    const bool winner_put_in_range = place >= 0 && place < A;
+    const bool winner_put_mask = winner_put_in_range && col_inside;
+    const int winner_put_taken = winner_put_mask ? int(winner_put_ptr[place]) : int(0);
+    const int invert_winner_put_taken = int(~winner_put_taken);
+    const int winner = winner_put_in_range ? invert_winner_put_taken : numeric_limits<int>::max();
+    const long winner_cast = has_tangent_v ? long(winner) : 0;
+    const long tangent_v_offset = has_tangent_v ?
+        strided_offset(winner_cast, M_axes, tangent_v_m_strides) : 0;
+    const bool tangent_v_in_range = has_tangent_v ? winner_cast >= 0 && winner_cast < M : false;
+    const bool tangent_v_mask = has_tangent_v ? tangent_v_in_range && col_inside : false;
+    const float tangent_v_taken = has_tangent_v ?
+        (tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f) : 0.0f;
+    const long tangent_p_offset = has_tangent_p ?
+        strided_offset(idx_cast, A_axes, tangent_p_a_strides) : 0;
+    const float tangent_found = has_tangent_p ?
+        (p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f) : 0.0f;
     const int bid = int(col);
     const float tangent_v_taken_masked = has_tangent_v ?
         (tangent_v_in_range ? tangent_v_taken : 0.0f) : 0.0f;
     const float tangent_old_choice = has_tangent_p ? (in_range ? tangent_found : 0.0f) : 0.0f;
     const float tangent_v_taken_padded = has_tangent_v ? tangent_v_taken_masked : 0.0f;
-    const bool tangent_old_mask = is_bid && rival != bid;
-    const float tangent_old = tangent_old_mask ? tangent_v_taken_padded : tangent_old_choice;
+    const float tangent_old = winner < bid ? tangent_v_taken_padded : tangent_old_choice;
     tangent_old_items[i] = tangent_old;
   }
   store_items(tangent_old_items, tangent_old_ptr, 0, 1, span, row_inside);
@@ -985,14 +1409,14 @@ inline void tangent_old(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename IdxPtr, typename ExpectedPtr,
     typename VPtr, typename Ints, typename Floats>
-inline void int_forward_scatter(
+inline void int_forward_winner_put_put_scatter(
     PPtr p_ptr,
     IdxPtr idx_ptr,
     ExpectedPtr expected_ptr,
     VPtr v_ptr,
     Ints ints,
     Floats floats,
-    device int* winner_put_ptr,
+    device int* winner_put_put_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
@@ -1050,20 +1474,16 @@ inline void int_forward_scatter(
     const bool is_same_out = found == expected;
     const T v = v_is_packed ? v_packed : v_scattered;
     const bool is_bid = is_same_out && found != v;
-    const long idx_cast_masked = is_bid ? idx_cast : -1;
-    const bool winner_put_mask = row_inside && col_inside && idx_cast_masked >= 0;
-    if (winner_put_mask && idx_cast_masked < A) scatter_maximum(winner_put_ptr + idx_cast_masked,
-        int(~bid));
+    const long place = is_bid ? idx_cast : -1;
+    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(winner_put_put_ptr +
+        place, int(~bid));
   }
 }
 
 // One tile per team.
-template <int ITEMS, typename T, typename I, typename PPtr, typename VPtr, typename WinnerPutPtr,
-    typename Ints, typename Floats>
-inline void int_forward_updated(
+template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
+inline void int_forward_updated_copy(
     PPtr p_ptr,
-    VPtr v_ptr,
-    WinnerPutPtr winner_put_ptr,
     Ints ints,
     Floats floats,
     device T* updated_ptr,
@@ -1073,11 +1493,8 @@ inline void int_forward_updated(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const long M = ints[4];
-  const Ints M_axes = ints + ints[5];
-  const Ints A_axes = ints + ints[6];
-  const Ints v_m_strides = ints + ints[7];
-  const Ints p_a_strides = ints + ints[8];
+  const Ints A_axes = ints + ints[4];
+  const Ints p_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -1085,8 +1502,6 @@ inline void int_forward_updated(
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
   T updated_items[ITEMS];
-  int winner_put_items[ITEMS];
-  load_items(winner_put_items, winner_put_ptr, 0, 1, span, true);
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
@@ -1095,30 +1510,105 @@ inline void int_forward_updated(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const int winner_put = winner_put_items[i];
-    const int winner = int(~winner_put);
-    const long v_offset = strided_offset(long(winner), M_axes, v_m_strides);
-    const bool in_range = long(winner) >= 0 && long(winner) < M;
-    const T v_taken = in_range && col_inside ? T(v_ptr[v_offset]) : T(0);
     const T p_packed = p_items[i];
     const long p_offset = strided_offset(col, A_axes, p_a_strides);
     const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const T p = p_is_packed ? p_packed : p_scattered;
-    const T updated = in_range ? v_taken : p;
-    updated_items[i] = updated;
+    updated_items[i] = p;
   }
   store_items(updated_items, updated_ptr, 0, 1, span, row_inside);
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename IdxPtr, typename ExpectedPtr,
-    typename VPtr, typename WinnerPutPtr, typename Ints, typename Floats>
-inline void int_forward_old(
+    typename VPtr, typename WinnerPutPutPtr, typename Ints, typename Floats, typename Target>
+inline void int_forward_updated_scatter(
     PPtr p_ptr,
     IdxPtr idx_ptr,
     ExpectedPtr expected_ptr,
     VPtr v_ptr,
-    WinnerPutPtr winner_put_ptr,
+    WinnerPutPutPtr winner_put_put_ptr,
+    Ints ints,
+    Floats floats,
+    Target updated_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const Ints M_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[6];
+  const Ints v_m_strides = ints + ints[7];
+  const Ints idx_m_strides = ints + ints[8];
+  const Ints p_a_strides = ints + ints[9];
+  const Ints expected_m_strides = ints + ints[10];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  T v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  const bool expected_is_packed = sole_stride(expected_m_strides) == 1 || M_is_one;
+  T expected_items[ITEMS];
+  load_items(expected_items, expected_ptr, 0, 1, span, expected_is_packed);
+  const bool not_expected_is_packed = !expected_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const T v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long idx_cast = long(idx);
+    const long p_offset = strided_offset(idx_cast, A_axes, p_a_strides);
+    const bool in_range = idx_cast >= 0 && idx_cast < A;
+    const T p_taken = in_range && col_inside ? T(p_ptr[p_offset]) : T(0);
+    const T expected_packed = expected_items[i];
+    const long expected_offset = strided_offset(col, M_axes, expected_m_strides);
+    const bool expected_mask = col_inside && not_expected_is_packed;
+    const T expected_scattered = expected_mask ? T(expected_ptr[expected_offset]) : T(0);
+    const T found = in_range ? p_taken : T(0);
+    const T expected = expected_is_packed ? expected_packed : expected_scattered;
+    const bool is_same_out = found == expected;
+    const T v = v_is_packed ? v_packed : v_scattered;
+    const bool is_bid = is_same_out && found != v;
+    const long place = is_bid ? idx_cast : -1;
+    const bool winner_put_put_in_range = place >= 0 && place < A;
+    const bool winner_put_put_mask = winner_put_put_in_range && col_inside;
+    const int winner_put_put_taken = winner_put_put_mask ? int(winner_put_put_ptr[place]) : int(0);
+    const int winner_put = int(~winner_put_put_taken);
+    const int winner = winner_put_put_in_range ? winner_put : numeric_limits<int>::max();
+    const int bid = int(col);
+    const long place_masked = winner == bid ? place : -1;
+    if (row_inside && col_inside && place_masked >= 0 &&
+        place_masked < A) scatter_set(updated_ptr + place_masked, v);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename IdxPtr, typename ExpectedPtr,
+    typename VPtr, typename WinnerPutPutPtr, typename Ints, typename Floats>
+inline void int_forward(
+    PPtr p_ptr,
+    IdxPtr idx_ptr,
+    ExpectedPtr expected_ptr,
+    VPtr v_ptr,
+    WinnerPutPutPtr winner_put_put_ptr,
     Ints ints,
     Floats floats,
     device T* old_ptr,
@@ -1166,8 +1656,7 @@ inline void int_forward_old(
     const long idx_cast = long(idx);
     const long p_offset = strided_offset(idx_cast, A_axes, p_a_strides);
     const bool in_range = idx_cast >= 0 && idx_cast < A;
-    const bool p_mask = in_range && col_inside;
-    const T p_taken = p_mask ? T(p_ptr[p_offset]) : T(0);
+    const T p_taken = in_range && col_inside ? T(p_ptr[p_offset]) : T(0);
     const T expected_packed = expected_items[i];
     const long expected_offset = strided_offset(col, M_axes, expected_m_strides);
     const bool expected_mask = col_inside && not_expected_is_packed;
@@ -1175,20 +1664,23 @@ inline void int_forward_old(
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
-    const int winner_put_taken = p_mask ? int(winner_put_ptr[idx_cast]) : int(0);
-    const int winner = int(~winner_put_taken);
-    const int rival = in_range ? winner : numeric_limits<int>::max();
-    const long rival_cast = long(rival);
-    const long v_offset_2 = strided_offset(rival_cast, M_axes, v_m_strides);
-    const bool v_in_range = rival_cast >= 0 && rival_cast < M;
-    const T v_taken = v_in_range && col_inside ? T(v_ptr[v_offset_2]) : T(0);
     const T found = in_range ? p_taken : T(0);
     const T expected = expected_is_packed ? expected_packed : expected_scattered;
     const bool is_same_out = found == expected;
     const T v = v_is_packed ? v_packed : v_scattered;
     const bool is_bid = is_same_out && found != v;
+    const long place = is_bid ? idx_cast : -1;
+    const bool winner_put_put_in_range = place >= 0 && place < A;
+    const bool winner_put_put_mask = winner_put_put_in_range && col_inside;
+    const int winner_put_put_taken = winner_put_put_mask ? int(winner_put_put_ptr[place]) : int(0);
+    const int winner_put = int(~winner_put_put_taken);
+    const int winner = winner_put_put_in_range ? winner_put : numeric_limits<int>::max();
+    const long winner_cast = long(winner);
+    const long v_offset_2 = strided_offset(winner_cast, M_axes, v_m_strides);
+    const bool v_in_range = winner_cast >= 0 && winner_cast < M;
+    const T v_taken = v_in_range && col_inside ? T(v_ptr[v_offset_2]) : T(0);
     const int bid = int(col);
-    const T old = is_bid && rival != bid ? (v_in_range ? v_taken : T(0)) : found;
+    const T old = winner < bid ? (v_in_range ? v_taken : T(0)) : found;
     old_items[i] = old;
   }
   store_items(old_items, old_ptr, 0, 1, span, row_inside);
@@ -1198,17 +1690,87 @@ inline void int_forward_old(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_copy_entry(
+[[kernel]] void forward_winner_put_put_copy_entry(
+    constant long* ints [[buffer(0)]],
+    constant float* floats [[buffer(1)]],
+    device int* winner_put_put_ptr [[buffer(2)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward_winner_put_put_copy<ITEMS, T, I>(ints, floats, winner_put_put_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void forward_winner_put_put_scatter_entry(
+    device const T* p_ptr [[buffer(0)]],
+    device const I* idx_ptr [[buffer(1)]],
+    device const T* expected_ptr [[buffer(2)]],
+    device const T* v_ptr [[buffer(3)]],
+    constant long* ints [[buffer(4)]],
+    constant float* floats [[buffer(5)]],
+    device int* winner_put_put_ptr [[buffer(6)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward_winner_put_put_scatter<ITEMS, T,
+      I>(p_ptr, idx_ptr, expected_ptr, v_ptr, ints, floats, winner_put_put_ptr, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void forward_updated_copy_entry(
+    device const T* p_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* updated_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward_updated_copy<ITEMS, T, I>(p_ptr, ints, floats, updated_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void forward_updated_scatter_entry(
+    device const T* p_ptr [[buffer(0)]],
+    device const I* idx_ptr [[buffer(1)]],
+    device const T* expected_ptr [[buffer(2)]],
+    device const T* v_ptr [[buffer(3)]],
+    device const int* winner_put_put_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device T* updated_ptr [[buffer(7)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward_updated_scatter<ITEMS, T,
+      I>(p_ptr, idx_ptr, expected_ptr, v_ptr, winner_put_put_ptr, ints, floats, updated_ptr, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void forward_entry(
+    device const T* p_ptr [[buffer(0)]],
+    device const I* idx_ptr [[buffer(1)]],
+    device const T* expected_ptr [[buffer(2)]],
+    device const T* v_ptr [[buffer(3)]],
+    device const int* winner_put_put_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device T* old_ptr [[buffer(7)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward<ITEMS, T, I>(p_ptr, idx_ptr, expected_ptr, v_ptr, winner_put_put_ptr, ints, floats,
+      old_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void vjp_winner_put_copy_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device int* winner_put_ptr [[buffer(2)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_copy<ITEMS, T, I>(ints, floats, winner_put_ptr, group, thread_index);
+  vjp_winner_put_copy<ITEMS, T, I>(ints, floats, winner_put_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_scatter_entry(
+[[kernel]] void vjp_winner_put_scatter_entry(
     device const T* p_ptr [[buffer(0)]],
     device const I* idx_ptr [[buffer(1)]],
     device const T* expected_ptr [[buffer(2)]],
@@ -1218,38 +1780,8 @@ template <int ITEMS, typename T, typename I>
     device int* winner_put_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_scatter<ITEMS, T, I>(p_ptr, idx_ptr, expected_ptr, v_ptr, ints, floats, winner_put_ptr,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_updated_entry(
-    device const T* p_ptr [[buffer(0)]],
-    device const T* v_ptr [[buffer(1)]],
-    device const int* winner_put_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* updated_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_updated<ITEMS, T, I>(p_ptr, v_ptr, winner_put_ptr, ints, floats, updated_ptr, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_old_entry(
-    device const T* p_ptr [[buffer(0)]],
-    device const I* idx_ptr [[buffer(1)]],
-    device const T* expected_ptr [[buffer(2)]],
-    device const T* v_ptr [[buffer(3)]],
-    device const int* winner_put_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device T* old_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_old<ITEMS, T, I>(p_ptr, idx_ptr, expected_ptr, v_ptr, winner_put_ptr, ints, floats,
-      old_ptr, group, thread_index);
+  vjp_winner_put_scatter<ITEMS, T,
+      I>(p_ptr, idx_ptr, expected_ptr, v_ptr, ints, floats, winner_put_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1270,6 +1802,33 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
+[[kernel]] void grad_p_put_copy_entry(
+    device const T* grad_updated_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* grad_p_put_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  grad_p_put_copy<ITEMS, T, I>(grad_updated_ptr, ints, floats, grad_p_put_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void grad_p_put_scatter_entry(
+    device const T* p_ptr [[buffer(0)]],
+    device const I* idx_ptr [[buffer(1)]],
+    device const T* expected_ptr [[buffer(2)]],
+    device const T* v_ptr [[buffer(3)]],
+    device const int* winner_put_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device float* grad_p_put_ptr [[buffer(7)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  grad_p_put_scatter<ITEMS, T, I>(p_ptr, idx_ptr, expected_ptr, v_ptr, winner_put_ptr, ints,
+      floats, grad_p_put_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
 [[kernel]] void grad_v_scatter_entry(
     device const T* p_ptr [[buffer(0)]],
     device const I* idx_ptr [[buffer(1)]],
@@ -1287,61 +1846,68 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void grad_v_scatter_2_scatter_entry(
-    device const T* grad_updated_ptr [[buffer(0)]],
-    device const int* winner_put_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_v_scatter_2_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  grad_v_scatter_2_scatter<ITEMS, T,
-      I>(grad_updated_ptr, winner_put_ptr, ints, floats, grad_v_scatter_2_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
 [[kernel]] void grad_p_entry(
-    device const T* grad_updated_ptr [[buffer(0)]],
-    device const int* winner_put_ptr [[buffer(1)]],
-    device const float* grad_p_scatter_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* grad_p_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  grad_p<ITEMS, T, I>(grad_updated_ptr, winner_put_ptr, grad_p_scatter_ptr, ints, floats,
-      grad_p_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void grad_v_entry(
-    device const float* grad_v_scatter_ptr [[buffer(0)]],
-    device const float* grad_v_scatter_2_ptr [[buffer(1)]],
+    device const float* grad_p_scatter_ptr [[buffer(0)]],
+    device const float* grad_p_put_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
-    device T* grad_v_ptr [[buffer(4)]],
+    device T* grad_p_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  grad_v<ITEMS, T, I>(grad_v_scatter_ptr, grad_v_scatter_2_ptr, ints, floats, grad_v_ptr, group,
+  grad_p<ITEMS, T, I>(grad_p_scatter_ptr, grad_p_put_ptr, ints, floats, grad_p_ptr, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void tangent_updated_entry(
-    device const T* tangent_p_ptr [[buffer(0)]],
-    device const T* tangent_v_ptr [[buffer(1)]],
-    device const int* winner_put_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* tangent_updated_ptr [[buffer(5)]],
+[[kernel]] void grad_v_entry(
+    device const T* p_ptr [[buffer(0)]],
+    device const I* idx_ptr [[buffer(1)]],
+    device const T* expected_ptr [[buffer(2)]],
+    device const T* v_ptr [[buffer(3)]],
+    device const T* grad_updated_ptr [[buffer(4)]],
+    device const int* winner_put_ptr [[buffer(5)]],
+    device const float* grad_v_scatter_ptr [[buffer(6)]],
+    constant long* ints [[buffer(7)]],
+    constant float* floats [[buffer(8)]],
+    device T* grad_v_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  tangent_updated<ITEMS, T, I>(tangent_p_ptr, tangent_v_ptr, winner_put_ptr, ints, floats,
+  grad_v<ITEMS, T, I>(p_ptr, idx_ptr, expected_ptr, v_ptr, grad_updated_ptr, winner_put_ptr,
+      grad_v_scatter_ptr, ints, floats, grad_v_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void tangent_updated_copy_entry(
+    device const T* tangent_p_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* tangent_updated_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  tangent_updated_copy<ITEMS, T, I>(tangent_p_ptr, ints, floats, tangent_updated_ptr, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void tangent_updated_scatter_entry(
+    device const T* p_ptr [[buffer(0)]],
+    device const I* idx_ptr [[buffer(1)]],
+    device const T* expected_ptr [[buffer(2)]],
+    device const T* v_ptr [[buffer(3)]],
+    device const T* tangent_v_ptr [[buffer(4)]],
+    device const int* winner_put_ptr [[buffer(5)]],
+    constant long* ints [[buffer(6)]],
+    constant float* floats [[buffer(7)]],
+    device T* tangent_updated_ptr [[buffer(8)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  tangent_updated_scatter<ITEMS, T,
+      I>(p_ptr, idx_ptr, expected_ptr, v_ptr, tangent_v_ptr, winner_put_ptr, ints, floats,
       tangent_updated_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void tangent_old_entry(
+[[kernel]] void jvp_entry(
     device const T* p_ptr [[buffer(0)]],
     device const I* idx_ptr [[buffer(1)]],
     device const T* expected_ptr [[buffer(2)]],
@@ -1354,52 +1920,67 @@ template <int ITEMS, typename T, typename I>
     device T* tangent_old_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  tangent_old<ITEMS, T, I>(p_ptr, idx_ptr, expected_ptr, v_ptr, tangent_p_ptr, tangent_v_ptr,
+  jvp<ITEMS, T, I>(p_ptr, idx_ptr, expected_ptr, v_ptr, tangent_p_ptr, tangent_v_ptr,
       winner_put_ptr, ints, floats, tangent_old_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_scatter_entry(
+[[kernel]] void int_forward_winner_put_put_scatter_entry(
     device const T* p_ptr [[buffer(0)]],
     device const I* idx_ptr [[buffer(1)]],
     device const T* expected_ptr [[buffer(2)]],
     device const T* v_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
-    device int* winner_put_ptr [[buffer(6)]],
+    device int* winner_put_put_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_scatter<ITEMS, T, I>(p_ptr, idx_ptr, expected_ptr, v_ptr, ints, floats,
-      winner_put_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_updated_entry(
-    device const T* p_ptr [[buffer(0)]],
-    device const T* v_ptr [[buffer(1)]],
-    device const int* winner_put_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* updated_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_updated<ITEMS, T, I>(p_ptr, v_ptr, winner_put_ptr, ints, floats, updated_ptr, group,
+  int_forward_winner_put_put_scatter<ITEMS, T,
+      I>(p_ptr, idx_ptr, expected_ptr, v_ptr, ints, floats, winner_put_put_ptr, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_old_entry(
+[[kernel]] void int_forward_updated_copy_entry(
+    device const T* p_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* updated_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_updated_copy<ITEMS, T, I>(p_ptr, ints, floats, updated_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_updated_scatter_entry(
     device const T* p_ptr [[buffer(0)]],
     device const I* idx_ptr [[buffer(1)]],
     device const T* expected_ptr [[buffer(2)]],
     device const T* v_ptr [[buffer(3)]],
-    device const int* winner_put_ptr [[buffer(4)]],
+    device const int* winner_put_put_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device T* updated_ptr [[buffer(7)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_updated_scatter<ITEMS, T,
+      I>(p_ptr, idx_ptr, expected_ptr, v_ptr, winner_put_put_ptr, ints, floats, updated_ptr, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_entry(
+    device const T* p_ptr [[buffer(0)]],
+    device const I* idx_ptr [[buffer(1)]],
+    device const T* expected_ptr [[buffer(2)]],
+    device const T* v_ptr [[buffer(3)]],
+    device const int* winner_put_put_ptr [[buffer(4)]],
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
     device T* old_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_old<ITEMS, T, I>(p_ptr, idx_ptr, expected_ptr, v_ptr, winner_put_ptr, ints, floats,
+  int_forward<ITEMS, T, I>(p_ptr, idx_ptr, expected_ptr, v_ptr, winner_put_put_ptr, ints, floats,
       old_ptr, group, thread_index);
 }
 
@@ -1408,17 +1989,22 @@ template <int ITEMS, typename T, typename I>
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
 #define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_copy_8" dtypes, forward_copy_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_scatter_8" dtypes, forward_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_updated_8" dtypes, forward_updated_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_old_8" dtypes, forward_old_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_winner_put_put_copy_8" dtypes, forward_winner_put_put_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_winner_put_put_scatter_8" dtypes, forward_winner_put_put_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_updated_copy_8" dtypes, forward_updated_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_updated_scatter_8" dtypes, forward_updated_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_winner_put_copy_8" dtypes, vjp_winner_put_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_winner_put_scatter_8" dtypes, vjp_winner_put_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_p_scatter_8" dtypes, grad_p_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_p_put_copy_8" dtypes, grad_p_put_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_p_put_scatter_8" dtypes, grad_p_put_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_v_scatter_8" dtypes, grad_v_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_v_scatter_2_scatter_8" dtypes, grad_v_scatter_2_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_p_8" dtypes, grad_p_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_v_8" dtypes, grad_v_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_updated_8" dtypes, tangent_updated_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_old_8" dtypes, tangent_old_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("tangent_updated_copy_8" dtypes, tangent_updated_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_updated_scatter_8" dtypes, tangent_updated_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16_int8", half, char)
 INSTANTIATE("_float16_int16", half, short)
@@ -1447,10 +2033,11 @@ INSTANTIATE("_float32_uint64", float, ulong)
 #undef INSTANTIATE
 
 #define INSTANTIATE_INT(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_copy_8" dtypes, forward_copy_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_scatter_8" dtypes, int_forward_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_updated_8" dtypes, int_forward_updated_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_old_8" dtypes, int_forward_old_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("forward_winner_put_put_copy_8" dtypes, forward_winner_put_put_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_winner_put_put_scatter_8" dtypes, int_forward_winner_put_put_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_updated_copy_8" dtypes, int_forward_updated_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_updated_scatter_8" dtypes, int_forward_updated_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_8" dtypes, int_forward_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_INT("_int8_int8", char, char)
 INSTANTIATE_INT("_int8_int16", char, short)

@@ -10,11 +10,11 @@ Formula:
     is_bid = is_same(found, expected) & ~is_same(found, v)
     nobody = cast(highest(int32), int32)
     bid = cast(index(M), int32)
-    winner = put(nobody, bid, M, A=where(is_bid, cast(idx, int64), -1), drop=True,
-        combine=minimum)
-    updated = take(v, M=winner, fill=p)
-    rival = take(winner, A=idx, fill=nobody)
-    old = where(is_bid & (rival != bid), take(v, M=rival, fill=0), found)
+    place = where(is_bid, cast(idx, int64), -1)
+    winner = take(put(nobody, bid, M, A=place, drop=True, combine=minimum), A=place,
+        fill=nobody)
+    updated = put(p, v, M, A=where(winner == bid, place, -1), drop=True)
+    old = where(winner < bid, take(v, M=winner, fill=0), found)
 
 At ties and kinks:
     An update that would leave the same value is taken not to happen.

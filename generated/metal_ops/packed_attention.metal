@@ -658,19 +658,19 @@ inline void forward_following_join(
   if (row_inside && team.lane == 0) following_ptr[row] = following;
 }
 
-// Rows of any width, a tile at a time.
+// Whole rows, held in registers.
 template <int ITEMS, typename T, typename I, typename QStartsPtr, typename KStartsPtr,
     typename FollowingPtr, typename Ints, typename Floats>
-inline void forward_min_start(
+inline void forward_span_start(
     QStartsPtr q_starts_ptr,
     KStartsPtr k_starts_ptr,
     FollowingPtr following_ptr,
     Ints ints,
     Floats floats,
-    device long* min_start_ptr,
-    device long* max_stop_ptr,
-    device long* max_start_ptr,
-    device long* min_stop_ptr,
+    device long* span_start_ptr,
+    device long* span_end_ptr,
+    device long* full_span_start_ptr,
+    device long* full_span_end_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -689,6 +689,7 @@ inline void forward_min_start(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
+  const Span span = find_span(team, 0, cols);
 
   long lane_min_stop = numeric_limits<long>::max();
   long lane_max_start = numeric_limits<long>::min();
@@ -696,116 +697,52 @@ inline void forward_min_start(
   long lane_min_start = numeric_limits<long>::max();
   const long following_difference = Q - 1;
   const long max_start_minimum = use_window ? min(window, K) : 0;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const long following_minimum = min(row * 64 + col, following_difference);
-      const bool following_mask = following_minimum >= 0 && following_minimum < Q && row_inside;
-      const bool following_mask_2 = following_mask && col_inside;
-      const long following_taken = following_mask_2 ? long(following_ptr[following_minimum]) : 0;
-      const bool in_range = following_taken >= 0 && following_taken < C;
-      const bool k_starts_mask = in_range && row_inside && col_inside;
-      const long k_starts_offset = following_taken * k_starts_c_stride;
-      const I k_starts_taken = k_starts_mask ? I(k_starts_ptr[k_starts_offset]) : I(0);
-      const long q_starts_offset = following_taken * q_starts_c_stride;
-      const I q_starts_taken = k_starts_mask ? I(q_starts_ptr[q_starts_offset]) : I(0);
-      const long k_starts_difference = following_taken - 1;
-      const bool k_starts_in_range = k_starts_difference >= 0 && k_starts_difference < C;
-      const bool k_starts_mask_2 = k_starts_in_range && row_inside && col_inside;
-      const long k_starts_offset_2 = k_starts_difference * k_starts_c_stride;
-      const I k_starts_taken_2 = k_starts_mask_2 ? I(k_starts_ptr[k_starts_offset_2]) : I(0);
-      const long min_stop_cast = long(in_range ? k_starts_taken : I(0));
-      const long min_stop_cast_2 = long(in_range ? q_starts_taken : I(0));
-      const long offset = following_minimum + min_stop_cast - min_stop_cast_2 + 1;
-      const long min_stop_choice = causal ? min(min_stop_cast, offset) : min_stop_cast;
-      if (col_inside) lane_min_stop = min(lane_min_stop, min_stop_choice);
-      const I max_start_choice = k_starts_in_range ? k_starts_taken_2 : numeric_limits<I>::max();
-      const long max_start_choice_cast = long(max_start_choice);
-      const long max_start_maximum = use_window ?
-          max(max_start_choice_cast, offset - max_start_minimum) : 0;
-      const long max_start_choice_2 = use_window ? max_start_maximum : max_start_choice_cast;
-      if (col_inside) lane_max_start = max(lane_max_start, max_start_choice_2);
-      if (col_inside) lane_max_stop = max(lane_max_stop, min_stop_choice);
-      if (col_inside) lane_min_start = min(lane_min_start, max_start_choice_2);
-    }
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const long following_minimum = min(row * 64 + col, following_difference);
+    const bool following_mask = following_minimum >= 0 && following_minimum < Q && row_inside;
+    const bool following_mask_2 = following_mask && col_inside;
+    const long following_taken = following_mask_2 ? long(following_ptr[following_minimum]) : 0;
+    const bool in_range = following_taken >= 0 && following_taken < C;
+    const bool k_starts_mask = in_range && row_inside && col_inside;
+    const long k_starts_offset = following_taken * k_starts_c_stride;
+    const I k_starts_taken = k_starts_mask ? I(k_starts_ptr[k_starts_offset]) : I(0);
+    const long q_starts_offset = following_taken * q_starts_c_stride;
+    const I q_starts_taken = k_starts_mask ? I(q_starts_ptr[q_starts_offset]) : I(0);
+    const long k_starts_difference = following_taken - 1;
+    const bool k_starts_in_range = k_starts_difference >= 0 && k_starts_difference < C;
+    const bool k_starts_mask_2 = k_starts_in_range && row_inside && col_inside;
+    const long k_starts_offset_2 = k_starts_difference * k_starts_c_stride;
+    const I k_starts_taken_2 = k_starts_mask_2 ? I(k_starts_ptr[k_starts_offset_2]) : I(0);
+    const long min_stop_cast = long(in_range ? k_starts_taken : I(0));
+    const long min_stop_cast_2 = long(in_range ? q_starts_taken : I(0));
+    const long offset = following_minimum + min_stop_cast - min_stop_cast_2 + 1;
+    const long min_stop_choice = causal ? min(min_stop_cast, offset) : min_stop_cast;
+    if (col_inside) lane_min_stop = min(lane_min_stop, min_stop_choice);
+    const I max_start_choice = k_starts_in_range ? k_starts_taken_2 : numeric_limits<I>::max();
+    const long max_start_choice_cast = long(max_start_choice);
+    const long max_start_maximum = use_window ?
+        max(max_start_choice_cast, offset - max_start_minimum) : 0;
+    const long max_start_choice_2 = use_window ? max_start_maximum : max_start_choice_cast;
+    if (col_inside) lane_max_start = max(lane_max_start, max_start_choice_2);
+    if (col_inside) lane_max_stop = max(lane_max_stop, min_stop_choice);
+    if (col_inside) lane_min_start = min(lane_min_start, max_start_choice_2);
   }
 
   const long min_start = team_reduce<IntegerMin>(lane_min_start, team, shared);
-  const bool is_writer = row_inside && team.lane == 0;
-  if (is_writer) min_start_ptr[row] = min_start;
-  const long max_stop = team_reduce<IntegerMax>(lane_max_stop, team, shared);
-  if (is_writer) max_stop_ptr[row] = max_stop;
-  const long max_start = team_reduce<IntegerMax>(lane_max_start, team, shared);
-  if (is_writer) max_start_ptr[row] = max_start;
-  const long min_stop = team_reduce<IntegerMin>(lane_min_stop, team, shared);
-  if (is_writer) min_stop_ptr[row] = min_stop;
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename I, typename MinStartPtr, typename MaxStopPtr,
-    typename MaxStartPtr, typename MinStopPtr, typename Ints, typename Floats>
-inline void forward_span_start(
-    MinStartPtr min_start_ptr,
-    MaxStopPtr max_stop_ptr,
-    MaxStartPtr max_start_ptr,
-    MinStopPtr min_stop_ptr,
-    Ints ints,
-    Floats floats,
-    device long* span_start_ptr,
-    device long* span_end_ptr,
-    device long* full_span_start_ptr,
-    device long* full_span_end_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  long lane_full_span_end_max = numeric_limits<long>::min();
-  long lane_full_span_end_sum = 0;
-  long lane_full_span_start = numeric_limits<long>::max();
-  long lane_span_end = numeric_limits<long>::min();
-  long lane_span_start = numeric_limits<long>::max();
-  const long max_start = row_inside ? long(max_start_ptr[row]) : 0;
-  const long min_stop = row_inside ? long(min_stop_ptr[row]) : 0;
-  const long min_start = row_inside ? long(min_start_ptr[row]) : 0;
-  const long max_stop = row_inside ? long(max_stop_ptr[row]) : 0;
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const bool in_range = col >= max_start && col < min_stop;
-      const long offset = col + 1;
-      if (col_inside) lane_full_span_end_max = max(lane_full_span_end_max, in_range ? offset : 0);
-      lane_full_span_end_sum += col_inside ? (in_range ? 1 : 0) : 0;
-      if (col_inside) lane_full_span_start = min(lane_full_span_start, in_range ? col : K);
-      const bool span_end_in_range = col >= min_start && col < max_stop;
-      if (col_inside) lane_span_end = max(lane_span_end, span_end_in_range ? offset : 0);
-      if (col_inside) lane_span_start = min(lane_span_start, span_end_in_range ? col : K);
-    }
-  }
-
-  const long span_start = team_reduce<IntegerMin>(lane_span_start, team, shared);
+  const long span_start = max(long(0), min(min_start, K));
   const bool is_writer = row_inside && team.lane == 0;
   if (is_writer) span_start_ptr[row] = span_start;
-  const long span_end = team_reduce<IntegerMax>(lane_span_end, team, shared);
+  const long max_stop = team_reduce<IntegerMax>(lane_max_stop, team, shared);
+  const long span_end = min(K, min(max_stop, K));
   if (is_writer) span_end_ptr[row] = span_end;
-  const long full_span_start = team_reduce<IntegerMin>(lane_full_span_start, team, shared);
+  const long max_start = team_reduce<IntegerMax>(lane_max_start, team, shared);
+  const long full_span_start = max(long(0), min(max_start, K));
   if (is_writer) full_span_start_ptr[row] = full_span_start;
-  const long full_span_end_sum = team_reduce<IntegerSum>(lane_full_span_end_sum, team, shared);
-  const long full_span_end_max = team_reduce<IntegerMax>(lane_full_span_end_max, team, shared);
-  const bool full_span_end_test = full_span_start + full_span_end_sum == full_span_end_max;
-  const long full_span_end = full_span_end_test ? full_span_end_max : 0;
+  const long min_stop = team_reduce<IntegerMin>(lane_min_stop, team, shared);
+  const long full_span_end = min(K, min(min_stop, K));
   if (is_writer) full_span_end_ptr[row] = full_span_end;
 }
 
@@ -1547,7 +1484,7 @@ inline void vjp_inverse_total_wide(
   if (is_writer) weight_offset_ptr[row_offset] = weight_offset;
 }
 
-// Rows of any width, a tile at a time.
+// Whole rows, held in registers.
 template <int ITEMS, typename T, typename I, typename Ints, typename Floats>
 inline void vjp_max_limit(
     Ints ints,
@@ -1565,20 +1502,18 @@ inline void vjp_max_limit(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
+  const Span span = find_span(team, 0, cols);
 
   long lane_min_limit = numeric_limits<long>::max();
   long lane_max_limit = numeric_limits<long>::min();
   const long min_limit_difference = K - 1;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const long min_limit_minimum = min(row * 64 + col, min_limit_difference);
-      if (col_inside) lane_min_limit = min(lane_min_limit, min_limit_minimum);
-      if (col_inside) lane_max_limit = max(lane_max_limit, min_limit_minimum);
-    }
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const long min_limit_minimum = min(row * 64 + col, min_limit_difference);
+    if (col_inside) lane_min_limit = min(lane_min_limit, min_limit_minimum);
+    if (col_inside) lane_max_limit = max(lane_max_limit, min_limit_minimum);
   }
 
   const long max_limit = team_reduce<IntegerMax>(lane_max_limit, team, shared);
@@ -1622,8 +1557,8 @@ inline void vjp_span_start(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  long lane_full_span_end_max = numeric_limits<long>::min();
-  long lane_full_span_end_sum = 0;
+  long lane_seen_end = numeric_limits<long>::min();
+  long lane_seen_count = 0;
   long lane_full_span_start = numeric_limits<long>::max();
   long lane_span_end = numeric_limits<long>::min();
   long lane_span_start = numeric_limits<long>::max();
@@ -1658,19 +1593,14 @@ inline void vjp_span_start(
       const long offset = position + 1;
       const long start = use_window ? max(first_cast, offset - start_minimum) : first_cast;
       const long stop = causal ? min(end_cast, offset) : end_cast;
-      const bool full_span_end_max_mask = start <= min_limit && stop > max_limit;
-      const long full_span_end_max_offset = col + 1;
-      const long full_span_end_max_offset_masked = full_span_end_max_mask ?
-          full_span_end_max_offset : 0;
-      if (col_inside) lane_full_span_end_max =
-          max(lane_full_span_end_max, full_span_end_max_offset_masked);
-      lane_full_span_end_sum += col_inside ? (full_span_end_max_mask ? 1 : 0) : 0;
-      if (col_inside) lane_full_span_start =
-          min(lane_full_span_start, full_span_end_max_mask ? col : Q);
-      const bool span_end_mask = start <= max_limit && stop > min_limit;
-      if (col_inside) lane_span_end =
-          max(lane_span_end, span_end_mask ? full_span_end_max_offset : 0);
-      if (col_inside) lane_span_start = min(lane_span_start, span_end_mask ? col : Q);
+      const bool all_rows_see = start <= min_limit && stop > max_limit;
+      const long seen_end_offset = col + 1;
+      if (col_inside) lane_seen_end = max(lane_seen_end, all_rows_see ? seen_end_offset : 0);
+      lane_seen_count += col_inside ? (all_rows_see ? 1 : 0) : 0;
+      if (col_inside) lane_full_span_start = min(lane_full_span_start, all_rows_see ? col : Q);
+      const bool some_row_sees = start <= max_limit && stop > min_limit;
+      if (col_inside) lane_span_end = max(lane_span_end, some_row_sees ? seen_end_offset : 0);
+      if (col_inside) lane_span_start = min(lane_span_start, some_row_sees ? col : Q);
     }
   }
 
@@ -1681,10 +1611,10 @@ inline void vjp_span_start(
   if (is_writer) span_end_ptr[row] = span_end;
   const long full_span_start = team_reduce<IntegerMin>(lane_full_span_start, team, shared);
   if (is_writer) full_span_start_ptr[row] = full_span_start;
-  const long full_span_end_sum = team_reduce<IntegerSum>(lane_full_span_end_sum, team, shared);
-  const long full_span_end_max = team_reduce<IntegerMax>(lane_full_span_end_max, team, shared);
-  const bool full_span_end_test = full_span_start + full_span_end_sum == full_span_end_max;
-  const long full_span_end = full_span_end_test ? full_span_end_max : 0;
+  const long seen_count = team_reduce<IntegerSum>(lane_seen_count, team, shared);
+  const long seen_end = team_reduce<IntegerMax>(lane_seen_end, team, shared);
+  const bool has_no_gaps = full_span_start + seen_count == seen_end;
+  const long full_span_end = has_no_gaps ? seen_end : 0;
   if (is_writer) full_span_end_ptr[row] = full_span_end;
 }
 
@@ -2073,14 +2003,13 @@ inline void grad_k_grad_v(
   }
 }
 
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename I, typename MinStartPtr, typename MaxStopPtr,
-    typename MaxStartPtr, typename MinStopPtr, typename Ints, typename Floats>
+// Whole rows, held in registers.
+template <int ITEMS, typename T, typename I, typename QStartsPtr, typename KStartsPtr,
+    typename FollowingPtr, typename Ints, typename Floats>
 inline void vjp_span_start_2(
-    MinStartPtr min_start_ptr,
-    MaxStopPtr max_stop_ptr,
-    MaxStartPtr max_start_ptr,
-    MinStopPtr min_stop_ptr,
+    QStartsPtr q_starts_ptr,
+    KStartsPtr k_starts_ptr,
+    FollowingPtr following_ptr,
     Ints ints,
     Floats floats,
     device long* span_start_2_ptr,
@@ -2092,49 +2021,73 @@ inline void vjp_span_start_2(
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
-  const long K = ints[2];
+  const long cols = ints[2];
+  const long Q = ints[3];
+  const long C = ints[4];
+  const long K = ints[5];
+  const long window = ints[6];
+  const bool causal = ints[7];
+  const bool use_window = ints[8];
+  const long k_starts_c_stride = ints[9];
+  const long q_starts_c_stride = ints[10];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
+  const Span span = find_span(team, 0, cols);
 
-  long lane_full_span_end_max = numeric_limits<long>::min();
-  long lane_full_span_end_sum = 0;
-  long lane_full_span_start = numeric_limits<long>::max();
-  long lane_span_end = numeric_limits<long>::min();
-  long lane_span_start = numeric_limits<long>::max();
-  const long max_start = row_inside ? long(max_start_ptr[row]) : 0;
-  const long min_stop = row_inside ? long(min_stop_ptr[row]) : 0;
-  const long min_start = row_inside ? long(min_start_ptr[row]) : 0;
-  const long max_stop = row_inside ? long(max_stop_ptr[row]) : 0;
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const bool in_range = col >= max_start && col < min_stop;
-      const long offset = col + 1;
-      if (col_inside) lane_full_span_end_max = max(lane_full_span_end_max, in_range ? offset : 0);
-      lane_full_span_end_sum += col_inside ? (in_range ? 1 : 0) : 0;
-      if (col_inside) lane_full_span_start = min(lane_full_span_start, in_range ? col : K);
-      const bool span_end_in_range = col >= min_start && col < max_stop;
-      if (col_inside) lane_span_end = max(lane_span_end, span_end_in_range ? offset : 0);
-      if (col_inside) lane_span_start = min(lane_span_start, span_end_in_range ? col : K);
-    }
+  long lane_min_stop = numeric_limits<long>::max();
+  long lane_max_start = numeric_limits<long>::min();
+  long lane_max_stop = numeric_limits<long>::min();
+  long lane_min_start = numeric_limits<long>::max();
+  const long following_difference = Q - 1;
+  const long max_start_minimum = use_window ? min(window, K) : 0;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const long following_minimum = min(row * 64 + col, following_difference);
+    const bool following_mask = following_minimum >= 0 && following_minimum < Q && row_inside;
+    const bool following_mask_2 = following_mask && col_inside;
+    const long following_taken = following_mask_2 ? long(following_ptr[following_minimum]) : 0;
+    const bool in_range = following_taken >= 0 && following_taken < C;
+    const bool k_starts_mask = in_range && row_inside && col_inside;
+    const long k_starts_offset = following_taken * k_starts_c_stride;
+    const I k_starts_taken = k_starts_mask ? I(k_starts_ptr[k_starts_offset]) : I(0);
+    const long q_starts_offset = following_taken * q_starts_c_stride;
+    const I q_starts_taken = k_starts_mask ? I(q_starts_ptr[q_starts_offset]) : I(0);
+    const long k_starts_difference = following_taken - 1;
+    const bool k_starts_in_range = k_starts_difference >= 0 && k_starts_difference < C;
+    const bool k_starts_mask_2 = k_starts_in_range && row_inside && col_inside;
+    const long k_starts_offset_2 = k_starts_difference * k_starts_c_stride;
+    const I k_starts_taken_2 = k_starts_mask_2 ? I(k_starts_ptr[k_starts_offset_2]) : I(0);
+    const long min_stop_cast = long(in_range ? k_starts_taken : I(0));
+    const long min_stop_cast_2 = long(in_range ? q_starts_taken : I(0));
+    const long offset = following_minimum + min_stop_cast - min_stop_cast_2 + 1;
+    const long min_stop_choice = causal ? min(min_stop_cast, offset) : min_stop_cast;
+    if (col_inside) lane_min_stop = min(lane_min_stop, min_stop_choice);
+    const I max_start_choice = k_starts_in_range ? k_starts_taken_2 : numeric_limits<I>::max();
+    const long max_start_choice_cast = long(max_start_choice);
+    const long max_start_maximum = use_window ?
+        max(max_start_choice_cast, offset - max_start_minimum) : 0;
+    const long max_start_choice_2 = use_window ? max_start_maximum : max_start_choice_cast;
+    if (col_inside) lane_max_start = max(lane_max_start, max_start_choice_2);
+    if (col_inside) lane_max_stop = max(lane_max_stop, min_stop_choice);
+    if (col_inside) lane_min_start = min(lane_min_start, max_start_choice_2);
   }
 
-  const long span_start = team_reduce<IntegerMin>(lane_span_start, team, shared);
+  const long min_start = team_reduce<IntegerMin>(lane_min_start, team, shared);
+  const long span_start = max(long(0), min(min_start, K));
   const bool is_writer = row_inside && team.lane == 0;
   if (is_writer) span_start_2_ptr[row] = span_start;
-  const long span_end = team_reduce<IntegerMax>(lane_span_end, team, shared);
+  const long max_stop = team_reduce<IntegerMax>(lane_max_stop, team, shared);
+  const long span_end = min(K, min(max_stop, K));
   if (is_writer) span_end_2_ptr[row] = span_end;
-  const long full_span_start = team_reduce<IntegerMin>(lane_full_span_start, team, shared);
+  const long max_start = team_reduce<IntegerMax>(lane_max_start, team, shared);
+  const long full_span_start = max(long(0), min(max_start, K));
   if (is_writer) full_span_start_2_ptr[row] = full_span_start;
-  const long full_span_end_sum = team_reduce<IntegerSum>(lane_full_span_end_sum, team, shared);
-  const long full_span_end_max = team_reduce<IntegerMax>(lane_full_span_end_max, team, shared);
-  const bool full_span_end_test = full_span_start + full_span_end_sum == full_span_end_max;
-  const long full_span_end = full_span_end_test ? full_span_end_max : 0;
+  const long min_stop = team_reduce<IntegerMin>(lane_min_stop, team, shared);
+  const long full_span_end = min(K, min(min_stop, K));
   if (is_writer) full_span_end_2_ptr[row] = full_span_end;
 }
 
@@ -3158,40 +3111,21 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_min_start_entry(
+[[kernel]] void forward_span_start_entry(
     device const I* q_starts_ptr [[buffer(0)]],
     device const I* k_starts_ptr [[buffer(1)]],
     device const long* following_ptr [[buffer(2)]],
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
-    device long* min_start_ptr [[buffer(5)]],
-    device long* max_stop_ptr [[buffer(6)]],
-    device long* max_start_ptr [[buffer(7)]],
-    device long* min_stop_ptr [[buffer(8)]],
+    device long* span_start_ptr [[buffer(5)]],
+    device long* span_end_ptr [[buffer(6)]],
+    device long* full_span_start_ptr [[buffer(7)]],
+    device long* full_span_end_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_min_start<ITEMS, T, I>(q_starts_ptr, k_starts_ptr, following_ptr, ints, floats,
-      min_start_ptr, max_stop_ptr, max_start_ptr, min_stop_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_span_start_entry(
-    device const long* min_start_ptr [[buffer(0)]],
-    device const long* max_stop_ptr [[buffer(1)]],
-    device const long* max_start_ptr [[buffer(2)]],
-    device const long* min_stop_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device long* span_start_ptr [[buffer(6)]],
-    device long* span_end_ptr [[buffer(7)]],
-    device long* full_span_start_ptr [[buffer(8)]],
-    device long* full_span_end_ptr [[buffer(9)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_span_start<ITEMS, T, I>(min_start_ptr, max_stop_ptr, max_start_ptr, min_stop_ptr, ints,
-      floats, span_start_ptr, span_end_ptr, full_span_start_ptr, full_span_end_ptr, shared, group,
+  forward_span_start<ITEMS, T, I>(q_starts_ptr, k_starts_ptr, following_ptr, ints, floats,
+      span_start_ptr, span_end_ptr, full_span_start_ptr, full_span_end_ptr, shared, group,
       thread_index);
 }
 
@@ -3388,22 +3322,21 @@ template <int ITEMS, typename T, typename I>
 
 template <int ITEMS, typename T, typename I>
 [[kernel]] void vjp_span_start_2_entry(
-    device const long* min_start_ptr [[buffer(0)]],
-    device const long* max_stop_ptr [[buffer(1)]],
-    device const long* max_start_ptr [[buffer(2)]],
-    device const long* min_stop_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device long* span_start_2_ptr [[buffer(6)]],
-    device long* span_end_2_ptr [[buffer(7)]],
-    device long* full_span_start_2_ptr [[buffer(8)]],
-    device long* full_span_end_2_ptr [[buffer(9)]],
+    device const I* q_starts_ptr [[buffer(0)]],
+    device const I* k_starts_ptr [[buffer(1)]],
+    device const long* following_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device long* span_start_2_ptr [[buffer(5)]],
+    device long* span_end_2_ptr [[buffer(6)]],
+    device long* full_span_start_2_ptr [[buffer(7)]],
+    device long* full_span_end_2_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_span_start_2<ITEMS, T, I>(min_start_ptr, max_stop_ptr, max_start_ptr, min_stop_ptr, ints,
-      floats, span_start_2_ptr, span_end_2_ptr, full_span_start_2_ptr, full_span_end_2_ptr, shared,
-      group, thread_index);
+  vjp_span_start_2<ITEMS, T, I>(q_starts_ptr, k_starts_ptr, following_ptr, ints, floats,
+      span_start_2_ptr, span_end_2_ptr, full_span_start_2_ptr, full_span_end_2_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -3518,8 +3451,8 @@ template <int ITEMS, typename T, typename I>
   INSTANTIATE_ENTRY("forward_following_32" dtypes, forward_following_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_following_join_8" dtypes, forward_following_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_min_start_8" dtypes, forward_min_start_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_span_start_8" dtypes, forward_span_start_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_span_start_16" dtypes, forward_span_start_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_span_start_32" dtypes, forward_span_start_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_out_16" dtypes, forward_out_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_out_32" dtypes, forward_out_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_out_join_8" dtypes, forward_out_join_entry, 8, __VA_ARGS__) \
@@ -3529,11 +3462,13 @@ template <int ITEMS, typename T, typename I>
   INSTANTIATE_ENTRY("vjp_inverse_total_16" dtypes, vjp_inverse_total_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_inverse_total_32" dtypes, vjp_inverse_total_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_inverse_total_wide_8" dtypes, vjp_inverse_total_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_max_limit_8" dtypes, vjp_max_limit_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_max_limit_16" dtypes, vjp_max_limit_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_max_limit_32" dtypes, vjp_max_limit_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_span_start_8" dtypes, vjp_span_start_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_k_grad_v_16" dtypes, grad_k_grad_v_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_k_grad_v_32" dtypes, grad_k_grad_v_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_span_start_2_8" dtypes, vjp_span_start_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_span_start_2_16" dtypes, vjp_span_start_2_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_span_start_2_32" dtypes, vjp_span_start_2_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_q_16" dtypes, grad_q_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_q_32" dtypes, grad_q_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("tangent_out_scatter_8" dtypes, tangent_out_scatter_entry, 8, __VA_ARGS__) \

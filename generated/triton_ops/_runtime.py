@@ -331,10 +331,13 @@ class _Dims:
 
     def stretched_axes(self, name: str) -> list[int]:
         """The axes of the full shape along which an input was broadcast."""
-        full, own = self.shape(name), self.shapes[name]
+        own = self.aligned_shape(name, self.shapes[name])
+        return [axis for axis, size in enumerate(self.shape(name)) if own[axis] != size]
+
+    def aligned_shape(self, name: str, own: Shape) -> Shape:
+        """With a 1 for each axis of the full shape that a tensor lacks."""
         at = self.patterns[name].index("...") if "..." in self.patterns[name] else 0
-        own = own[:at] + (1,) * (len(full) - len(own)) + own[at:]
-        return [axis for axis, size in enumerate(full) if own[axis] != size]
+        return own[:at] + (1,) * (len(self.shape(name)) - len(own)) + own[at:]
 
     def strides(
         self, layouts: Mapping[str, tuple[str, Shape, Shape]], peel: bool
@@ -1265,9 +1268,9 @@ class _Call(_Arguments):
         allocate = torch.zeros if is_zeroed else torch.empty
         return self.do(functools.partial(allocate, size=shape, dtype=dtype, device=self.device))
 
-    def empty(self, name: str) -> Any:
+    def empty(self, name: str, is_zeroed: bool = False) -> Any:
         shape, dtype, _ = self.blank(name)
-        return self.allocated(shape, dtype)
+        return self.allocated(shape, dtype, is_zeroed)
 
     def destination(self, name: str, given: torch.Tensor | None) -> Any:
         return self.empty(name) if given is None else given
@@ -3371,6 +3374,29 @@ def _padded_axis(operand: Any, strides: Any, *axes: int | None) -> int:
         return -1
     along = (at for at, axis in enumerate(axes) if axis is not None and strides[axis] == 1)
     return next(along, -1)
+
+
+# --------------------------------------------------------------------------------------------------
+# What the launcher of a hand-written kernel needs.
+# --------------------------------------------------------------------------------------------------
+
+
+def _row_major(call: _Call, name: str, tensor: Any) -> Any:
+    """At its full shape. It is the tensor itself, unless that is strided or broadcast."""
+    shape = call.shape(name)
+    if tensor is None or (tensor.is_contiguous() and tuple(tensor.shape) == shape):
+        return tensor
+    aligned = call.aligned_shape(name, tuple(tensor.shape))
+    return call.do(lambda own: own.reshape(aligned).expand(shape).contiguous(), tensor)
+
+
+def _write_back(call: _Call, target: Any, written: Any) -> None:
+    if written is not target:
+        call.do(torch.Tensor.copy_, target, written)
+
+
+def _next_power_of_two(number: int) -> int:
+    return 1 << (max(number, 1) - 1).bit_length()
 
 
 # --------------------------------------------------------------------------------------------------

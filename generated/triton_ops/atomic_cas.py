@@ -10,11 +10,11 @@ Formula:
     is_bid = is_same(found, expected) & ~is_same(found, v)
     nobody = cast(highest(int32), int32)
     bid = cast(index(M), int32)
-    winner = put(nobody, bid, M, A=where(is_bid, cast(idx, int64), -1), drop=True,
-        combine=minimum)
-    updated = take(v, M=winner, fill=p)
-    rival = take(winner, A=idx, fill=nobody)
-    old = where(is_bid & (rival != bid), take(v, M=rival, fill=0), found)
+    place = where(is_bid, cast(idx, int64), -1)
+    winner = take(put(nobody, bid, M, A=place, drop=True, combine=minimum), A=place,
+        fill=nobody)
+    updated = put(p, v, M, A=where(winner == bid, place, -1), drop=True)
+    old = where(winner < bid, take(v, M=winner, fill=0), found)
 
 At ties and kinks:
     An update that would leave the same value is taken not to happen.
@@ -58,47 +58,12 @@ def atomic_cas_jvp(inputs, tangents):
 
 
 @triton.jit
-def _atomic_cas_forward_updated(
-    p_ptr,
-    v_ptr,
-    winner_put_ptr,
-    updated_ptr,
-    p_strides,
-    v_strides,
-    M_axes,
-    A_axes,
-    rows,
-    A,
-    M,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    col = first_col + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    winner_put = tl.load(winner_put_ptr + col, col_inside)
-    winner = _invert(winner_put)
-    winner_cast = winner.to(tl.int64)
-    v_offset = _offset(winner_cast, M_axes, v_strides[0])
-    in_range = (winner_cast >= 0) & (winner_cast < M)
-    v_taken = tl.load(v_ptr + v_offset, in_range & col_inside).to(COMPUTE)
-    p_offset = _offset(col, A_axes, p_strides[0])
-    p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
-
-    updated = tl.where(in_range, v_taken, p)
-    tl.store(tl.broadcast_to(updated_ptr + col, (ROWS, COLS)), updated, row_inside & col_inside)
-
-
-@triton.jit
-def _atomic_cas_forward_old(
+def _atomic_cas_forward(
     p_ptr,
     idx_ptr,
     expected_ptr,
     v_ptr,
-    winner_put_ptr,
+    winner_put_put_ptr,
     old_ptr,
     p_strides,
     idx_strides,
@@ -122,20 +87,11 @@ def _atomic_cas_forward_old(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
     p_offset = _offset(idx, A_axes, p_strides[0])
     in_range = (idx >= 0) & (idx < A)
-    p_mask = in_range & col_inside
-    p_taken = tl.load(p_ptr + p_offset, p_mask).to(COMPUTE)
+    p_taken = tl.load(p_ptr + p_offset, in_range & col_inside).to(COMPUTE)
     expected_offset = _offset(col, M_axes, expected_strides[0])
     expected = tl.load(expected_ptr + expected_offset, col_inside).to(COMPUTE)
     v_offset = _offset(col, M_axes, v_strides[0])
     v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
-    winner_put_taken = tl.load(winner_put_ptr + idx, p_mask)
-    winner = _invert(winner_put_taken)
-    rival = tl.where(in_range, winner, tl.full((), tl.int32.get_int_max_value(), tl.int32))
-    rival_cast = rival.to(tl.int64)
-    v_offset_2 = _offset(rival_cast, M_axes, v_strides[0])
-    v_in_range = (rival_cast >= 0) & (rival_cast < M)
-    v_taken = tl.load(v_ptr + v_offset_2, v_in_range & col_inside).to(COMPUTE)
-
     found = tl.where(in_range, p_taken, 0.0)
     is_same_out_copysign = _copysign(tl.full((), 1.0, COMPUTE), found)
     found_isnan = _isnan(found)
@@ -146,24 +102,32 @@ def _atomic_cas_forward_old(
     )
     is_same_out_2 = is_same_out_mask | (found_isnan & _isnan(v))
     is_bid = is_same_out & ~is_same_out_2
+    place = tl.where(is_bid, idx, -1)
+    winner_put_put_in_range = (place >= 0) & (place < A)
+    winner_put_put_mask = winner_put_put_in_range & col_inside
+    winner_put_put_taken = tl.load(winner_put_put_ptr + place, winner_put_put_mask)
+    winner_put = _invert(winner_put_put_taken)
+    winner = tl.where(
+        winner_put_put_in_range, winner_put, tl.full((), tl.int32.get_int_max_value(), tl.int32)
+    )
+    winner_cast = winner.to(tl.int64)
+    v_offset_2 = _offset(winner_cast, M_axes, v_strides[0])
+    v_in_range = (winner_cast >= 0) & (winner_cast < M)
+    v_taken = tl.load(v_ptr + v_offset_2, v_in_range & col_inside).to(COMPUTE)
+
     bid = col.to(tl.int32)
-    old = tl.where(is_bid & (rival != bid), tl.where(v_in_range, v_taken, 0.0), found)
+    old = tl.where(winner < bid, tl.where(v_in_range, v_taken, 0.0), found)
     tl.store(tl.broadcast_to(old_ptr + col, (ROWS, COLS)), old, row_inside & col_inside)
 
 
 @triton.jit
 def _atomic_cas_grad_p(
-    grad_updated_ptr,
-    winner_put_ptr,
     grad_p_scatter_ptr,
+    grad_p_put_ptr,
     grad_p_ptr,
-    grad_updated_strides,
-    A_axes,
     rows,
     A,
-    M,
     HAS_GRAD_OLD: tl.constexpr,
-    COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -172,30 +136,35 @@ def _atomic_cas_grad_p(
     row = first_row + tl.arange(0, ROWS)[:, None]
     col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    grad_p_scatter = tl.load(grad_p_scatter_ptr + col, col_inside) if HAS_GRAD_OLD else 0.0
-    if grad_updated_ptr is not None:
-        winner_put = tl.load(winner_put_ptr + col, col_inside)
-        grad_updated_offset = _offset(col, A_axes, grad_updated_strides[0])
-        grad_updated = tl.load(grad_updated_ptr + grad_updated_offset, col_inside).to(COMPUTE)
+    grad_p_put = tl.load(grad_p_put_ptr + col, col_inside)
+    if HAS_GRAD_OLD:
+        grad_p_scatter = tl.load(grad_p_scatter_ptr + col, col_inside)
 
-    if grad_updated_ptr is not None:
-        winner = _invert(winner_put)
-        winner_cast = winner.to(tl.int64)
-    grad_p = grad_p_scatter
-    if grad_updated_ptr is not None:
-        grad_p += tl.where((winner_cast >= 0) & (winner_cast < M), 0.0, grad_updated)
+    grad_p = grad_p_scatter + grad_p_put if HAS_GRAD_OLD else grad_p_put
     tl.store(tl.broadcast_to(grad_p_ptr + col, (ROWS, COLS)), grad_p, row_inside & col_inside)
 
 
 @triton.jit
 def _atomic_cas_grad_v(
+    p_ptr,
+    idx_ptr,
+    expected_ptr,
+    v_ptr,
+    grad_updated_ptr,
+    winner_put_ptr,
     grad_v_scatter_ptr,
-    grad_v_scatter_2_ptr,
     grad_v_ptr,
+    p_strides,
+    idx_strides,
+    expected_strides,
+    v_strides,
+    grad_updated_strides,
+    M_axes,
+    A_axes,
     rows,
     M,
+    A,
     HAS_GRAD_OLD: tl.constexpr,
-    HAS_GRAD_UPDATED: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -206,53 +175,54 @@ def _atomic_cas_grad_v(
     col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     grad_v_scatter = tl.load(grad_v_scatter_ptr + col, col_inside) if HAS_GRAD_OLD else 0.0
-    grad_v_scatter_2 = tl.load(grad_v_scatter_2_ptr + col, col_inside) if HAS_GRAD_UPDATED else 0.0
+    if grad_updated_ptr is not None:
+        idx_offset = _offset(col, M_axes, idx_strides[0])
+        idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+        p_offset = _offset(idx, A_axes, p_strides[0])
+        in_range = (idx >= 0) & (idx < A)
+        p_taken = tl.load(p_ptr + p_offset, in_range & col_inside).to(COMPUTE)
+        expected_offset = _offset(col, M_axes, expected_strides[0])
+        expected = tl.load(expected_ptr + expected_offset, col_inside).to(COMPUTE)
+        v_offset = _offset(col, M_axes, v_strides[0])
+        v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+        found = tl.where(in_range, p_taken, 0.0)
+        is_same_out_copysign = _copysign(tl.full((), 1.0, COMPUTE), found)
+        found_isnan = _isnan(found)
+        is_same_out_test = is_same_out_copysign == _copysign(tl.full((), 1.0, COMPUTE), expected)
+        is_same_out = ((found == expected) & is_same_out_test) | (found_isnan & _isnan(expected))
+        is_same_out_test_2 = is_same_out_copysign == _copysign(tl.full((), 1.0, COMPUTE), v)
+        is_same_out_2 = ((found == v) & is_same_out_test_2) | (found_isnan & _isnan(v))
+        is_bid = is_same_out & ~is_same_out_2
+        place = tl.where(is_bid, idx, -1)
+        winner_put_in_range = (place >= 0) & (place < A)
+        winner_put_taken = tl.load(winner_put_ptr + place, winner_put_in_range & col_inside)
+        invert_winner_put_taken = _invert(winner_put_taken)
+        winner = tl.where(
+            winner_put_in_range,
+            invert_winner_put_taken,
+            tl.full((), tl.int32.get_int_max_value(), tl.int32),
+        )
+        bid = col.to(tl.int32)
+        place_masked = tl.where(winner == bid, place, -1)
+        grad_updated_offset = _offset(place_masked, A_axes, grad_updated_strides[0])
+        grad_updated_in_range = (place_masked >= 0) & (place_masked < A)
+        grad_updated_mask = grad_updated_in_range & col_inside
+        grad_updated_taken = tl.load(grad_updated_ptr + grad_updated_offset, grad_updated_mask)
+        grad_updated_taken = grad_updated_taken.to(COMPUTE)
 
-    grad_v = tl.cast(grad_v_scatter, COMPUTE) + grad_v_scatter_2
+    grad_v = grad_v_scatter
+    if grad_updated_ptr is not None:
+        grad_v += tl.where(grad_updated_in_range, grad_updated_taken, 0.0)
     tl.store(tl.broadcast_to(grad_v_ptr + col, (ROWS, COLS)), grad_v, row_inside & col_inside)
 
 
 @triton.jit
-def _atomic_cas_int_forward_updated(
-    p_ptr,
-    v_ptr,
-    winner_put_ptr,
-    updated_ptr,
-    p_strides,
-    v_strides,
-    M_axes,
-    A_axes,
-    rows,
-    A,
-    M,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    col = first_col + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    winner_put = tl.load(winner_put_ptr + col, col_inside)
-    winner = _invert(winner_put)
-    winner_cast = winner.to(tl.int64)
-    v_offset = _offset(winner_cast, M_axes, v_strides[0])
-    in_range = (winner_cast >= 0) & (winner_cast < M)
-    v_taken = tl.load(v_ptr + v_offset, in_range & col_inside)
-    p_offset = _offset(col, A_axes, p_strides[0])
-    p = tl.load(p_ptr + p_offset, col_inside)
-
-    updated = tl.where(in_range, v_taken, p)
-    tl.store(tl.broadcast_to(updated_ptr + col, (ROWS, COLS)), updated, row_inside & col_inside)
-
-
-@triton.jit
-def _atomic_cas_int_forward_old(
+def _atomic_cas_int_forward(
     p_ptr,
     idx_ptr,
     expected_ptr,
     v_ptr,
-    winner_put_ptr,
+    winner_put_put_ptr,
     old_ptr,
     p_strides,
     idx_strides,
@@ -275,25 +245,29 @@ def _atomic_cas_int_forward_old(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
     p_offset = _offset(idx, A_axes, p_strides[0])
     in_range = (idx >= 0) & (idx < A)
-    p_mask = in_range & col_inside
-    p_taken = tl.load(p_ptr + p_offset, p_mask)
+    p_taken = tl.load(p_ptr + p_offset, in_range & col_inside)
     expected_offset = _offset(col, M_axes, expected_strides[0])
     expected = tl.load(expected_ptr + expected_offset, col_inside)
     v_offset = _offset(col, M_axes, v_strides[0])
     v = tl.load(v_ptr + v_offset, col_inside)
-    winner_put_taken = tl.load(winner_put_ptr + idx, p_mask)
-    winner = _invert(winner_put_taken)
-    rival = tl.where(in_range, winner, tl.full((), tl.int32.get_int_max_value(), tl.int32))
-    rival_cast = rival.to(tl.int64)
-    v_offset_2 = _offset(rival_cast, M_axes, v_strides[0])
-    v_in_range = (rival_cast >= 0) & (rival_cast < M)
-    v_taken = tl.load(v_ptr + v_offset_2, v_in_range & col_inside)
-
     found = tl.where(in_range, p_taken, 0)
     is_same_out = found == expected
     is_bid = is_same_out & (found != v)
+    place = tl.where(is_bid, idx, -1)
+    winner_put_put_in_range = (place >= 0) & (place < A)
+    winner_put_put_mask = winner_put_put_in_range & col_inside
+    winner_put_put_taken = tl.load(winner_put_put_ptr + place, winner_put_put_mask)
+    winner_put = _invert(winner_put_put_taken)
+    winner = tl.where(
+        winner_put_put_in_range, winner_put, tl.full((), tl.int32.get_int_max_value(), tl.int32)
+    )
+    winner_cast = winner.to(tl.int64)
+    v_offset_2 = _offset(winner_cast, M_axes, v_strides[0])
+    v_in_range = (winner_cast >= 0) & (winner_cast < M)
+    v_taken = tl.load(v_ptr + v_offset_2, v_in_range & col_inside)
+
     bid = col.to(tl.int32)
-    old = tl.where(is_bid & (rival != bid), tl.where(v_in_range, v_taken, 0), found)
+    old = tl.where(winner < bid, tl.where(v_in_range, v_taken, 0), found)
     tl.store(tl.broadcast_to(old_ptr + col, (ROWS, COLS)), old, row_inside & col_inside)
 
 
@@ -316,7 +290,163 @@ def _isnan(x):
 
 
 @triton.jit
-def _atomic_cas_forward_copy(winner_put_ptr, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr):
+def _atomic_cas_forward_winner_put_put_copy(
+    winner_put_put_ptr, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    winner_put_put_invert = _invert(tl.full((), tl.int32.get_int_max_value(), tl.int32))
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(winner_put_put_ptr + col, (ROWS, COLS)), winner_put_put_invert, inside)
+
+
+@triton.jit
+def _atomic_cas_forward_winner_put_put_scatter(
+    p_ptr,
+    idx_ptr,
+    expected_ptr,
+    v_ptr,
+    winner_put_put_ptr,
+    p_strides,
+    idx_strides,
+    expected_strides,
+    v_strides,
+    M_axes,
+    A_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+    p_offset = _offset(idx, A_axes, p_strides[0])
+    in_range = (idx >= 0) & (idx < A)
+    p_taken = tl.load(p_ptr + p_offset, in_range & col_inside).to(COMPUTE)
+    expected_offset = _offset(col, M_axes, expected_strides[0])
+    expected = tl.load(expected_ptr + expected_offset, col_inside).to(COMPUTE)
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+
+    bid = col.to(tl.int32)
+    found = tl.where(in_range, p_taken, 0.0)
+    is_same_out_copysign = _copysign(tl.full((), 1.0, COMPUTE), found)
+    found_isnan = _isnan(found)
+    is_same_out_test = is_same_out_copysign == _copysign(tl.full((), 1.0, COMPUTE), expected)
+    is_same_out = ((found == expected) & is_same_out_test) | (found_isnan & _isnan(expected))
+    is_same_out_mask = (found == v) & (
+        is_same_out_copysign == _copysign(tl.full((), 1.0, COMPUTE), v)
+    )
+    is_same_out_2 = is_same_out_mask | (found_isnan & _isnan(v))
+    is_bid = is_same_out & ~is_same_out_2
+    place = tl.where(is_bid, idx, -1)
+    winner_put_put_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    invert_bid = _invert(bid)
+    tl.atomic_max(
+        tl.broadcast_to(winner_put_put_ptr + place, (ROWS, COLS)),
+        invert_bid,
+        winner_put_put_mask,
+        sem="relaxed",
+    )
+
+
+@triton.jit
+def _atomic_cas_forward_updated_copy(
+    p_ptr,
+    updated_ptr,
+    p_strides,
+    A_axes,
+    rows,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    p_offset = _offset(col, A_axes, p_strides[0])
+    p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
+
+    tl.store(tl.broadcast_to(updated_ptr + col, (ROWS, COLS)), p, row_inside & col_inside)
+
+
+@triton.jit
+def _atomic_cas_forward_updated_scatter(
+    p_ptr,
+    idx_ptr,
+    expected_ptr,
+    v_ptr,
+    winner_put_put_ptr,
+    updated_ptr,
+    p_strides,
+    idx_strides,
+    expected_strides,
+    v_strides,
+    M_axes,
+    A_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+    p_offset = _offset(idx, A_axes, p_strides[0])
+    in_range = (idx >= 0) & (idx < A)
+    p_taken = tl.load(p_ptr + p_offset, in_range & col_inside).to(COMPUTE)
+    expected_offset = _offset(col, M_axes, expected_strides[0])
+    expected = tl.load(expected_ptr + expected_offset, col_inside).to(COMPUTE)
+    found = tl.where(in_range, p_taken, 0.0)
+    is_same_out_copysign = _copysign(tl.full((), 1.0, COMPUTE), found)
+    found_isnan = _isnan(found)
+    is_same_out_test = is_same_out_copysign == _copysign(tl.full((), 1.0, COMPUTE), expected)
+    is_same_out = ((found == expected) & is_same_out_test) | (found_isnan & _isnan(expected))
+    is_same_out_mask = (found == v) & (
+        is_same_out_copysign == _copysign(tl.full((), 1.0, COMPUTE), v)
+    )
+    is_same_out_2 = is_same_out_mask | (found_isnan & _isnan(v))
+    is_bid = is_same_out & ~is_same_out_2
+    place = tl.where(is_bid, idx, -1)
+    winner_put_put_in_range = (place >= 0) & (place < A)
+    winner_put_put_mask = winner_put_put_in_range & col_inside
+    winner_put_put_taken = tl.load(winner_put_put_ptr + place, winner_put_put_mask)
+
+    winner_put = _invert(winner_put_put_taken)
+    winner = tl.where(
+        winner_put_put_in_range, winner_put, tl.full((), tl.int32.get_int_max_value(), tl.int32)
+    )
+    bid = col.to(tl.int32)
+    place_masked = tl.where(winner == bid, place, -1)
+    updated_mask = row_inside & col_inside & (place_masked >= 0) & (place_masked < A)
+    tl.store(tl.broadcast_to(updated_ptr + place_masked, (ROWS, COLS)), v, updated_mask)
+
+
+@triton.jit
+def _atomic_cas_vjp_winner_put_copy(
+    winner_put_ptr, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
+):
     """One tile per program."""
     first_row, first_col = _find_corner(rows, A, ROWS, COLS)
     row = first_row + tl.arange(0, ROWS)[:, None]
@@ -328,7 +458,7 @@ def _atomic_cas_forward_copy(winner_put_ptr, rows, A, ROWS: tl.constexpr, COLS: 
 
 
 @triton.jit
-def _atomic_cas_forward_scatter(
+def _atomic_cas_vjp_winner_put_scatter(
     p_ptr,
     idx_ptr,
     expected_ptr,
@@ -373,11 +503,11 @@ def _atomic_cas_forward_scatter(
     )
     is_same_out_2 = is_same_out_mask | (found_isnan & _isnan(v))
     is_bid = is_same_out & ~is_same_out_2
-    idx_masked = tl.where(is_bid, idx, -1)
-    winner_put_mask = row_inside & col_inside & (idx_masked >= 0) & (idx_masked < A)
+    place = tl.where(is_bid, idx, -1)
+    winner_put_mask = row_inside & col_inside & (place >= 0) & (place < A)
     invert_bid = _invert(bid)
     tl.atomic_max(
-        tl.broadcast_to(winner_put_ptr + idx_masked, (ROWS, COLS)),
+        tl.broadcast_to(winner_put_ptr + place, (ROWS, COLS)),
         invert_bid,
         winner_put_mask,
         sem="relaxed",
@@ -418,16 +548,11 @@ def _atomic_cas_grad_p_scatter(
     idx_at_least_zero = idx >= 0
     idx_below_A = idx < A
     in_range = idx_at_least_zero & idx_below_A
-    p_mask = in_range & col_inside
-    p_taken = tl.load(p_ptr + p_offset, p_mask).to(COMPUTE)
+    p_taken = tl.load(p_ptr + p_offset, in_range & col_inside).to(COMPUTE)
     expected_offset = _offset(col, M_axes, expected_strides[0])
     expected = tl.load(expected_ptr + expected_offset, col_inside).to(COMPUTE)
     v_offset = _offset(col, M_axes, v_strides[0])
     v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
-    winner_put_taken = tl.load(winner_put_ptr + idx, p_mask)
-    grad_old_offset = _offset(col, M_axes, grad_old_strides[0])
-    grad_old = tl.load(grad_old_ptr + grad_old_offset, col_inside).to(COMPUTE)
-
     found = tl.where(in_range, p_taken, 0.0)
     is_same_out_copysign = _copysign(tl.full((), 1.0, COMPUTE), found)
     found_isnan = _isnan(found)
@@ -438,17 +563,118 @@ def _atomic_cas_grad_p_scatter(
     )
     is_same_out_2 = is_same_out_mask | (found_isnan & _isnan(v))
     is_bid = is_same_out & ~is_same_out_2
-    winner = _invert(winner_put_taken)
-    rival = tl.where(in_range, winner, tl.full((), tl.int32.get_int_max_value(), tl.int32))
+    place = tl.where(is_bid, idx, -1)
+    winner_put_in_range = (place >= 0) & (place < A)
+    winner_put_taken = tl.load(winner_put_ptr + place, winner_put_in_range & col_inside)
+    grad_old_offset = _offset(col, M_axes, grad_old_strides[0])
+    grad_old = tl.load(grad_old_ptr + grad_old_offset, col_inside).to(COMPUTE)
+
+    invert_winner_put_taken = _invert(winner_put_taken)
+    winner = tl.where(
+        winner_put_in_range,
+        invert_winner_put_taken,
+        tl.full((), tl.int32.get_int_max_value(), tl.int32),
+    )
     bid = col.to(tl.int32)
-    grad_p_scatter_mask = ~(is_bid & (rival != bid)) & idx_at_least_zero & idx_below_A
-    grad_p_scatter_mask_2 = row_inside & col_inside & idx_at_least_zero & idx_below_A
-    grad_old_masked = tl.where(grad_p_scatter_mask, grad_old, 0.0)
+    grad_old_masked = tl.where((winner >= bid) & idx_at_least_zero & idx_below_A, grad_old, 0.0)
+    grad_p_scatter_mask = row_inside & col_inside & idx_at_least_zero & idx_below_A
     tl.atomic_add(
         tl.broadcast_to(grad_p_scatter_ptr + idx, (ROWS, COLS)),
         grad_old_masked,
-        grad_p_scatter_mask_2,
+        grad_p_scatter_mask,
         sem="relaxed",
+    )
+
+
+@triton.jit
+def _atomic_cas_grad_p_put_copy(
+    grad_updated_ptr,
+    grad_p_put_ptr,
+    grad_updated_strides,
+    A_axes,
+    rows,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    if grad_updated_ptr is not None:
+        grad_updated_offset = _offset(col, A_axes, grad_updated_strides[0])
+    grad_updated = 0.0
+    if grad_updated_ptr is not None:
+        grad_updated = tl.load(grad_updated_ptr + grad_updated_offset, col_inside).to(COMPUTE)
+
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(grad_p_put_ptr + col, (ROWS, COLS)), grad_updated, inside)
+
+
+@triton.jit
+def _atomic_cas_grad_p_put_scatter(
+    p_ptr,
+    idx_ptr,
+    expected_ptr,
+    v_ptr,
+    winner_put_ptr,
+    grad_p_put_ptr,
+    p_strides,
+    idx_strides,
+    expected_strides,
+    v_strides,
+    M_axes,
+    A_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+    p_offset = _offset(idx, A_axes, p_strides[0])
+    in_range = (idx >= 0) & (idx < A)
+    p_taken = tl.load(p_ptr + p_offset, in_range & col_inside).to(COMPUTE)
+    expected_offset = _offset(col, M_axes, expected_strides[0])
+    expected = tl.load(expected_ptr + expected_offset, col_inside).to(COMPUTE)
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+    found = tl.where(in_range, p_taken, 0.0)
+    is_same_out_copysign = _copysign(tl.full((), 1.0, COMPUTE), found)
+    found_isnan = _isnan(found)
+    is_same_out_test = is_same_out_copysign == _copysign(tl.full((), 1.0, COMPUTE), expected)
+    is_same_out = ((found == expected) & is_same_out_test) | (found_isnan & _isnan(expected))
+    is_same_out_mask = (found == v) & (
+        is_same_out_copysign == _copysign(tl.full((), 1.0, COMPUTE), v)
+    )
+    is_same_out_2 = is_same_out_mask | (found_isnan & _isnan(v))
+    is_bid = is_same_out & ~is_same_out_2
+    place = tl.where(is_bid, idx, -1)
+    winner_put_in_range = (place >= 0) & (place < A)
+    winner_put_taken = tl.load(winner_put_ptr + place, winner_put_in_range & col_inside)
+
+    invert_winner_put_taken = _invert(winner_put_taken)
+    winner = tl.where(
+        winner_put_in_range,
+        invert_winner_put_taken,
+        tl.full((), tl.int32.get_int_max_value(), tl.int32),
+    )
+    bid = col.to(tl.int32)
+    place_masked = tl.where(winner == bid, place, -1)
+    grad_p_put_mask = row_inside & col_inside & (place_masked >= 0) & (place_masked < A)
+    tl.store(
+        tl.broadcast_to(grad_p_put_ptr + place_masked, (ROWS, COLS)),
+        tl.full((), 0.0, COMPUTE),
+        grad_p_put_mask,
     )
 
 
@@ -484,16 +710,11 @@ def _atomic_cas_grad_v_scatter(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
     p_offset = _offset(idx, A_axes, p_strides[0])
     in_range = (idx >= 0) & (idx < A)
-    p_mask = in_range & col_inside
-    p_taken = tl.load(p_ptr + p_offset, p_mask).to(COMPUTE)
+    p_taken = tl.load(p_ptr + p_offset, in_range & col_inside).to(COMPUTE)
     expected_offset = _offset(col, M_axes, expected_strides[0])
     expected = tl.load(expected_ptr + expected_offset, col_inside).to(COMPUTE)
     v_offset = _offset(col, M_axes, v_strides[0])
     v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
-    winner_put_taken = tl.load(winner_put_ptr + idx, p_mask)
-    grad_old_offset = _offset(col, M_axes, grad_old_strides[0])
-    grad_old = tl.load(grad_old_ptr + grad_old_offset, col_inside).to(COMPUTE)
-
     found = tl.where(in_range, p_taken, 0.0)
     is_same_out_copysign = _copysign(tl.full((), 1.0, COMPUTE), found)
     found_isnan = _isnan(found)
@@ -504,77 +725,41 @@ def _atomic_cas_grad_v_scatter(
     )
     is_same_out_2 = is_same_out_mask | (found_isnan & _isnan(v))
     is_bid = is_same_out & ~is_same_out_2
-    winner = _invert(winner_put_taken)
-    rival = tl.where(in_range, winner, tl.full((), tl.int32.get_int_max_value(), tl.int32))
-    bid = col.to(tl.int32)
-    rival_cast = rival.to(tl.int64)
-    rival_cast_at_least_zero = rival_cast >= 0
-    rival_cast_below_M = rival_cast < M
-    grad_v_scatter_mask = is_bid & (rival != bid) & rival_cast_at_least_zero & rival_cast_below_M
-    grad_v_scatter_mask_2 = row_inside & col_inside & rival_cast_at_least_zero & rival_cast_below_M
-    grad_old_masked = tl.where(grad_v_scatter_mask, grad_old, 0.0)
-    tl.atomic_add(
-        tl.broadcast_to(grad_v_scatter_ptr + rival_cast, (ROWS, COLS)),
-        grad_old_masked,
-        grad_v_scatter_mask_2,
-        sem="relaxed",
+    place = tl.where(is_bid, idx, -1)
+    winner_put_in_range = (place >= 0) & (place < A)
+    winner_put_taken = tl.load(winner_put_ptr + place, winner_put_in_range & col_inside)
+    grad_old_offset = _offset(col, M_axes, grad_old_strides[0])
+    grad_old = tl.load(grad_old_ptr + grad_old_offset, col_inside).to(COMPUTE)
+
+    invert_winner_put_taken = _invert(winner_put_taken)
+    winner = tl.where(
+        winner_put_in_range,
+        invert_winner_put_taken,
+        tl.full((), tl.int32.get_int_max_value(), tl.int32),
     )
-
-
-@triton.jit
-def _atomic_cas_grad_v_scatter_2_scatter(
-    grad_updated_ptr,
-    winner_put_ptr,
-    grad_v_scatter_2_ptr,
-    grad_updated_strides,
-    A_axes,
-    rows,
-    A,
-    M,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    col = first_col + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    winner_put = tl.load(winner_put_ptr + col, col_inside)
-    grad_updated_offset = _offset(col, A_axes, grad_updated_strides[0])
-    grad_updated = tl.load(grad_updated_ptr + grad_updated_offset, col_inside).to(COMPUTE)
-
-    winner = _invert(winner_put)
+    bid = col.to(tl.int32)
     winner_cast = winner.to(tl.int64)
     winner_cast_at_least_zero = winner_cast >= 0
     winner_cast_below_M = winner_cast < M
-    grad_updated_masked = tl.where(
-        winner_cast_at_least_zero & winner_cast_below_M, grad_updated, 0.0
-    )
-    grad_v_scatter_2_mask = (
-        row_inside & col_inside & winner_cast_at_least_zero & winner_cast_below_M
-    )
+    grad_v_scatter_in_range = (winner < bid) & winner_cast_at_least_zero & winner_cast_below_M
+    grad_v_scatter_mask = row_inside & col_inside & winner_cast_at_least_zero & winner_cast_below_M
+    grad_old_masked = tl.where(grad_v_scatter_in_range, grad_old, 0.0)
     tl.atomic_add(
-        tl.broadcast_to(grad_v_scatter_2_ptr + winner_cast, (ROWS, COLS)),
-        grad_updated_masked,
-        grad_v_scatter_2_mask,
+        tl.broadcast_to(grad_v_scatter_ptr + winner_cast, (ROWS, COLS)),
+        grad_old_masked,
+        grad_v_scatter_mask,
         sem="relaxed",
     )
 
 
 @triton.jit
-def _atomic_cas_tangent_updated(
+def _atomic_cas_tangent_updated_copy(
     tangent_p_ptr,
-    tangent_v_ptr,
-    winner_put_ptr,
     tangent_updated_ptr,
     tangent_p_strides,
-    tangent_v_strides,
-    M_axes,
     A_axes,
     rows,
     A,
-    M,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -584,30 +769,90 @@ def _atomic_cas_tangent_updated(
     row = first_row + tl.arange(0, ROWS)[:, None]
     col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    winner_put = tl.load(winner_put_ptr + col, col_inside)
-    winner = _invert(winner_put)
-    winner_cast = winner.to(tl.int64)
-    if tangent_v_ptr is not None:
-        tangent_v_offset = _offset(winner_cast, M_axes, tangent_v_strides[0])
-    in_range = (winner_cast >= 0) & (winner_cast < M)
-    if tangent_v_ptr is not None:
-        tangent_v_mask = in_range & col_inside
-    tangent_v_taken = 0.0
-    if tangent_v_ptr is not None:
-        tangent_v_taken = tl.load(tangent_v_ptr + tangent_v_offset, tangent_v_mask).to(COMPUTE)
     if tangent_p_ptr is not None:
         tangent_p_offset = _offset(col, A_axes, tangent_p_strides[0])
     tangent_p = 0.0
     if tangent_p_ptr is not None:
         tangent_p = tl.load(tangent_p_ptr + tangent_p_offset, col_inside).to(COMPUTE)
 
-    tangent_updated = tl.where(in_range, tangent_v_taken, tangent_p)
     inside = row_inside & col_inside
-    tl.store(tl.broadcast_to(tangent_updated_ptr + col, (ROWS, COLS)), tangent_updated, inside)
+    tl.store(tl.broadcast_to(tangent_updated_ptr + col, (ROWS, COLS)), tangent_p, inside)
 
 
 @triton.jit
-def _atomic_cas_tangent_old(
+def _atomic_cas_tangent_updated_scatter(
+    p_ptr,
+    idx_ptr,
+    expected_ptr,
+    v_ptr,
+    tangent_v_ptr,
+    winner_put_ptr,
+    tangent_updated_ptr,
+    p_strides,
+    idx_strides,
+    expected_strides,
+    v_strides,
+    tangent_v_strides,
+    M_axes,
+    A_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    if tangent_v_ptr is not None:
+        tangent_v_offset = _offset(col, M_axes, tangent_v_strides[0])
+    tangent_v = 0.0
+    if tangent_v_ptr is not None:
+        tangent_v = tl.load(tangent_v_ptr + tangent_v_offset, col_inside).to(COMPUTE)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+    p_offset = _offset(idx, A_axes, p_strides[0])
+    in_range = (idx >= 0) & (idx < A)
+    p_taken = tl.load(p_ptr + p_offset, in_range & col_inside).to(COMPUTE)
+    expected_offset = _offset(col, M_axes, expected_strides[0])
+    expected = tl.load(expected_ptr + expected_offset, col_inside).to(COMPUTE)
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+    found = tl.where(in_range, p_taken, 0.0)
+    is_same_out_copysign = _copysign(tl.full((), 1.0, COMPUTE), found)
+    found_isnan = _isnan(found)
+    is_same_out_test = is_same_out_copysign == _copysign(tl.full((), 1.0, COMPUTE), expected)
+    is_same_out = ((found == expected) & is_same_out_test) | (found_isnan & _isnan(expected))
+    is_same_out_mask = (found == v) & (
+        is_same_out_copysign == _copysign(tl.full((), 1.0, COMPUTE), v)
+    )
+    is_same_out_2 = is_same_out_mask | (found_isnan & _isnan(v))
+    is_bid = is_same_out & ~is_same_out_2
+    place = tl.where(is_bid, idx, -1)
+    winner_put_in_range = (place >= 0) & (place < A)
+    winner_put_taken = tl.load(winner_put_ptr + place, winner_put_in_range & col_inside)
+
+    invert_winner_put_taken = _invert(winner_put_taken)
+    winner = tl.where(
+        winner_put_in_range,
+        invert_winner_put_taken,
+        tl.full((), tl.int32.get_int_max_value(), tl.int32),
+    )
+    bid = col.to(tl.int32)
+    place_masked = tl.where(winner == bid, place, -1)
+    tangent_updated_mask = row_inside & col_inside & (place_masked >= 0) & (place_masked < A)
+    tl.store(
+        tl.broadcast_to(tangent_updated_ptr + place_masked, (ROWS, COLS)),
+        tangent_v,
+        tangent_updated_mask,
+    )
+
+
+@triton.jit
+def _atomic_cas_jvp(
     p_ptr,
     idx_ptr,
     expected_ptr,
@@ -646,19 +891,6 @@ def _atomic_cas_tangent_old(
     expected = tl.load(expected_ptr + expected_offset, col_inside).to(COMPUTE)
     v_offset = _offset(col, M_axes, v_strides[0])
     v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
-    winner_put_taken = tl.load(winner_put_ptr + idx, p_mask)
-    winner = _invert(winner_put_taken)
-    rival = tl.where(in_range, winner, tl.full((), tl.int32.get_int_max_value(), tl.int32))
-    if tangent_v_ptr is not None:
-        rival_cast = rival.to(tl.int64)
-        tangent_v_offset = _offset(rival_cast, M_axes, tangent_v_strides[0])
-        tangent_v_in_range = (rival_cast >= 0) & (rival_cast < M)
-        tangent_v_mask = tangent_v_in_range & col_inside
-        tangent_v_taken = tl.load(tangent_v_ptr + tangent_v_offset, tangent_v_mask).to(COMPUTE)
-    if tangent_p_ptr is not None:
-        tangent_p_offset = _offset(idx, A_axes, tangent_p_strides[0])
-        tangent_found = tl.load(tangent_p_ptr + tangent_p_offset, p_mask).to(COMPUTE)
-
     found = tl.where(in_range, p_taken, 0.0)
     is_same_out_copysign = _copysign(tl.full((), 1.0, COMPUTE), found)
     found_isnan = _isnan(found)
@@ -669,6 +901,25 @@ def _atomic_cas_tangent_old(
     )
     is_same_out_2 = is_same_out_mask | (found_isnan & _isnan(v))
     is_bid = is_same_out & ~is_same_out_2
+    place = tl.where(is_bid, idx, -1)
+    winner_put_in_range = (place >= 0) & (place < A)
+    winner_put_taken = tl.load(winner_put_ptr + place, winner_put_in_range & col_inside)
+    invert_winner_put_taken = _invert(winner_put_taken)
+    winner = tl.where(
+        winner_put_in_range,
+        invert_winner_put_taken,
+        tl.full((), tl.int32.get_int_max_value(), tl.int32),
+    )
+    if tangent_v_ptr is not None:
+        winner_cast = winner.to(tl.int64)
+        tangent_v_offset = _offset(winner_cast, M_axes, tangent_v_strides[0])
+        tangent_v_in_range = (winner_cast >= 0) & (winner_cast < M)
+        tangent_v_mask = tangent_v_in_range & col_inside
+        tangent_v_taken = tl.load(tangent_v_ptr + tangent_v_offset, tangent_v_mask).to(COMPUTE)
+    if tangent_p_ptr is not None:
+        tangent_p_offset = _offset(idx, A_axes, tangent_p_strides[0])
+        tangent_found = tl.load(tangent_p_ptr + tangent_p_offset, p_mask).to(COMPUTE)
+
     bid = col.to(tl.int32)
     tangent_old_choice = 0.0
     if tangent_v_ptr is not None:
@@ -676,18 +927,18 @@ def _atomic_cas_tangent_old(
     tangent_old_choice_2 = (
         tl.where(in_range, tangent_found, 0.0) if tangent_p_ptr is not None else 0.0
     )
-    tangent_old = tl.where(is_bid & (rival != bid), tangent_old_choice, tangent_old_choice_2)
+    tangent_old = tl.where(winner < bid, tangent_old_choice, tangent_old_choice_2)
     inside = row_inside & col_inside
     tl.store(tl.broadcast_to(tangent_old_ptr + col, (ROWS, COLS)), tangent_old, inside)
 
 
 @triton.jit
-def _atomic_cas_int_forward_scatter(
+def _atomic_cas_int_forward_winner_put_put_scatter(
     p_ptr,
     idx_ptr,
     expected_ptr,
     v_ptr,
-    winner_put_ptr,
+    winner_put_put_ptr,
     p_strides,
     idx_strides,
     expected_strides,
@@ -719,15 +970,82 @@ def _atomic_cas_int_forward_scatter(
     found = tl.where(in_range, p_taken, 0)
     is_same_out = found == expected
     is_bid = is_same_out & (found != v)
-    idx_masked = tl.where(is_bid, idx, -1)
-    winner_put_mask = row_inside & col_inside & (idx_masked >= 0) & (idx_masked < A)
+    place = tl.where(is_bid, idx, -1)
+    winner_put_put_mask = row_inside & col_inside & (place >= 0) & (place < A)
     invert_bid = _invert(bid)
     tl.atomic_max(
-        tl.broadcast_to(winner_put_ptr + idx_masked, (ROWS, COLS)),
+        tl.broadcast_to(winner_put_put_ptr + place, (ROWS, COLS)),
         invert_bid,
-        winner_put_mask,
+        winner_put_put_mask,
         sem="relaxed",
     )
+
+
+@triton.jit
+def _atomic_cas_int_forward_updated_copy(
+    p_ptr, updated_ptr, p_strides, A_axes, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    p_offset = _offset(col, A_axes, p_strides[0])
+    p = tl.load(p_ptr + p_offset, col_inside)
+
+    tl.store(tl.broadcast_to(updated_ptr + col, (ROWS, COLS)), p, row_inside & col_inside)
+
+
+@triton.jit
+def _atomic_cas_int_forward_updated_scatter(
+    p_ptr,
+    idx_ptr,
+    expected_ptr,
+    v_ptr,
+    winner_put_put_ptr,
+    updated_ptr,
+    p_strides,
+    idx_strides,
+    expected_strides,
+    v_strides,
+    M_axes,
+    A_axes,
+    rows,
+    M,
+    A,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+    p_offset = _offset(idx, A_axes, p_strides[0])
+    in_range = (idx >= 0) & (idx < A)
+    p_taken = tl.load(p_ptr + p_offset, in_range & col_inside)
+    expected_offset = _offset(col, M_axes, expected_strides[0])
+    expected = tl.load(expected_ptr + expected_offset, col_inside)
+    found = tl.where(in_range, p_taken, 0)
+    is_same_out = found == expected
+    is_bid = is_same_out & (found != v)
+    place = tl.where(is_bid, idx, -1)
+    winner_put_put_in_range = (place >= 0) & (place < A)
+    winner_put_put_mask = winner_put_put_in_range & col_inside
+    winner_put_put_taken = tl.load(winner_put_put_ptr + place, winner_put_put_mask)
+
+    winner_put = _invert(winner_put_put_taken)
+    winner = tl.where(
+        winner_put_put_in_range, winner_put, tl.full((), tl.int32.get_int_max_value(), tl.int32)
+    )
+    bid = col.to(tl.int32)
+    place_masked = tl.where(winner == bid, place, -1)
+    updated_mask = row_inside & col_inside & (place_masked >= 0) & (place_masked < A)
+    tl.store(tl.broadcast_to(updated_ptr + place_masked, (ROWS, COLS)), v, updated_mask)
 
 
 def _prepare(op, inputs):
@@ -750,17 +1068,23 @@ def _forward(call, save, p, idx, expected, v):
     old = call.empty("old")
     call = call.laid_out({"p": p, "idx": idx, "expected": expected, "v": v})
     A = call.size["A"]
-    winner_put = call.scratch(A, "int32")
+    winner_put_put = call.scratch(A, "int32")
     M = call.size["M"]
     precise = call.is_precise("T")
     tiling = _pointwise_tiling(1, A)
-    call.launch(_atomic_cas_forward_copy, tiling, (winner_put,))
+    call.launch(_atomic_cas_forward_winner_put_put_copy, tiling, (winner_put_put,))
     tiling = _pointwise_tiling(1, M)
-    call.launch(_atomic_cas_forward_scatter, tiling, (p, idx, expected, v, winner_put))
+    call.launch(
+        _atomic_cas_forward_winner_put_put_scatter, tiling, (p, idx, expected, v, winner_put_put)
+    )
     tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
-    call.launch(_atomic_cas_forward_updated, tiling, (p, v, winner_put, updated))
+    call.launch(_atomic_cas_forward_updated_copy, tiling, (p, updated))
+    tiling = _pointwise_tiling(1, M)
+    call.launch(
+        _atomic_cas_forward_updated_scatter, tiling, (p, idx, expected, v, winner_put_put, updated)
+    )
     tiling = _pointwise_tiling(1, M, items=16 if call.is_precise("I", "T") else 32)
-    call.launch(_atomic_cas_forward_old, tiling, (p, idx, expected, v, winner_put, old))
+    call.launch(_atomic_cas_forward, tiling, (p, idx, expected, v, winner_put_put, old))
     return updated, old
 
 
@@ -786,24 +1110,29 @@ def _vjp(call, wanted, p, idx, expected, v, grad_updated, grad_old):
     grad_p_scatter = (
         call.scratch(A, is_zeroed=True) if grad_p is not None and grad_old is not None else None
     )
+    grad_p_put = call.scratch(A) if grad_p is not None else None
     M = call.size["M"]
     grad_v_scatter = (
         call.scratch(M, is_zeroed=True) if grad_v is not None and grad_old is not None else None
     )
-    grad_v_scatter_2 = (
-        call.scratch(M, is_zeroed=True) if grad_v is not None and grad_updated is not None else None
-    )
     precise = call.is_precise("T")
     tiling = _pointwise_tiling(1, A)
-    call.launch(_atomic_cas_forward_copy, tiling, (winner_put,))
+    call.launch(_atomic_cas_vjp_winner_put_copy, tiling, (winner_put,))
     tiling = _pointwise_tiling(1, M)
-    call.launch(_atomic_cas_forward_scatter, tiling, (p, idx, expected, v, winner_put))
+    call.launch(_atomic_cas_vjp_winner_put_scatter, tiling, (p, idx, expected, v, winner_put))
     if grad_p is not None and grad_old is not None:
         tiling = _pointwise_tiling(1, M)
         call.launch(
             _atomic_cas_grad_p_scatter,
             tiling,
             (p, idx, expected, v, grad_old, winner_put, grad_p_scatter),
+        )
+    if grad_p is not None:
+        tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
+        call.launch(_atomic_cas_grad_p_put_copy, tiling, (grad_updated, grad_p_put))
+        tiling = _pointwise_tiling(1, M)
+        call.launch(
+            _atomic_cas_grad_p_put_scatter, tiling, (p, idx, expected, v, winner_put, grad_p_put)
         )
     if grad_v is not None and grad_old is not None:
         tiling = _pointwise_tiling(1, M)
@@ -812,29 +1141,21 @@ def _vjp(call, wanted, p, idx, expected, v, grad_updated, grad_old):
             tiling,
             (p, idx, expected, v, grad_old, winner_put, grad_v_scatter),
         )
-    if grad_v is not None and grad_updated is not None:
-        tiling = _pointwise_tiling(1, A)
-        call.launch(
-            _atomic_cas_grad_v_scatter_2_scatter,
-            tiling,
-            (grad_updated, winner_put, grad_v_scatter_2),
-        )
     if grad_p is not None:
         tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
         call.launch(
             _atomic_cas_grad_p,
             tiling,
-            (grad_updated, winner_put, grad_p_scatter, grad_p),
+            (grad_p_scatter, grad_p_put, grad_p),
             HAS_GRAD_OLD=grad_old is not None,
         )
     if grad_v is not None:
-        tiling = _pointwise_tiling(1, M, items=16 if precise else 32)
+        tiling = _pointwise_tiling(1, M, items=16 if call.is_precise("I", "T") else 32)
         call.launch(
             _atomic_cas_grad_v,
             tiling,
-            (grad_v_scatter, grad_v_scatter_2, grad_v),
+            (p, idx, expected, v, grad_updated, winner_put, grad_v_scatter, grad_v),
             HAS_GRAD_OLD=grad_old is not None,
-            HAS_GRAD_UPDATED=grad_updated is not None,
         )
     return grad_p, None, None, grad_v
 
@@ -859,16 +1180,20 @@ def _jvp(call, p, idx, expected, v, tangent_p, tangent_idx, tangent_expected, ta
     M = call.size["M"]
     precise = call.is_precise("T")
     tiling = _pointwise_tiling(1, A)
-    call.launch(_atomic_cas_forward_copy, tiling, (winner_put,))
+    call.launch(_atomic_cas_vjp_winner_put_copy, tiling, (winner_put,))
     tiling = _pointwise_tiling(1, M)
-    call.launch(_atomic_cas_forward_scatter, tiling, (p, idx, expected, v, winner_put))
+    call.launch(_atomic_cas_vjp_winner_put_scatter, tiling, (p, idx, expected, v, winner_put))
     tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
+    call.launch(_atomic_cas_tangent_updated_copy, tiling, (tangent_p, tangent_updated))
+    tiling = _pointwise_tiling(1, M)
     call.launch(
-        _atomic_cas_tangent_updated, tiling, (tangent_p, tangent_v, winner_put, tangent_updated)
+        _atomic_cas_tangent_updated_scatter,
+        tiling,
+        (p, idx, expected, v, tangent_v, winner_put, tangent_updated),
     )
     tiling = _pointwise_tiling(1, M, items=16 if call.is_precise("I", "T") else 32)
     call.launch(
-        _atomic_cas_tangent_old,
+        _atomic_cas_jvp,
         tiling,
         (p, idx, expected, v, tangent_p, tangent_v, winner_put, tangent_old),
     )
@@ -880,16 +1205,25 @@ def _forward_int(call, save, p, idx, expected, v):
     old = call.empty("old")
     call = call.laid_out({"p": p, "idx": idx, "expected": expected, "v": v})
     A = call.size["A"]
-    winner_put = call.scratch(A, "int32")
+    winner_put_put = call.scratch(A, "int32")
     M = call.size["M"]
     tiling = _pointwise_tiling(1, A)
-    call.launch(_atomic_cas_forward_copy, tiling, (winner_put,))
+    call.launch(_atomic_cas_forward_winner_put_put_copy, tiling, (winner_put_put,))
     tiling = _pointwise_tiling(1, M)
-    call.launch(_atomic_cas_int_forward_scatter, tiling, (p, idx, expected, v, winner_put))
+    call.launch(
+        _atomic_cas_int_forward_winner_put_put_scatter,
+        tiling,
+        (p, idx, expected, v, winner_put_put),
+    )
     tiling = _pointwise_tiling(1, A)
-    call.launch(_atomic_cas_int_forward_updated, tiling, (p, v, winner_put, updated))
+    call.launch(_atomic_cas_int_forward_updated_copy, tiling, (p, updated))
     tiling = _pointwise_tiling(1, M)
-    call.launch(_atomic_cas_int_forward_old, tiling, (p, idx, expected, v, winner_put, old))
+    call.launch(
+        _atomic_cas_int_forward_updated_scatter,
+        tiling,
+        (p, idx, expected, v, winner_put_put, updated),
+    )
+    call.launch(_atomic_cas_int_forward, tiling, (p, idx, expected, v, winner_put_put, old))
     return updated, old
 
 

@@ -111,14 +111,14 @@ def _packed_attention_forward_following(
 
 
 @triton.jit(do_not_specialize=["window"])
-def _packed_attention_forward_min_start(
+def _packed_attention_forward_span_start(
     q_starts_ptr,
     k_starts_ptr,
     following_ptr,
-    min_start_ptr,
-    max_stop_ptr,
-    max_start_ptr,
-    min_stop_ptr,
+    span_start_ptr,
+    span_end_ptr,
+    full_span_start_ptr,
+    full_span_end_ptr,
     q_starts_strides,
     k_starts_strides,
     rows,
@@ -127,147 +127,63 @@ def _packed_attention_forward_min_start(
     C,
     K,
     window: tl.int64,
-    CAUSAL: tl.constexpr,
     USE_WINDOW: tl.constexpr,
+    CAUSAL: tl.constexpr,
     I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
+    """Whole rows, held in registers."""
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    col = tl.arange(0, COLS)[None, :].to(tl.int64)
+    row_inside, col_inside = row < rows, col < cols
+    following_minimum = tl.minimum(row * 64 + col, tl.cast(Q, tl.int64) - 1)
+    following_mask = (following_minimum >= 0) & (following_minimum < Q) & row_inside & col_inside
+    following_taken = tl.load(following_ptr + following_minimum, following_mask)
+    k_starts_difference = following_taken - 1
+    in_range = (k_starts_difference >= 0) & (k_starts_difference < C)
+    k_starts_offset = k_starts_difference * k_starts_strides[0]
+    k_starts_taken = tl.load(k_starts_ptr + k_starts_offset, in_range & row_inside & col_inside)
+    k_starts_in_range = (following_taken >= 0) & (following_taken < C)
+    k_starts_mask = k_starts_in_range & row_inside & col_inside
+    k_starts_taken_2 = tl.load(k_starts_ptr + following_taken * k_starts_strides[0], k_starts_mask)
+    q_starts_taken = tl.load(q_starts_ptr + following_taken * q_starts_strides[0], k_starts_mask)
 
-    lane_min_stop = tl.full(
-        (ROWS, COLS), tl.full((), tl.int64.get_int_max_value(), tl.int64), tl.int64
-    )
-    lane_max_start = tl.full(
-        (ROWS, COLS), tl.full((), tl.int64.get_int_min_value(), tl.int64), tl.int64
-    )
-    lane_max_stop = tl.full(
-        (ROWS, COLS), tl.full((), tl.int64.get_int_min_value(), tl.int64), tl.int64
-    )
-    lane_min_start = tl.full(
-        (ROWS, COLS), tl.full((), tl.int64.get_int_max_value(), tl.int64), tl.int64
-    )
-    following_difference = tl.cast(Q, tl.int64) - 1
+    min_start_choice = tl.where(in_range, k_starts_taken, tl.full((), I_2.get_int_max_value(), I_2))
+    min_start_choice_cast = min_start_choice.to(tl.int64)
+    min_start_cast = tl.where(k_starts_in_range, k_starts_taken_2, 0).to(tl.int64)
+    min_start_cast_2 = tl.where(k_starts_in_range, q_starts_taken, 0).to(tl.int64)
+    offset = following_minimum + min_start_cast - min_start_cast_2 + 1
     if USE_WINDOW:
-        max_start_minimum = tl.minimum(tl.cast(window, tl.int64), K)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col, col_inside = _columns(first_col, cols, COLS)
-        following_minimum = tl.minimum(row * 64 + col, following_difference)
-        following_mask = (following_minimum >= 0) & (following_minimum < Q) & row_inside
-        following_taken = tl.load(following_ptr + following_minimum, following_mask & col_inside)
-        in_range = (following_taken >= 0) & (following_taken < C)
-        k_starts_mask = in_range & row_inside & col_inside
-        k_starts_offset = following_taken * k_starts_strides[0]
-        k_starts_taken = tl.load(k_starts_ptr + k_starts_offset, k_starts_mask)
-        q_starts_offset = following_taken * q_starts_strides[0]
-        q_starts_taken = tl.load(q_starts_ptr + q_starts_offset, k_starts_mask)
-        k_starts_difference = following_taken - 1
-        k_starts_in_range = (k_starts_difference >= 0) & (k_starts_difference < C)
-        k_starts_mask_2 = k_starts_in_range & row_inside & col_inside
-        k_starts_offset_2 = k_starts_difference * k_starts_strides[0]
-        k_starts_taken_2 = tl.load(k_starts_ptr + k_starts_offset_2, k_starts_mask_2)
-        min_stop_cast = tl.where(in_range, k_starts_taken, 0).to(tl.int64)
-        min_stop_cast_2 = tl.where(in_range, q_starts_taken, 0).to(tl.int64)
-        offset = following_minimum + min_stop_cast - min_stop_cast_2 + 1
-        min_stop_choice = tl.minimum(min_stop_cast, offset) if CAUSAL else min_stop_cast
-        min_stop_minimum = tl.minimum(lane_min_stop, min_stop_choice)
-        lane_min_stop = tl.where(col_inside, min_stop_minimum, lane_min_stop)
-        max_start_choice = tl.where(
-            k_starts_in_range, k_starts_taken_2, tl.full((), I_2.get_int_max_value(), I_2)
-        )
-        max_start_choice_cast = max_start_choice.to(tl.int64)
-        if USE_WINDOW:
-            max_start_choice_2 = tl.maximum(max_start_choice_cast, offset - max_start_minimum)
-        else:
-            max_start_choice_2 = max_start_choice_cast
-        max_start_maximum = tl.maximum(lane_max_start, max_start_choice_2)
-        lane_max_start = tl.where(col_inside, max_start_maximum, lane_max_start)
-        max_stop_maximum = tl.maximum(lane_max_stop, min_stop_choice)
-        lane_max_stop = tl.where(col_inside, max_stop_maximum, lane_max_stop)
-        min_start_minimum = tl.minimum(lane_min_start, max_start_choice_2)
-        lane_min_start = tl.where(col_inside, min_start_minimum, lane_min_start)
-        first_col += COLS
-
-    min_start = tl.reduce(lane_min_start, 1, _min_of_ints, keep_dims=True)
-    tl.store(min_start_ptr + row, min_start, row_inside)
-    max_stop = tl.reduce(lane_max_stop, 1, _max_of_ints, keep_dims=True)
-    tl.store(max_stop_ptr + row, max_stop, row_inside)
-    max_start = tl.reduce(lane_max_start, 1, _max_of_ints, keep_dims=True)
-    tl.store(max_start_ptr + row, max_start, row_inside)
-    min_stop = tl.reduce(lane_min_stop, 1, _min_of_ints, keep_dims=True)
-    tl.store(min_stop_ptr + row, min_stop, row_inside)
-
-
-@triton.jit
-def _packed_attention_forward_span_start(
-    min_start_ptr,
-    max_stop_ptr,
-    max_start_ptr,
-    min_stop_ptr,
-    span_start_ptr,
-    span_end_ptr,
-    full_span_start_ptr,
-    full_span_end_ptr,
-    rows,
-    K,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
-
-    lane_full_span_end_max = tl.full(
-        (ROWS, COLS), tl.full((), tl.int64.get_int_min_value(), tl.int64), tl.int64
+        min_start_difference = offset - tl.minimum(tl.cast(window, tl.int64), K)
+    if USE_WINDOW:
+        min_start_choice_2 = tl.maximum(min_start_choice_cast, min_start_difference)
+    else:
+        min_start_choice_2 = min_start_choice_cast
+    min_start_choice_3 = tl.where(
+        col_inside, min_start_choice_2, tl.full((), tl.int64.get_int_max_value(), tl.int64)
     )
-    lane_full_span_end_sum = tl.zeros((ROWS, COLS), tl.int64)
-    lane_full_span_start = tl.full(
-        (ROWS, COLS), tl.full((), tl.int64.get_int_max_value(), tl.int64), tl.int64
-    )
-    lane_span_end = tl.full(
-        (ROWS, COLS), tl.full((), tl.int64.get_int_min_value(), tl.int64), tl.int64
-    )
-    lane_span_start = tl.full(
-        (ROWS, COLS), tl.full((), tl.int64.get_int_max_value(), tl.int64), tl.int64
-    )
-    max_start = tl.load(max_start_ptr + row, row_inside)
-    min_stop = tl.load(min_stop_ptr + row, row_inside)
-    min_start = tl.load(min_start_ptr + row, row_inside)
-    max_stop = tl.load(max_stop_ptr + row, row_inside)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col, col_inside = _columns(first_col, K, COLS)
-        in_range = (col >= max_start) & (col < min_stop)
-        offset = col + 1
-        full_span_end_max_maximum = tl.maximum(
-            lane_full_span_end_max, tl.where(in_range, offset, 0)
-        )
-        lane_full_span_end_max = tl.where(
-            col_inside, full_span_end_max_maximum, lane_full_span_end_max
-        )
-        lane_full_span_end_sum += tl.where(col_inside, tl.where(in_range, 1, 0), 0)
-        full_span_start_minimum = tl.minimum(lane_full_span_start, tl.where(in_range, col, K))
-        lane_full_span_start = tl.where(col_inside, full_span_start_minimum, lane_full_span_start)
-        span_end_in_range = (col >= min_start) & (col < max_stop)
-        span_end_maximum = tl.maximum(lane_span_end, tl.where(span_end_in_range, offset, 0))
-        lane_span_end = tl.where(col_inside, span_end_maximum, lane_span_end)
-        span_start_minimum = tl.minimum(lane_span_start, tl.where(span_end_in_range, col, K))
-        lane_span_start = tl.where(col_inside, span_start_minimum, lane_span_start)
-        first_col += COLS
-
-    span_start = tl.reduce(lane_span_start, 1, _min_of_ints, keep_dims=True)
+    min_start = tl.reduce(min_start_choice_3, 1, _min_of_ints, keep_dims=True)
+    span_start = tl.maximum(0, tl.minimum(min_start, K))
     tl.store(span_start_ptr + row, span_start, row_inside)
-    span_end = tl.reduce(lane_span_end, 1, _max_of_ints, keep_dims=True)
+    max_stop_choice = tl.minimum(min_start_cast, offset) if CAUSAL else min_start_cast
+    max_stop_choice_2 = tl.where(
+        col_inside, max_stop_choice, tl.full((), tl.int64.get_int_min_value(), tl.int64)
+    )
+    max_stop = tl.reduce(max_stop_choice_2, 1, _max_of_ints, keep_dims=True)
+    span_end = tl.minimum(K, tl.minimum(max_stop, K))
     tl.store(span_end_ptr + row, span_end, row_inside)
-    full_span_start = tl.reduce(lane_full_span_start, 1, _min_of_ints, keep_dims=True)
+    max_start_choice = tl.where(
+        col_inside, min_start_choice_2, tl.full((), tl.int64.get_int_min_value(), tl.int64)
+    )
+    max_start = tl.reduce(max_start_choice, 1, _max_of_ints, keep_dims=True)
+    full_span_start = tl.maximum(0, tl.minimum(max_start, K))
     tl.store(full_span_start_ptr + row, full_span_start, row_inside)
-    full_span_end_sum = tl.sum(lane_full_span_end_sum, 1, keep_dims=True)
-    full_span_end_max = tl.reduce(lane_full_span_end_max, 1, _max_of_ints, keep_dims=True)
-    full_span_end_test = full_span_start + full_span_end_sum == full_span_end_max
-    full_span_end = tl.where(full_span_end_test, full_span_end_max, 0)
+    min_stop_choice = tl.where(
+        col_inside, max_stop_choice, tl.full((), tl.int64.get_int_max_value(), tl.int64)
+    )
+    min_stop = tl.reduce(min_stop_choice, 1, _min_of_ints, keep_dims=True)
+    full_span_end = tl.minimum(K, tl.minimum(min_stop, K))
     tl.store(full_span_end_ptr + row, full_span_end, row_inside)
 
 
@@ -554,30 +470,20 @@ def _packed_attention_vjp_inverse_total(
 def _packed_attention_vjp_max_limit(
     max_limit_ptr, min_limit_ptr, rows, cols, K, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
-
-    lane_min_limit = tl.full(
-        (ROWS, COLS), tl.full((), tl.int64.get_int_max_value(), tl.int64), tl.int64
+    """Whole rows, held in registers."""
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    col = tl.arange(0, COLS)[None, :].to(tl.int64)
+    row_inside, col_inside = row < rows, col < cols
+    max_limit_minimum = tl.minimum(row * 64 + col, tl.cast(K, tl.int64) - 1)
+    max_limit_choice = tl.where(
+        col_inside, max_limit_minimum, tl.full((), tl.int64.get_int_min_value(), tl.int64)
     )
-    lane_max_limit = tl.full(
-        (ROWS, COLS), tl.full((), tl.int64.get_int_min_value(), tl.int64), tl.int64
-    )
-    min_limit_difference = tl.cast(K, tl.int64) - 1
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col, col_inside = _columns(first_col, cols, COLS)
-        min_limit_minimum = tl.minimum(row * 64 + col, min_limit_difference)
-        min_limit_minimum_2 = tl.minimum(lane_min_limit, min_limit_minimum)
-        lane_min_limit = tl.where(col_inside, min_limit_minimum_2, lane_min_limit)
-        max_limit_maximum = tl.maximum(lane_max_limit, min_limit_minimum)
-        lane_max_limit = tl.where(col_inside, max_limit_maximum, lane_max_limit)
-        first_col += COLS
-
-    max_limit = tl.reduce(lane_max_limit, 1, _max_of_ints, keep_dims=True)
+    max_limit = tl.reduce(max_limit_choice, 1, _max_of_ints, keep_dims=True)
     tl.store(max_limit_ptr + row, max_limit, row_inside)
-    min_limit = tl.reduce(lane_min_limit, 1, _min_of_ints, keep_dims=True)
+    min_limit_choice = tl.where(
+        col_inside, max_limit_minimum, tl.full((), tl.int64.get_int_max_value(), tl.int64)
+    )
+    min_limit = tl.reduce(min_limit_choice, 1, _min_of_ints, keep_dims=True)
     tl.store(min_limit_ptr + row, min_limit, row_inside)
 
 
@@ -609,10 +515,10 @@ def _packed_attention_vjp_span_start(
     first_row = tl.program_id(0).to(tl.int64) * ROWS
     row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_full_span_end_max = tl.full(
+    lane_seen_end = tl.full(
         (ROWS, COLS), tl.full((), tl.int64.get_int_min_value(), tl.int64), tl.int64
     )
-    lane_full_span_end_sum = tl.zeros((ROWS, COLS), tl.int64)
+    lane_seen_count = tl.zeros((ROWS, COLS), tl.int64)
     lane_full_span_start = tl.full(
         (ROWS, COLS), tl.full((), tl.int64.get_int_max_value(), tl.int64), tl.int64
     )
@@ -646,26 +552,17 @@ def _packed_attention_vjp_span_start(
         offset = position + 1
         start = tl.maximum(first_cast, offset - start_minimum) if USE_WINDOW else first_cast
         stop = tl.minimum(end_cast, offset) if CAUSAL else end_cast
-        full_span_end_max_mask = (start <= min_limit) & (stop > max_limit)
-        full_span_end_max_offset = col + 1
-        full_span_end_max_offset_masked = tl.where(
-            full_span_end_max_mask, full_span_end_max_offset, 0
-        )
-        full_span_end_max_maximum = tl.maximum(
-            lane_full_span_end_max, full_span_end_max_offset_masked
-        )
-        lane_full_span_end_max = tl.where(
-            col_inside, full_span_end_max_maximum, lane_full_span_end_max
-        )
-        lane_full_span_end_sum += tl.where(col_inside, tl.where(full_span_end_max_mask, 1, 0), 0)
-        full_span_start_choice = tl.where(full_span_end_max_mask, col, Q)
-        full_span_start_minimum = tl.minimum(lane_full_span_start, full_span_start_choice)
+        all_rows_see = (start <= min_limit) & (stop > max_limit)
+        seen_end_offset = col + 1
+        seen_end_maximum = tl.maximum(lane_seen_end, tl.where(all_rows_see, seen_end_offset, 0))
+        lane_seen_end = tl.where(col_inside, seen_end_maximum, lane_seen_end)
+        lane_seen_count += tl.where(col_inside, tl.where(all_rows_see, 1, 0), 0)
+        full_span_start_minimum = tl.minimum(lane_full_span_start, tl.where(all_rows_see, col, Q))
         lane_full_span_start = tl.where(col_inside, full_span_start_minimum, lane_full_span_start)
-        span_end_mask = (start <= max_limit) & (stop > min_limit)
-        span_end_choice = tl.where(span_end_mask, full_span_end_max_offset, 0)
-        span_end_maximum = tl.maximum(lane_span_end, span_end_choice)
+        some_row_sees = (start <= max_limit) & (stop > min_limit)
+        span_end_maximum = tl.maximum(lane_span_end, tl.where(some_row_sees, seen_end_offset, 0))
         lane_span_end = tl.where(col_inside, span_end_maximum, lane_span_end)
-        span_start_minimum = tl.minimum(lane_span_start, tl.where(span_end_mask, col, Q))
+        span_start_minimum = tl.minimum(lane_span_start, tl.where(some_row_sees, col, Q))
         lane_span_start = tl.where(col_inside, span_start_minimum, lane_span_start)
         first_col += COLS
 
@@ -675,10 +572,10 @@ def _packed_attention_vjp_span_start(
     tl.store(span_end_ptr + row, span_end, row_inside)
     full_span_start = tl.reduce(lane_full_span_start, 1, _min_of_ints, keep_dims=True)
     tl.store(full_span_start_ptr + row, full_span_start, row_inside)
-    full_span_end_sum = tl.sum(lane_full_span_end_sum, 1, keep_dims=True)
-    full_span_end_max = tl.reduce(lane_full_span_end_max, 1, _max_of_ints, keep_dims=True)
-    full_span_end_test = full_span_start + full_span_end_sum == full_span_end_max
-    full_span_end = tl.where(full_span_end_test, full_span_end_max, 0)
+    seen_count = tl.sum(lane_seen_count, 1, keep_dims=True)
+    seen_end = tl.reduce(lane_seen_end, 1, _max_of_ints, keep_dims=True)
+    has_no_gaps = full_span_start + seen_count == seen_end
+    full_span_end = tl.where(has_no_gaps, seen_end, 0)
     tl.store(full_span_end_ptr + row, full_span_end, row_inside)
 
 
@@ -962,73 +859,80 @@ def _packed_attention_grad_k_grad_v(
         tl.store(grad_v_ptr + row_offset * E + col, grad_v, result_row_inside & e_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["window"])
 def _packed_attention_vjp_span_start_2(
-    min_start_ptr,
-    max_stop_ptr,
-    max_start_ptr,
-    min_stop_ptr,
+    q_starts_ptr,
+    k_starts_ptr,
+    following_ptr,
     span_start_2_ptr,
     span_end_2_ptr,
     full_span_start_2_ptr,
     full_span_end_2_ptr,
+    q_starts_strides,
+    k_starts_strides,
     rows,
+    cols,
+    Q,
+    C,
     K,
+    window: tl.int64,
+    USE_WINDOW: tl.constexpr,
+    CAUSAL: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
+    """Whole rows, held in registers."""
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    col = tl.arange(0, COLS)[None, :].to(tl.int64)
+    row_inside, col_inside = row < rows, col < cols
+    following_minimum = tl.minimum(row * 64 + col, tl.cast(Q, tl.int64) - 1)
+    following_mask = (following_minimum >= 0) & (following_minimum < Q) & row_inside & col_inside
+    following_taken = tl.load(following_ptr + following_minimum, following_mask)
+    k_starts_difference = following_taken - 1
+    in_range = (k_starts_difference >= 0) & (k_starts_difference < C)
+    k_starts_offset = k_starts_difference * k_starts_strides[0]
+    k_starts_taken = tl.load(k_starts_ptr + k_starts_offset, in_range & row_inside & col_inside)
+    k_starts_in_range = (following_taken >= 0) & (following_taken < C)
+    k_starts_mask = k_starts_in_range & row_inside & col_inside
+    k_starts_taken_2 = tl.load(k_starts_ptr + following_taken * k_starts_strides[0], k_starts_mask)
+    q_starts_taken = tl.load(q_starts_ptr + following_taken * q_starts_strides[0], k_starts_mask)
 
-    lane_full_span_end_max = tl.full(
-        (ROWS, COLS), tl.full((), tl.int64.get_int_min_value(), tl.int64), tl.int64
+    min_start_choice = tl.where(in_range, k_starts_taken, tl.full((), I_2.get_int_max_value(), I_2))
+    min_start_choice_cast = min_start_choice.to(tl.int64)
+    min_start_cast = tl.where(k_starts_in_range, k_starts_taken_2, 0).to(tl.int64)
+    min_start_cast_2 = tl.where(k_starts_in_range, q_starts_taken, 0).to(tl.int64)
+    offset = following_minimum + min_start_cast - min_start_cast_2 + 1
+    if USE_WINDOW:
+        min_start_difference = offset - tl.minimum(tl.cast(window, tl.int64), K)
+    if USE_WINDOW:
+        min_start_choice_2 = tl.maximum(min_start_choice_cast, min_start_difference)
+    else:
+        min_start_choice_2 = min_start_choice_cast
+    min_start_choice_3 = tl.where(
+        col_inside, min_start_choice_2, tl.full((), tl.int64.get_int_max_value(), tl.int64)
     )
-    lane_full_span_end_sum = tl.zeros((ROWS, COLS), tl.int64)
-    lane_full_span_start = tl.full(
-        (ROWS, COLS), tl.full((), tl.int64.get_int_max_value(), tl.int64), tl.int64
-    )
-    lane_span_end = tl.full(
-        (ROWS, COLS), tl.full((), tl.int64.get_int_min_value(), tl.int64), tl.int64
-    )
-    lane_span_start = tl.full(
-        (ROWS, COLS), tl.full((), tl.int64.get_int_max_value(), tl.int64), tl.int64
-    )
-    max_start = tl.load(max_start_ptr + row, row_inside)
-    min_stop = tl.load(min_stop_ptr + row, row_inside)
-    min_start = tl.load(min_start_ptr + row, row_inside)
-    max_stop = tl.load(max_stop_ptr + row, row_inside)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col, col_inside = _columns(first_col, K, COLS)
-        in_range = (col >= max_start) & (col < min_stop)
-        offset = col + 1
-        full_span_end_max_maximum = tl.maximum(
-            lane_full_span_end_max, tl.where(in_range, offset, 0)
-        )
-        lane_full_span_end_max = tl.where(
-            col_inside, full_span_end_max_maximum, lane_full_span_end_max
-        )
-        lane_full_span_end_sum += tl.where(col_inside, tl.where(in_range, 1, 0), 0)
-        full_span_start_minimum = tl.minimum(lane_full_span_start, tl.where(in_range, col, K))
-        lane_full_span_start = tl.where(col_inside, full_span_start_minimum, lane_full_span_start)
-        span_end_in_range = (col >= min_start) & (col < max_stop)
-        span_end_maximum = tl.maximum(lane_span_end, tl.where(span_end_in_range, offset, 0))
-        lane_span_end = tl.where(col_inside, span_end_maximum, lane_span_end)
-        span_start_minimum = tl.minimum(lane_span_start, tl.where(span_end_in_range, col, K))
-        lane_span_start = tl.where(col_inside, span_start_minimum, lane_span_start)
-        first_col += COLS
-
-    span_start = tl.reduce(lane_span_start, 1, _min_of_ints, keep_dims=True)
+    min_start = tl.reduce(min_start_choice_3, 1, _min_of_ints, keep_dims=True)
+    span_start = tl.maximum(0, tl.minimum(min_start, K))
     tl.store(span_start_2_ptr + row, span_start, row_inside)
-    span_end = tl.reduce(lane_span_end, 1, _max_of_ints, keep_dims=True)
+    max_stop_choice = tl.minimum(min_start_cast, offset) if CAUSAL else min_start_cast
+    max_stop_choice_2 = tl.where(
+        col_inside, max_stop_choice, tl.full((), tl.int64.get_int_min_value(), tl.int64)
+    )
+    max_stop = tl.reduce(max_stop_choice_2, 1, _max_of_ints, keep_dims=True)
+    span_end = tl.minimum(K, tl.minimum(max_stop, K))
     tl.store(span_end_2_ptr + row, span_end, row_inside)
-    full_span_start = tl.reduce(lane_full_span_start, 1, _min_of_ints, keep_dims=True)
+    max_start_choice = tl.where(
+        col_inside, min_start_choice_2, tl.full((), tl.int64.get_int_min_value(), tl.int64)
+    )
+    max_start = tl.reduce(max_start_choice, 1, _max_of_ints, keep_dims=True)
+    full_span_start = tl.maximum(0, tl.minimum(max_start, K))
     tl.store(full_span_start_2_ptr + row, full_span_start, row_inside)
-    full_span_end_sum = tl.sum(lane_full_span_end_sum, 1, keep_dims=True)
-    full_span_end_max = tl.reduce(lane_full_span_end_max, 1, _max_of_ints, keep_dims=True)
-    full_span_end_test = full_span_start + full_span_end_sum == full_span_end_max
-    full_span_end = tl.where(full_span_end_test, full_span_end_max, 0)
+    min_stop_choice = tl.where(
+        col_inside, max_stop_choice, tl.full((), tl.int64.get_int_max_value(), tl.int64)
+    )
+    min_stop = tl.reduce(min_stop_choice, 1, _min_of_ints, keep_dims=True)
+    full_span_end = tl.minimum(K, tl.minimum(min_stop, K))
     tl.store(full_span_end_2_ptr + row, full_span_end, row_inside)
 
 
@@ -2292,21 +2196,17 @@ def _forward(call, save, q, k, v, q_starts, k_starts):
     span_end = call.scratch(row_blocks, "int64")
     full_span_start = call.scratch(row_blocks, "int64")
     full_span_end = call.scratch(row_blocks, "int64")
-    min_start = call.scratch(row_blocks, "int64")
-    max_stop = call.scratch(row_blocks, "int64")
-    max_start = call.scratch(row_blocks, "int64")
-    min_stop = call.scratch(row_blocks, "int64")
     peak_log2_pieces = call.scratch(pieces_2 * H * Q * G) if is_split_2 else None
     out_product_pieces = call.scratch(pieces_2 * H * Q * G * E) if is_split_2 else None
     total_pieces = call.scratch(pieces_2 * H * Q * G) if is_split_2 else None
     precise = call.is_precise("I")
-    causal = call.params["causal"]
     window = call.params["window"]
+    causal = call.params["causal"]
     D = call.size["D"]
     options = {
         "enable_fp_fusion": False,
-        "CAUSAL": causal,
         "USE_WINDOW": window > 0,
+        "CAUSAL": causal,
         "I_2": call.tl_dtype["I"],
         "row_blocks": row_blocks,
         "PRECISION": "ieee",
@@ -2334,27 +2234,11 @@ def _forward(call, save, q, k, v, q_starts, k_starts):
             (following_pieces, following),
             **options,
         )
-    tiling = _loop_tiling(row_blocks, block_rows, accumulators=4, items=16 if precise else 32)
-    call.launch(
-        _packed_attention_forward_min_start,
-        tiling,
-        (q_starts, k_starts, following, min_start, max_stop, max_start, min_stop),
-        **options,
-    )
-    tiling = _loop_tiling(row_blocks, K, accumulators=5)
+    tiling = _row_tiling(row_blocks, block_rows)
     call.launch(
         _packed_attention_forward_span_start,
         tiling,
-        (
-            min_start,
-            max_stop,
-            max_start,
-            min_stop,
-            span_start,
-            span_end,
-            full_span_start,
-            full_span_end,
-        ),
+        (q_starts, k_starts, following, span_start, span_end, full_span_start, full_span_end),
         **options,
     )
     if not is_split_2:
@@ -2497,10 +2381,6 @@ def _vjp(call, wanted, q, k, v, q_starts, k_starts, total, out, peak_log2, grad_
     span_end_2 = call.scratch(row_blocks_2, "int64") if grad_q is not None else None
     full_span_start_2 = call.scratch(row_blocks_2, "int64") if grad_q is not None else None
     full_span_end_2 = call.scratch(row_blocks_2, "int64") if grad_q is not None else None
-    min_start = call.scratch(row_blocks_2, "int64") if grad_q is not None else None
-    max_stop = call.scratch(row_blocks_2, "int64") if grad_q is not None else None
-    max_start = call.scratch(row_blocks_2, "int64") if grad_q is not None else None
-    min_stop = call.scratch(row_blocks_2, "int64") if grad_q is not None else None
     precise = call.is_precise("I")
     window = call.params["window"]
     causal = call.params["causal"]
@@ -2599,7 +2479,7 @@ def _vjp(call, wanted, q, k, v, q_starts, k_starts, total, out, peak_log2, grad_
             **options,
         )
     if grad_k is not None or grad_v is not None:
-        tiling = _loop_tiling(row_blocks, block_rows, accumulators=2)
+        tiling = _row_tiling(row_blocks, block_rows)
         call.launch(_packed_attention_vjp_max_limit, tiling, (max_limit, min_limit), **options)
         tiling = _loop_tiling(row_blocks, Q, accumulators=5, items=16 if precise else 32)
         call.launch(
@@ -2656,24 +2536,14 @@ def _vjp(call, wanted, q, k, v, q_starts, k_starts, total, out, peak_log2, grad_
             **options,
         )
     if grad_q is not None:
-        tiling = _loop_tiling(
-            row_blocks_2, block_rows_2, accumulators=4, items=16 if precise else 32
-        )
-        call.launch(
-            _packed_attention_forward_min_start,
-            tiling,
-            (q_starts, k_starts, following, min_start, max_stop, max_start, min_stop),
-            **options,
-        )
-        tiling = _loop_tiling(row_blocks_2, K, accumulators=5)
+        tiling = _row_tiling(row_blocks_2, block_rows_2)
         call.launch(
             _packed_attention_vjp_span_start_2,
             tiling,
             (
-                min_start,
-                max_stop,
-                max_start,
-                min_stop,
+                q_starts,
+                k_starts,
+                following,
                 span_start_2,
                 span_end_2,
                 full_span_start_2,
@@ -2768,10 +2638,6 @@ def _jvp(
     span_end = call.scratch(row_blocks, "int64")
     full_span_start = call.scratch(row_blocks, "int64")
     full_span_end = call.scratch(row_blocks, "int64")
-    min_start = call.scratch(row_blocks, "int64")
-    max_stop = call.scratch(row_blocks, "int64")
-    max_start = call.scratch(row_blocks, "int64")
-    min_stop = call.scratch(row_blocks, "int64")
     precise = call.is_precise("I")
     window = call.params["window"]
     causal = call.params["causal"]
@@ -2863,27 +2729,11 @@ def _jvp(
             JOINS=True,
             **options,
         )
-    tiling = _loop_tiling(row_blocks, block_rows, accumulators=4, items=16 if precise else 32)
-    call.launch(
-        _packed_attention_forward_min_start,
-        tiling,
-        (q_starts, k_starts, following, min_start, max_stop, max_start, min_stop),
-        **options,
-    )
-    tiling = _loop_tiling(row_blocks, K, accumulators=5)
+    tiling = _row_tiling(row_blocks, block_rows)
     call.launch(
         _packed_attention_forward_span_start,
         tiling,
-        (
-            min_start,
-            max_stop,
-            max_start,
-            min_stop,
-            span_start,
-            span_end,
-            full_span_start,
-            full_span_end,
-        ),
+        (q_starts, k_starts, following, span_start, span_end, full_span_start, full_span_end),
         **options,
     )
     tiling = _chain_tiling(
