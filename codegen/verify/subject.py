@@ -80,6 +80,13 @@ class Subject:
     def admits(self, trials: Trials) -> Array:
         """Which trials meet the requirements, and leave no result open."""
         faults = [build.negation(build.all_of(self.signature.required)), *self.collisions]
+        # Trials share their sizes, and differ in which optional inputs they give.
+        faults += [
+            build.apply("not_equal", step.target, step.value)
+            for step in self.signature.derived
+            if step.target.op == "size" and not step.rank
+            if any(node.op == "given" for node in walk([step.value]))
+        ]
         values = TrialEvaluator(trials).trace(faults)
         return np.asarray(~np.hstack([flat(values[fault]) for fault in faults]).any(1))
 

@@ -19,6 +19,11 @@ ranks: {U: R}
 sizes:
   R: 1 if steps else 0
   U: S
+# With longer keys or larger gates, the state grows at every step.
+domain:
+  k: [-0.1, 0.1]
+  gate: [0, 1]
+  beta: [0, 1]
 outputs:
   y: T[B, S, H*G, V]
   states: F[B, U, H*G, V, K]

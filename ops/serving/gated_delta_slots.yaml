@@ -14,6 +14,11 @@ inputs:
   beta: T[B, S, H*G]
   pool: F[N, H*G, V, K]
   slots: I[B]
+# With longer keys or larger gates, the state grows at every step.
+domain:
+  k: [-0.1, 0.1]
+  gate: [0, 1]
+  beta: [0, 1]
 outputs:
   y: T[B, S, H*G, V]
   updated: F[N, H*G, V, K]

@@ -24,7 +24,8 @@ def compare(folder, op, others):
     spec = importlib.util.spec_from_file_location(op, Path(folder, f"triton_ops/{op}.py"))
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    # The IR copies where the launcher would return a view.
+    # The IR copies where the launcher would return a view, or overwrite an input.
+    module._can_overwrite = lambda *arguments: False
     module._as_views = lambda *arguments: ()
     compiled, moved = {}, 0
     for variant in manifest["variants"]:
@@ -89,7 +90,9 @@ def _launches(module, manifest, variant, call):
         dtype = getattr(torch, variant["dtypes"].get(tensor["dtype"], tensor["dtype"]))
         value = torch.empty([call["size"][a] for a in tensor["shape"]], dtype=dtype, device="meta")
         is_inexact = dtype.is_floating_point or dtype.is_complex
-        inputs[tensor["name"]] = value.requires_grad_(mode == "forward_saving" and is_inexact)
+        inputs[tensor["name"]] = value.requires_grad_(
+            mode == "forward_saving" and is_inexact
+        ).clone()
     op = manifest["op"]
     with compile_only("sm_90") as launches:
         if mode.startswith("forward"):
@@ -108,7 +111,11 @@ def _assert_same_launches(variant, call, launches):
     buffers = {buffer["name"]: buffer for buffer in variant["buffers"]}
     assert len(buffers) == len(variant["buffers"])
     assert {*variant["results"].values()} <= {*buffers}
+    used = set()
     for described, launch in zip(variant["launches"], launches, strict=True):
+        # A scratch buffer may take the memory, and so the name, of one that has served its turn.
+        spent = {name for name in used if buffers[name]["role"] == "scratch"}
+        used |= {own["buffer"] for own in described["arguments"] if "buffer" in own}
         assert described["kernel"] == launch.name
         assert tuple(_value(size, call) for size in described["grid"]) == launch.grid
         assert described["num_warps"] == launch.num_warps
@@ -120,7 +127,8 @@ def _assert_same_launches(variant, call, launches):
                 names = (*_may_swap_with(buffer, variant), *variant["results"])
                 # A scan's one kernel writes a `piece`, and is then given all the `pieces`.
                 own = passed.name.removesuffix("_ptr")
-                assert {own, own.replace("_pieces", "_piece")} & {buffer["name"], *names}, own
+                is_named = {own, own.replace("_pieces", "_piece")} & {buffer["name"], *names}
+                assert is_named or (buffer["name"] in spent and own not in buffers), own
             else:
                 assert _value(argument["value"], call) == passed, (argument, call)
 

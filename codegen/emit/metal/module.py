@@ -93,9 +93,13 @@ def print_files(compiled: Compiled, written_helpers: str) -> tuple[str, str]:
         entries=[kernel.entry for kernel in texts],
         instances=instances,
     )
+    optional = {tensor.name for tensor in compiled.signature.inputs if tensor.default is not None}
+    may_lack_target = not optional.isdisjoint(compiled.signature.overwrites.values())
+    has_chunks = any(k.kernel.stage.chunks for k in kernels)
     described: Json = {
-        # An older host would pass any strides, or launch each chunk's kernels once.
-        "version": 3 if written else 2 if any(k.kernel.stage.chunks for k in kernels) else 1,
+        # An older host would pass any strides, launch each chunk's kernels once, or write into an
+        # input that was left out.
+        "version": 3 if written else 2 if has_chunks or may_lack_target else 1,
         "source": f"{op}.metal",
         "language": _LANGUAGE_VERSION,
     }
