@@ -46,7 +46,9 @@ def cut_placed(cutter: Cutter, cut: Callable[[Cutter], None]) -> None:
         return [node for node in reached if node in local and can_leave(node)]
 
     def cost(stored: Sequence[Node]) -> tuple[int, int]:
-        return len(stored), sum(node.op != "stored" for node in stored)
+        return len({*stored} - {write.value for write in done}), sum(
+            node.op != "stored" for node in stored
+        )
 
     shapes = {node.dims for node in firsts}
     early = exits(lambda node: node.op in ("placed", "stored"))

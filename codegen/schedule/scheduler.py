@@ -82,8 +82,9 @@ def schedule(signature: Signature, programs: Programs, kernel: OwnKernel | None 
 
 def _scratch_order(signature: Signature, programs: Programs) -> list[str]:
     # What is stored for each row of a grouped product lies together, whatever the weights say.
-    rows = grouped_rows(roots_of(programs.forward))
-    order = sorted(memory_order(signature), key=lambda dim: dim not in rows)
+    order = memory_order(signature)
+    rows = grouped_rows(roots_of(programs.forward), [*order, *programs.covered, PART])
+    order.sort(key=lambda dim: dim not in rows)
     for cover in programs.covers:
         order.insert(order.index(cover.dim), cover.chunks)
         at = max(min(map(order.index, cover.features)), order.index(cover.dim))

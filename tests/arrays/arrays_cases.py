@@ -120,7 +120,7 @@ for x, axis in [
 ]:
     case("sort", x, lambda x, axis=axis: jnp.sort(x, axis), axis=axis)
     case("argsort", x, lambda x, axis=axis: jnp.argsort(x, axis), axis=axis)
-for x, k in [(CUBE.round(), 5), (floats(2, 3000).round(1), 9), (draw((3, 100), "int8"), 100)]:
+for x, k in [(CUBE.round() + 9, 5), (floats(2, 3000).round(1), 9), (draw((3, 100), "int8"), 100)]:
     case("top_k", x, lambda x, k=k: tuple(lax.top_k(x, k)), k=k)
 case("top_k", CUBE, lambda x: tuple(y.swapaxes(0, 2) for y in lax.top_k(x.T, 2)), k=2, axis=0)
 

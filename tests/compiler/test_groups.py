@@ -146,8 +146,9 @@ def test_reductions_before_and_after(make):
 
 
 @slow
-def test_a_position_for_each_matrix(make):
-    inputs = [floats(5, 9, 4), floats(3, 4, 6), picks(3, 5)]
+@pytest.mark.parametrize(("count", "rows"), [(2, 1), (2, 9), (30, 1), (7, 9), (3, 130), (3, 0)])
+def test_a_position_for_each_matrix(make, count, rows):
+    inputs = [floats(count, rows, 4), floats(3, 4, 6), picks(3, count)]
     assert_matches(make(MATRICES), lambda x, w, which: x @ w[which.long()], inputs)
 
 
