@@ -174,11 +174,13 @@ def _step(node: Node, operands: list[Guarded | None]) -> Guarded:
             return _sum(only, node.over)
         case "take":
             at = build.positions(node)
-            guard, pending = ([build.take(c, at) for c in cs] for cs in (only.guard, only.pending))
-            return Guarded(build.take(only.value, at), _unique(*guard), _unique(*pending))
+            return _taken(only, at, build.take(only.value, at))
         case "scatter":
             return _scatter(only, node)
-        case "placed" | "picked":
+        case "picked":
+            at = dict(zip(node.over, node.args[1:], strict=True))
+            return _taken(only, at, build.rebuild(node, [only.value, *node.args[1:]]))
+        case "placed":
             kept, varying = _partition(only, node.over)
             moved = only.settled(lambda condition: condition in varying)
             return replace(kept, value=build.rebuild(node, [moved, *node.args[1:]]))
@@ -187,6 +189,11 @@ def _step(node: Node, operands: list[Guarded | None]) -> Guarded:
         case "recurrence":
             return _scan(only, node)
     return _scale(node, only)
+
+
+def _taken(source: Guarded, at: Mapping[str, Node], value: Node) -> Guarded:
+    guard, pending = ([build.take(c, at) for c in cs] for cs in (source.guard, source.pending))
+    return Guarded(value, _unique(*guard), _unique(*pending))
 
 
 def _scale(node: Node, operand: Guarded) -> Guarded:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from nuvecgen.codegen.graph import build, cycles
+from nuvecgen.codegen.graph.combiner import of_primitive
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.function import Signature
 from nuvecgen.codegen.graph.node import BATCH, Node, walk
@@ -73,11 +74,11 @@ def linear_states(roots: Sequence[Node], signature: Signature) -> Iterator[Linea
             users[arg].append(node)
     tensors = [{*own.dims} for own in (*signature.inputs, *signature.outputs)]
     for node in walk(roots):
-        is_carried = node.op in ("recurrence", "previous") and node.name != BATCH
-        if not is_carried or node.type != REAL or any(node.dims <= dims for dims in tensors):
+        if node.type != REAL or any(node.dims <= dims for dims in tensors):
             continue
-        own = _of_recurrence(node) if node.op == "recurrence" else _of_cycle(node)
-        if own and (state := _with_uses(own, users)):
+        reader = {"recurrence": _of_recurrence, "previous": _of_cycle}.get(node.op, _of_running_sum)
+        own = reader(node)
+        if own and own.dim != BATCH and (state := _with_uses(own, users)):
             yield from [state] * (node not in _reached_otherwise(roots, state))
 
 
@@ -96,6 +97,21 @@ def _of_recurrence(node: Node) -> _Affine:
             if build.add(build.multiply(decay, own), later) is first:
                 gain, initial = later, own
     return _Affine(node, node.name, reverse, decay, gain, initial)
+
+
+def _of_running_sum(node: Node) -> _Affine | None:
+    """A callee's written rule is left out only if it is that of a running sum."""
+    scan = node.args[0] if node.op == "ruled" else node
+    if scan.op != "scan" or scan.value[0].bodies != of_primitive("add", build.ZERO).bodies:
+        return None
+    gain, reverse = scan.args
+    if node.op == "ruled":
+        rule = node.value[0].jvp
+        seeds = [*filter(None, rule.seeds)] if rule else []
+        exact = [build.recurrence(_ONE, seed, scan.name, reverse) for seed in seeds]
+        if not rule or [*rule.results] != exact or gain not in node.args:
+            return None
+    return _Affine(node, scan.name, reverse, _ONE, gain, build.ZERO)
 
 
 def _of_cycle(node: Node) -> _Affine | None:

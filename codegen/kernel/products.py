@@ -76,7 +76,8 @@ class _Products:
 
         body = [statement for number in sorted(self.totals) for statement in self._pass(number)]
         if self.tiles.is_blocked and not self.totals:
-            body += self._steps((tile, build.TRUE) for tile in self.steps)
+            blocks = ((tile, self.left.need[node]) for node, tile in finished.items())
+            body += self._steps((tile, build.all_of(need)) for tile, need in blocks)
         # Every tile of a row has the row's values, and the first stores them.
         is_first = build.apply("equal", build.index(axes.FIRST_COL), _ZERO)
         for write in writes:

@@ -96,8 +96,13 @@ class Cutter:
     def keep(self, node: Node) -> Write:
         """Stores a barrier or a `stored` operand for later launches."""
         dims = self.ordered(node.dims)
+        if node.op == "table":
+            # A result is stored through it even in a call that skips the product.
+            users = (write for write in self.pending if node in walk([write.value]))
+            when = build.any_of(write.when for write in users)
+            return Write(self.buffer(node, dims, when=when), node.args[0])
         if node.op != "stored":
-            return Write(self.buffer(node, dims), node.args[0] if node.op == "table" else node)
+            return Write(self.buffer(node, dims), node)
         (operand,) = node.args
         self.names.setdefault(operand, "operand" if self.is_forward else "grad_product")
         return Write(self.buffer(operand, dims, multiplies=self._partner_dtypes(node)), operand)

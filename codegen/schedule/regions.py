@@ -52,7 +52,8 @@ def region_of(pending: Sequence[Write], dim: str, sources: Collection[Node]) -> 
             totals.add(node)
         else:
             after.add(node)
-            needed_whole |= inside.intersection(node.args)
+            operands = (arg.args[0] if arg.op == "stored" else arg for arg in node.args)
+            needed_whole |= inside.intersection(operands)
     return Region(dim, frozenset(inside), frozenset(totals), frozenset(needed_whole))
 
 

@@ -136,6 +136,7 @@ class Groups:
 
         at, exists = self._positions(row), build.apply("greater_equal", row, _ZERO)
         if len(self.rows) > 1:
+            at = self._positions(build.apply("maximum", row, _ZERO))
             at[self.rows[0]] = build.where(exists, at[self.rows[0]], _SPARE)
         is_used = at_positions(exists, {slots: _ZERO})
         cutter.names |= {has_begun: "has_begun", begun: "groups_begun", place: "place"}

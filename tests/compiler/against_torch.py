@@ -20,6 +20,21 @@ def assert_close(found, expected):
     np.testing.assert_allclose(found, expected, rtol=2e-5, atol=2e-6 * (1 + largest))
 
 
+def assert_adds_up(op, inputs, **params):
+    """With one cotangent or one tangent at a time, the derivatives sum to those with all."""
+
+    def check(derivative, seeds):
+        alone = [[x if x is seed else None for x in seeds] for seed in seeds if seed is not None]
+        parts = zip(*(derivative(inputs, own, **params) for own in alone), strict=True)
+        for whole, own in zip(derivative(inputs, seeds, **params), parts, strict=True):
+            if whole is not None:
+                total = sum((x for x in own if x is not None), np.zeros_like(whole))
+                assert_close(total, torch.tensor(whole))
+
+    check(op.vjp, [floats(*y.shape) for y in as_tuple(op(*inputs, **params))])
+    check(op.jvp, [floats(*x.shape) if x.dtype == np.float32 else None for x in inputs])
+
+
 def assert_matches(op, reference, inputs, constant=(), **params):
     """`constant` has the positions of the float inputs that take no derivative."""
     is_float = [isinstance(x, np.ndarray) and x.dtype == np.float32 for x in inputs]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from against_torch import assert_close, assert_matches, floats
+from against_torch import assert_adds_up, assert_close, assert_matches, floats
 
 from nuvecgen.codegen import load
 from nuvecgen.codegen.compiler import plans
@@ -150,6 +150,46 @@ def test_reductions_before_and_after(make):
 def test_a_position_for_each_matrix(make, count, rows):
     inputs = [floats(count, rows, 4), floats(3, 4, 6), picks(3, count)]
     assert_matches(make(MATRICES), lambda x, w, which: x @ w[which.long()], inputs)
+
+
+@slow
+def test_a_term_that_is_switched_off_or_has_no_cotangent(make):
+    op = make("""
+        op: switched
+        inputs:
+          x: T[M, K]
+          w: T[E, N, K]
+          other: int32[M]
+          expert: int32[S, M] = 0
+        sizes: {S: 2}
+        outputs:
+          y: T[M, N]
+          z: T[M, N]
+        forward: |
+          z = sum(x * take(w, E=other), K)
+          y = mean(x, K) + (sum(x * take(w, E=expert), K, S) if given(expert) else 0)
+    """)
+
+    def reference(x, w, other, expert):
+        routed = 0 if expert is None else sum(experts(x, w, own) for own in expert)
+        return (x.mean(1, keepdim=True) + routed).expand(-1, 3), experts(x, w, other)
+
+    inputs = [floats(37, 5), floats(4, 3, 5), picks(4, 37), picks(4, 2, 37)]
+    assert_matches(op, reference, inputs)
+    assert_adds_up(op, inputs)
+    assert_matches(op, reference, [*inputs[:3], None])
+
+
+@slow
+def test_experts_that_feed_a_cycle(make):
+    def reference(x, w, expert):
+        states = [0]
+        for row in experts(x, w, expert):
+            states.append((row + states[-1] / 2).tanh())
+        return torch.stack(states[1:])
+
+    text = EXPERTS.replace("y = sum(", "y = tanh(previous(y, M) / 2 + sum(").replace("K)", "K))")
+    assert_matches(make(text), reference, [floats(11, 4), floats(3, 2, 4), picks(3, 11)])
 
 
 @slow

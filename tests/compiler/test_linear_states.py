@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from against_torch import assert_close, assert_matches, floats
+from against_torch import assert_adds_up, assert_close, assert_matches, floats
 
 from nuvecgen.codegen import load
 from nuvecgen.codegen.compiler import plans
+from nuvecgen.codegen.graph.node import walk
 from nuvecgen.codegen.spec.library import find
 
 slow = pytest.mark.exhaustive
@@ -24,6 +25,9 @@ GATED = """
       state = recurrence(exp(g), k * v, L)
       o = sum(q * state, K)
 """
+SUMMED = GATED.replace("recurrence(exp(g), k * v, L)", "cumsum(k * v, L)").replace(
+    "sum(q * state, K)", "where(index(L) < 60, sum(q * state, K), 0)"
+)
 RESUMED = """
     op: resumed
     inputs:
@@ -137,6 +141,22 @@ def test_a_first_and_a_last_state_with_decays_of_any_sign(make, spelling, length
 
 
 @slow
+def test_one_seed_at_a_time(make):
+    *inputs, g = tensors(67, heads=1)
+    assert_adds_up(make(resumed(SPELLINGS["recurrence"])), [*inputs, np.exp(g), floats(1, 1, 3, 5)])
+
+
+@slow
+def test_a_plain_running_sum_whose_dropped_queries_hold_nan(make):
+    def reference(q, k, v, g):
+        return loop(q.nan_to_num(), k, v, 1 + 0 * g)[0] * (torch.arange(70) < 60)[:, None, None]
+
+    q, *rest = tensors(70, heads=1)
+    q[:, 60:] = np.nan
+    assert_matches(make(SUMMED), reference, [q, *rest], constant=[3])
+
+
+@slow
 @pytest.mark.parametrize("reverse", [False, True])
 def test_keys_that_heads_share(make, reverse):
     def reference(x, dt, rate, b, c):
@@ -163,12 +183,13 @@ def test_a_constant_decay_and_queries_that_share_a_state(make):
 
 
 @pytest.mark.parametrize(
-    "text", [GATED, SHARED, RETENTION, *map(resumed, SPELLINGS.values())], ids=range(5)
+    "text", [GATED, SUMMED, SHARED, RETENTION, *map(resumed, SPELLINGS.values())], ids=range(6)
 )
-def test_no_pass_takes_a_step_at_a_time(write, text):
+def test_no_pass_takes_a_long_sequence_a_step_at_a_time(write, text):
     _, (overload, *_) = plans(find(write(text)))
     for plan in overload.all:
-        assert not any(stage.steps or stage.chunks for stage in plan.stages)
+        stepping = (stage for stage in plan.stages if stage.steps or stage.chunks)
+        assert all("short" in {node.name for node in walk([own.when])} for own in stepping)
         assert sum(stage.family == "product" for stage in plan.stages) >= 3
 
 

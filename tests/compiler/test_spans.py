@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from against_torch import assert_close, assert_matches, floats
+from against_torch import assert_adds_up, assert_close, assert_matches, floats
 
 from nuvecgen.codegen import load
 
@@ -188,3 +188,23 @@ def test_pages_past_the_end_are_not_read(write, mask):
         return bytes_of(op, "keys")
 
     assert work(4) <= work(32) / 7
+
+
+@slow
+def test_a_tables_gradient_with_one_cotangent_at_a_time(make):
+    op = make("""
+        op: tabled
+        inputs:
+          q: T[Q, H, D]
+          k: T[K, H, D]
+          v: T[K, H, E]
+          table: T[R, H]
+        outputs:
+          out: T[Q, H, E]
+          total: T[Q, H]
+        forward: |
+          score = sum(q * k, D) + take(table, R=abs(index(Q) - index(K)))
+          total = logsumexp(score, K)
+          out = sum(exp(score - total) * v, K)
+    """)
+    assert_adds_up(op, [floats(9, 2, 4), floats(7, 2, 4), floats(7, 2, 3), floats(5, 2)])

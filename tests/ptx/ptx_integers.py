@@ -76,6 +76,11 @@ def _operator(name, kind, pairs):
     return elementwise(OPERATORS[name], *[TYPES[kind]] * 3)
 
 
+@instruction(r"(min|max)\.relu\.s32")
+def _at_least_zero(name):
+    return elementwise(lambda a, b: np.maximum(OPERATORS[name](a, b), 0), *[TYPES["s32"]] * 3)
+
+
 @instruction(rf"(?:mul|mad)\.wide\.{INT}")
 def _widening_product(kind):
     dtype, wide = TYPES[kind], _wide(TYPES[kind])

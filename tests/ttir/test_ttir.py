@@ -117,6 +117,11 @@ def test_every_op_at_the_default_calls(run, compiling, tmp_path, op):
     assert files == len([*tmp_path.glob(f"generated/ttir_ops/{op}/*.ttir")])
 
 
+def test_a_product_has_files(run, tmp_path):
+    run(f"build {ROOT}/benchmarks/specs/linear_gelu.yaml --target ttir --dtype bfloat16")
+    assert [*tmp_path.glob("generated/ttir_ops/linear_gelu/*.ttir")]
+
+
 @pytest.mark.exhaustive
 def test_the_default_calls_reach_every_kernel(run, tmp_path):
     run("build rms_norm --target ttir --target triton")
