@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.conditions import needs, without_settled_choices
+from nuvecgen.codegen.graph.conditions import Need, needs, without_settled_choices
 from nuvecgen.codegen.graph.dtypes import REAL, Type
 from nuvecgen.codegen.graph.function import Derived
 from nuvecgen.codegen.graph.node import BARRIERS, Names, Node, dim_name, walk
@@ -77,12 +77,7 @@ class Cutter:
         multiplies: tuple[str, ...] = (),
     ) -> Buffer:
         if when is None:
-            # A saved value exists only under its own condition, which a `given` does not show.
-            need = needs(
-                (w.value, w.when if w.buffer.like else build.all_of([w.when, w.buffer.when]))
-                for w in self.pending
-            )
-            when = build.all_of(need[node])
+            when = build.all_of(self._needs()[node])
         name, when = (
             self.buffer_names.new(self.names[node] + suffix),
             build.all_of([self.when, when]),
@@ -93,16 +88,24 @@ class Cutter:
         self.scratch.append(buffer)
         return buffer
 
+    def _needs(self) -> dict[Node, Need]:
+        roots = []
+        for write in self.pending:
+            # A saved value exists only under its own condition, which a `given` does not show.
+            when = (
+                write.when if write.buffer.like else build.all_of([write.when, write.buffer.when])
+            )
+            # A result is stored through a table even in a call that skips its product.
+            nodes = walk([write.value]) if self.covers else []
+            tables = (node for node in nodes if node.op == "table")
+            roots += [(node, when) for node in (write.value, *tables)]
+        return needs(roots)
+
     def keep(self, node: Node) -> Write:
         """Stores a barrier or a `stored` operand for later launches."""
         dims = self.ordered(node.dims)
-        if node.op == "table":
-            # A result is stored through it even in a call that skips the product.
-            users = (write for write in self.pending if node in walk([write.value]))
-            when = build.any_of(write.when for write in users)
-            return Write(self.buffer(node, dims, when=when), node.args[0])
         if node.op != "stored":
-            return Write(self.buffer(node, dims), node)
+            return Write(self.buffer(node, dims), node.args[0] if node.op == "table" else node)
         (operand,) = node.args
         self.names.setdefault(operand, "operand" if self.is_forward else "grad_product")
         return Write(self.buffer(operand, dims, multiplies=self._partner_dtypes(node)), operand)
