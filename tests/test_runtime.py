@@ -154,7 +154,7 @@ def test_a_missing_private_name_is_named(monkeypatch):
 
 def test_private_names_stand_in_one_place():
     def is_private(node):
-        is_own = ast.unparse(node.value) in ("self", "interpreter", "jit")
+        is_own = ast.unparse(node.value) in ("self", "super()", "interpreter", "jit")
         return node.attr.startswith("_") and not node.attr.endswith("__") and not is_own
 
     files = [*(ROOT / "codegen/runtime").glob("*.py"), *(ROOT / "codegen/host").glob("*.py")]

@@ -46,13 +46,13 @@ def _padded(tensor: torch.Tensor) -> Any:
     copy[..., width:] = 0
     copy = copy[..., :width].copy_(rows)
     padded: Any = copy.permute([*map(order.index, range(own.ndim))]).expand(tensor.shape)
-    padded._ends_in_zeros = True
+    padded.ends_in_zeros = True
     return padded
 
 
 def _padded_axis(operand: Any, strides: Any, *axes: int | None) -> int:
     """Which of a tile's axes runs along the rows of a padded copy, or -1."""
-    if not hasattr(operand, "_ends_in_zeros"):
+    if operand is None or "ends_in_zeros" not in vars(operand):
         return -1
     along = (at for at, axis in enumerate(axes) if axis is not None and strides[axis] == 1)
     return next(along, -1)

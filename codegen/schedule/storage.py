@@ -268,10 +268,11 @@ def _follows_barrier(operand: Node) -> bool:
 
 def _parts(operand: Node) -> tuple[list[Node], list[Node], list[str]]:
     """Its elementwise steps, those that are as large as it is, and the work among those."""
-    nodes = walk([operand], lambda node: () if node.op in BARRIERS else node.args)
+    ends = (*BARRIERS, "stored")
+    nodes = walk([operand], lambda node: () if node.op in ends else node.args)
     rank = len(operand.dims - _picked(nodes))
     whole = [node for node in nodes if len(node.dims) >= rank]
-    return nodes, whole, [n.op for n in whole if is_operation(n) and n.op not in BARRIERS]
+    return nodes, whole, [n.op for n in whole if is_operation(n) and n.op not in ends]
 
 
 def _is_costly(work: Sequence[str]) -> bool:

@@ -72,7 +72,7 @@ class _Launcher(CudaLauncher):
 
 def _extent(region):
     """The launcher's padded copy of an operand may be read to the end of its last row."""
-    return region.stop - region.first if hasattr(region.tensor, "_ends_in_zeros") else region.span
+    return region.stop - region.first if hasattr(region.tensor, "ends_in_zeros") else region.span
 
 
 def _regions(name, kind, value):
