@@ -30,13 +30,11 @@ class Read:
     queries: Node
     keys: Node
     values: Node
-
-    @property
-    def over(self) -> tuple[str, ...]:
-        return self.total.over
+    over: tuple[str, ...]
 
     def finished(self, total: Node) -> Node:
-        return with_outer_factors(self.total.args[0], self.over, total)
+        scaled = with_outer_factors(self.total.args[0], self.over, total)
+        return build.reduce("sum", scaled, {*self.total.over} - {*self.over})
 
 
 @dataclass(frozen=True)
@@ -173,13 +171,14 @@ def _last_positions(dim: str) -> tuple[Node, Node]:
 
 
 def _read(total: Node, own: _Affine) -> Read | None:
-    (term,), over = total.args, total.over
+    # A sum over the heads too comes after each head's own.
+    (term,), over = total.args, tuple(dim for dim in total.over if dim not in own.decay.dims)
     is_linear = own.node in factors(term, over) and is_linear_in(term, own.node)
-    if not is_linear or own.dim in over or not own.decay.dims.isdisjoint(over):
+    if not is_linear or not over or own.dim in total.over:
         return None
     (queries,) = build.substitute([varying_part(term, over)], {own.node: _ONE})
     keys, values = as_outer_product(own.gain, over)
     has_columns = bool(values.dims - keys.dims - queries.dims - own.decay.dims - {own.dim})
     if not (has_columns and keys.dims >= {*over} and queries.dims >= {*over}):
         return None
-    return Read(total, queries, keys, values)
+    return Read(total, queries, keys, values, over)

@@ -73,14 +73,15 @@ def _as_grouped(total: Node, order: Sequence[str]) -> _Grouped | None:
 
 
 def _shape(
-    picked: frozenset[str], other: frozenset[str], picking: frozenset[str]
+    picked: frozenset[str], other: frozenset[str], position: frozenset[str]
 ) -> tuple[frozenset[str], frozenset[str]] | None:
     """The rows and the columns, if one side varies along the rows only by what they pick."""
-    cols, own = picked - other - {PICK.name}, other - picked - {PICK.name} - picking
+    # Where each head has its own experts, its rows are grouped apart.
+    picking = position - picked
+    cols, own = picked - other - position - {PICK.name}, other - picked - {PICK.name} - picking
     # Rows that one position serves may share tiles only with rows that see all the same operand.
     has_rows = picking <= other if own else not picking.isdisjoint(other)
-    is_picked = PICK.name in picked and picked.isdisjoint(picking)
-    return (picking | own, cols) if is_picked and cols and has_rows else None
+    return (picking | own, cols) if PICK.name in picked and picking and cols and has_rows else None
 
 
 def _as_gradient(scatter: Node, features: Set[str]) -> _Grouped | None:
@@ -90,7 +91,7 @@ def _as_gradient(scatter: Node, features: Set[str]) -> _Grouped | None:
     (dim,), position = scatter.into, scatter.args[1]
     term, rows = _with_rows_inlined(scatter, features)
     products = None if dim in term.dims else as_products(term, rows)
-    if products and position.dims and position.dims <= {*rows}:
+    if products and not position.dims.isdisjoint(rows):
         return _Grouped(position, dim, frozenset(rows), rows, products)
     return None
 

@@ -27,19 +27,20 @@ PICK = build.index("group")
 
 def sides(node: Node, picking: Collection[str]) -> list[Node]:
     """A product's picked operand, and the one that has the rows."""
-    return sorted(node.args, key=lambda arg: not arg.dims.isdisjoint(picking))
+    return sorted(
+        node.args, key=lambda arg: (PICK.name not in arg.dims, len(arg.dims & {*picking}))
+    )
 
 
 class Groups:
     """The rows in order of what they pick, and where each group starts among them."""
 
     def __init__(self, cutter: Cutter, position: Node, dim: str, dims: frozenset[str]) -> None:
-        rows = (*cutter.ordered(position.dims), *cutter.ordered(dims - position.dims))
+        picking, served = cutter.ordered(dims & position.dims), cutter.ordered(dims - position.dims)
+        rows = (*picking, *served)
         self.cutter, self.position, self.dim, self.rows = cutter, position, dim, rows
         self.total, size = cutter.count(rows), cutter.count([dim])
-        self.picks, self.run = map(
-            cutter.count, (rows[: len(position.dims)], rows[len(position.dims) :])
-        )
+        self.picks, self.run = cutter.count(picking), cutter.count(served)
         """How many positions there are, and how many rows in a row each serves."""
         # Positions below the dimension are one more group, and so are those above it.
         is_inside = build.clamped(build.unclamped(position), size) is position

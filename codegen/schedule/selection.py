@@ -45,8 +45,10 @@ def select_before_sorting(cutter: Cutter) -> None:
     # Later ones go first, so that no replacement changes those that are left.
     for order in (node for node in reversed(walk(roots)) if node in users):
         reads = [own for user in users[order] if (own := _read(user, order, cutter))]
-        if len(reads) == len(users[order]) and len({own.is_from_end for own in reads}) == 1:
-            cutter.replace(_selected(cutter, order, reads))
+        if len(reads) == len(users[order]):
+            ends = ([own for own in reads if own.is_from_end == end] for end in (False, True))
+            found = [_selected(cutter, order, own) for own in ends if own]
+            cutter.replace({take: new for own in found for take, new in own.items()})
 
 
 def _read(take: Node, order: Node, cutter: Cutter) -> _Read | None:

@@ -23,6 +23,7 @@ EXPERTS = """
     forward: |
       y = sum(x * take(w, E=expert), K)
 """
+BY_HEAD = EXPERTS.replace("[M", "[M, H").replace("[E", "[H, E")
 MIXTURE = """
     op: mixture
     inputs:
@@ -193,6 +194,16 @@ def test_experts_that_feed_a_cycle(make):
 
 
 @slow
+def test_experts_for_each_head(make):
+    def reference(x, w, expert):
+        return torch.stack([experts(x[:, h], w[h], expert[:, h]) for h in range(2)], 1)
+
+    assert_matches(
+        make(BY_HEAD), reference, [floats(21, 2, 4), floats(2, 3, 5, 4), picks(3, 21, 2)]
+    )
+
+
+@slow
 def test_overwriting_the_rows(write, target):
     text = EXPERTS.replace("y: T[M, N]", "y: T[M, N]\n    overwrites: {y: old}")
     text = text.replace("x: T", "old: T[M, N]\n      x: T").replace("y = ", "y = old + ")
@@ -201,7 +212,9 @@ def test_overwriting_the_rows(write, target):
     assert_close(load(write(text), target)(*inputs), old + experts(*rest))
 
 
-@pytest.mark.parametrize("text", [EXPERTS, MIXTURE, DROPPING, ROUTED, MATRICES], ids=range(5))
+@pytest.mark.parametrize(
+    "text", [EXPERTS, MIXTURE, DROPPING, ROUTED, MATRICES, BY_HEAD], ids=range(6)
+)
 def test_weights_meet_only_tiled_products_and_no_atomics(write, text):
     _, (overload, *_) = plans(find(write(text)))
     weights = {"w", "gate", "up", "down"}
