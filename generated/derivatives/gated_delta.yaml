@@ -27,6 +27,10 @@ sizes:
 outputs:
   y: T[B, S, H*G, V]
   states: F[B, U, H*G, V, K]
+domain:
+  k: [-0.1, 0.1]
+  gate: [0.0, 1.0]
+  beta: [0.0, 1.0]
 examples:
   - q: [1, 3, 1, 3]
     k: [1, 3, 1, 3]

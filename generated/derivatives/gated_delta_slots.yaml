@@ -22,6 +22,10 @@ outputs:
   updated: F[N, H*G, V, K]
 overwrites:
   updated: pool
+domain:
+  k: [-0.1, 0.1]
+  gate: [0.0, 1.0]
+  beta: [0.0, 1.0]
 examples:
   - q: [1, 3, 1, 3]
     k: [1, 3, 1, 3]

@@ -47,6 +47,7 @@ require:
 no_grad: [global_scale]
 examples:
   - {x: [2, 1, 64], q: [2, 3, 8], scales: [2, 3, 1], biases: [2, 3, 1], ia: [2], ib: [2]}
+  - {x: [2, 1, 32], q: [2, 3, 4], scales: [2, 3, 1], ia: [2], ib: [2], mode: mxfp4}
   - x: [16, 1, 4096]
     q: [64, 1024, 512]
     scales: [64, 1024, 64]

@@ -199,6 +199,19 @@ inline V team_reduce(V value, Team team, threadgroup long* shared) {
   return value;
 }
 
+inline void scatter_add(device float* target, float value) {
+  device atomic_float* total = reinterpret_cast<device atomic_float*>(target);
+  atomic_fetch_add_explicit(total, value, memory_order_relaxed);
+}
+
+// Metal has no 64-bit atomic add, so the halves are added in turn, with the carry.
+inline void scatter_add(device long* target, long value) {
+  device atomic_uint* halves = reinterpret_cast<device atomic_uint*>(target);
+  const uint low = uint(value);
+  const uint carry = atomic_fetch_add_explicit(halves, low, memory_order_relaxed) > ~low;
+  atomic_fetch_add_explicit(halves + 1, uint(value >> 32) + carry, memory_order_relaxed);
+}
+
 // A test on the bits, which fast math cannot fold away.
 inline bool is_nan(float x) {
   return (as_type<uint>(x) & 0x7fffffffu) > 0x7f800000u;
@@ -452,12 +465,15 @@ inline void multiply_add(
   }
 }
 
-struct Sum {
-  template <typename V>
-  static V join(V a, V b) { return a + b; }
-  template <typename V>
-  static V simd(V x) { return simd_sum(x); }
-};
+template <typename I>
+inline I integer_floor_divide(I a, I b) {
+  // Dividing by 0, or the most negative integer by -1, is undefined.
+  if (b == I(0)) return I(-1);
+  if (b < I(0) && b == I(-1)) return I(0ul - ulong(a));
+  const I quotient = I(a / b);
+  const bool borrow = I(quotient * b) != a && (a < I(0)) != (b < I(0));
+  return I(quotient - I(borrow));
+}
 
 struct IntegerSum {
   template <typename V>
@@ -466,324 +482,20 @@ struct IntegerSum {
   static V simd(V x) { return butterfly<IntegerSum>(x, 32); }
 };
 
-// One or two vectors: each threadgroup multiplies one by some rows of the matrix.
-template <int ITEMS, typename T, typename I, long... FIXED, typename APtr, typename BPtr,
-    typename IaPtr, typename IbPtr, typename Ints, typename Floats>
-inline void forward_vectors(
-    APtr a_ptr,
-    BPtr b_ptr,
-    IaPtr ia_ptr,
-    IbPtr ib_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long rows = ints[0];
-  const long cols = ints[1];
-  const long K = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const long E = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints A_axes = ints + ints[7];
-  const Ints E_axes = ints + ints[8];
-  const Ints ia_batch_strides = ints + ints[9];
-  const Ints ib_batch_strides = ints + ints[10];
-  const Ints a_a_strides = ints + ints[11];
-  const long a_m_stride = fixed_or<0, FIXED...>(ints[12]);
-  const long a_k_stride = fixed_or<1, FIXED...>(ints[13]);
-  const Ints b_e_strides = ints + ints[14];
-  const long b_n_stride = fixed_or<2, FIXED...>(ints[15]);
-  const long b_k_stride = fixed_or<3, FIXED...>(ints[16]);
-
-  const int BLOCKS = 1;
-  const int ROWS = 64 * BLOCKS;
-  const int COLS = 1;
-  const int DEPTH = 16;
-  const Team team = Team{0, 1, thread_index % 1, thread_index};
-  const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const bool tile_inside = first_col + COLS <= cols;
-  const long own_row = corner.first_row + thread_index / 1 * BLOCKS;
-  const long row = min(own_row, rows - 1);
-  const bool row_inside = own_row < rows;
-
-  float y_so_far[1] = {};
-  const long batch = index_quotient(matrix, M);
-  const long ia_base = strided_offset(batch, batch_axes, ia_batch_strides);
-  const long ia = long(I(ia_ptr[ia_base]));
-  const long can_be_full_minimum = min(max(ia < 0 ? ia + A : ia, long(0)), A - 1);
-  const bool can_be_full_test = can_be_full_minimum >= 0;
-  const bool can_be_full_minimum_below_A = can_be_full_minimum < A;
-  const long ib_base = strided_offset(batch, batch_axes, ib_batch_strides);
-  const long ib = long(I(ib_ptr[ib_base]));
-  const long can_be_full_minimum_2 = min(max(ib < 0 ? ib + E : ib, long(0)), E - 1);
-  const bool can_be_full_test_2 = can_be_full_minimum_2 >= 0;
-  const bool can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E;
-  const bool in_range = can_be_full_test && can_be_full_minimum_below_A && can_be_full_test_2;
-  const bool can_be_full = in_range && can_be_full_minimum_2_below_E && tile_inside;
-  const long K_masked = can_be_full ? K : 0;
-  const long a_base = strided_offset(can_be_full_minimum, A_axes, a_a_strides);
-  const long m = index_remainder(matrix, M);
-  const long b_base = strided_offset(can_be_full_minimum_2, E_axes, b_e_strides);
-  const Parts parts = split_range(0, K, 0, K_masked, DEPTH);
-  #pragma unroll
-  for (int part = 0; part < 2; ++part) {
-    const bool is_full = part == 0;
-    for (int step = 0; step < steps_of(parts, is_full); ++step) {
-      const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool a_test = can_be_full_minimum_below_A || is_full;
-      const bool a_mask = (can_be_full_test || is_full) && a_test;
-      float a_line[16];
-      load_line<1, 1>(a_line, a_ptr, a_base + m * a_m_stride, a_k_stride, first_depth + 16 *
-          team.lane, K, a_mask);
-      const bool row_mask = row_inside || is_full;
-      const bool b_test = can_be_full_minimum_2_below_E || is_full;
-      const bool b_mask = (can_be_full_test_2 || is_full) && b_test && row_mask;
-      float b_line[16];
-      load_line<1, 1>(b_line, b_ptr, b_base + row * b_n_stride, b_k_stride, first_depth + 16 *
-          team.lane, K, b_mask);
-      #pragma unroll
-      for (int i = 0; i < 16; ++i) {
-        const int at = 16 * team.lane + i;
-        const float a_taken = a_line[i];
-        const float b_taken = b_line[i];
-        y_so_far[0] += at < ahead(first_depth, K) || is_full ? a_taken * b_taken : 0.0f;
-      }
-    }
-  }
-
-  const float y = y_so_far[0];
-  if (row_inside && team.lane == 0) y_ptr[matrix * rows + row] = T(y);
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-// With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename I, long... FIXED, typename APtr, typename BPtr,
-    typename IaPtr, typename IbPtr, typename Ints, typename Floats>
-inline void forward(
-    APtr a_ptr,
-    BPtr b_ptr,
-    IaPtr ia_ptr,
-    IbPtr ib_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    device float* y_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long rows = ints[0];
-  const long N = ints[1];
-  const long pieces = ints[2];
-  const long width = ints[3];
-  const long K = ints[4];
-  const long A = ints[5];
-  const long E = ints[6];
-  const long batch = ints[7];
-  const bool splits = fixed_or<0, FIXED...>(ints[8]);
-  const Ints batch_axes = ints + ints[9];
-  const Ints A_axes = ints + ints[10];
-  const Ints E_axes = ints + ints[11];
-  const Ints ia_batch_strides = ints + ints[12];
-  const Ints ib_batch_strides = ints + ints[13];
-  const Ints a_a_strides = ints + ints[14];
-  const long a_m_stride = fixed_or<1, FIXED...>(ints[15]);
-  const long a_k_stride = fixed_or<2, FIXED...>(ints[16]);
-  const long b_n_stride = fixed_or<3, FIXED...>(ints[17]);
-  const Ints b_e_strides = ints + ints[18];
-  const long b_k_stride = fixed_or<4, FIXED...>(ints[19]);
-
-  const int BLOCKS = ITEMS / 16;
-  const int ROWS = 32 * BLOCKS;
-  const int COLS = 64;
-  const int DEPTH = 32;
-  const Place team = find_place(thread_index);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const bool tile_inside = first_col + COLS <= N;
-  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
-  const bool has_rows = own_row < rows;
-  Staging staging = {shared, false, false};
-
-  float y_so_far[BLOCKS * 16] = {};
-  const long depth_start = splits ? piece * width : 0;
-  const long depth_end = splits ? min(K, (piece + 1) * width) : K;
-  const long ia_base = strided_offset(matrix, batch_axes, ia_batch_strides);
-  const long ia = long(I(ia_ptr[ia_base]));
-  const long can_be_full_minimum = min(max(ia < 0 ? ia + A : ia, long(0)), A - 1);
-  const bool can_be_full_test = can_be_full_minimum >= 0;
-  const bool can_be_full_minimum_below_A = can_be_full_minimum < A;
-  const long ib_base = strided_offset(matrix, batch_axes, ib_batch_strides);
-  const long ib = long(I(ib_ptr[ib_base]));
-  const long can_be_full_minimum_2 = min(max(ib < 0 ? ib + E : ib, long(0)), E - 1);
-  const bool can_be_full_test_2 = can_be_full_minimum_2 >= 0;
-  const bool can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E;
-  const bool can_be_full_mask = can_be_full_test && can_be_full_minimum_below_A && tile_inside;
-  const bool can_be_full_mask_2 = can_be_full_mask && can_be_full_test_2;
-  const bool can_be_full = can_be_full_mask_2 && can_be_full_minimum_2_below_E;
-  const long K_masked = can_be_full ? K : 0;
-  const long a_base = has_rows ? strided_offset(can_be_full_minimum, A_axes, a_a_strides) : 0;
-  const bool b_n_stride_is_not_one = b_n_stride != 1;
-  const long b_base = strided_offset(can_be_full_minimum_2, E_axes, b_e_strides);
-  const long value_choice = b_n_stride_is_not_one ? b_k_stride : b_n_stride;
-  const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
-  #pragma unroll
-  for (int part = 0; part < 2; ++part) {
-    const bool is_full = part == 0;
-    for (int step = 0; step < steps_of(parts, is_full); ++step) {
-      const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool a_test = has_rows ? can_be_full_minimum_below_A || is_full : false;
-      const bool a_mask = has_rows ? (can_be_full_test || is_full) && a_test : false;
-      const bool value_test = can_be_full_minimum_2_below_E || is_full;
-      const bool value_mask = (can_be_full_test_2 || is_full) && value_test;
-      float a_taken_items[BLOCKS * 8];
-      if (has_rows) {
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = min(own_row + 8 * r + team.row, rows - 1);
-          const bool row_inside = own_row + 8 * r + team.row < rows;
-          const bool row_mask = row_inside || is_full;
-          const bool a_mask_2 = a_mask && row_mask;
-          float a_line[8];
-          load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
-              team.lane, K, a_mask_2);
-          #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const float a_taken = a_line[i];
-            a_taken_items[r * 8 + i] = a_taken;
-          }
-        }
-      }
-      const auto b_tile = next_tile<T, COLS, false>(staging);
-      #pragma unroll
-      for (int r = 0; r < COLS / 32; ++r) {
-        const Cell cell = find_cell<COLS>(team, r, b_n_stride_is_not_one);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const bool col_mask = col_inside || is_full;
-        const bool depth_t_inside = depth_t < K || is_full;
-        stage_run(b_tile, cell, b_ptr + (b_base + depth_t * b_k_stride + col * b_n_stride),
-            value_choice, b_n_stride_is_not_one ? K - depth_t : N - col, value_mask && col_mask &&
-            depth_t_inside);
-      }
-      multiply_add(y_so_far, a_taken_items, b_tile, has_rows);
-    }
-  }
-
-  #pragma unroll
-  for (int r = 0; r < BLOCKS; ++r) {
-    const long row = min(own_row + 8 * r + team.row, rows - 1);
-    const bool row_inside = own_row + 8 * r + team.row < rows;
-    #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const int at = item_at(team, i);
-      const long col = first_col + at;
-      const bool col_inside = col < N;
-      const bool inside = row_inside && col_inside;
-      if (splits) {
-        if (inside) y_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-            y_so_far[r * 16 + i];
-      } else {
-        if (inside) y_ptr[(matrix * rows + row) * N + col] = T(y_so_far[r * 16 + i]);
-      }
-    }
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename I, typename YPiecesPtr, typename Ints, typename Floats>
-inline void forward_join(
-    YPiecesPtr y_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float y_pieces_items[ITEMS];
-    load_items(y_pieces_items, y_pieces_ptr, row, rows, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float y_pieces = y_pieces_items[i];
-      lane_y += col_inside ? y_pieces : 0.0f;
-    }
-  }
-
-  const float y = team_reduce<Sum>(lane_y, team, shared);
-  if (row_inside && team.lane == 0) y_ptr[row] = T(y);
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename I, typename IaPtr, typename Ints, typename Floats>
-inline void vjp_group_starts(
-    IaPtr ia_ptr,
-    Ints ints,
-    Floats floats,
-    device int* group_starts_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long N = ints[3];
-  const long batch = ints[4];
-  const long A = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints ia_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  long lane_earlier_rows = 0;
-  const long group_difference = A - 1;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const long ia_quotient = index_quotient(col, N);
-      const long ia_offset = strided_offset(ia_quotient, batch_axes, ia_batch_strides);
-      const long ia_taken = long(ia_quotient < batch && col_inside ? I(ia_ptr[ia_offset]) : I(0));
-      const long group_maximum = max(ia_taken < 0 ? ia_taken + A : ia_taken, long(0));
-      const long group_2 = min(group_maximum, group_difference);
-      lane_earlier_rows += col_inside ? (group_2 < row ? 1 : 0) : 0;
-    }
-  }
-
-  const long earlier_rows = team_reduce<IntegerSum>(lane_earlier_rows, team, shared);
-  if (row_inside && team.lane == 0) group_starts_ptr[row] = int(earlier_rows);
-}
+struct Sum {
+  template <typename V>
+  static V join(V a, V b) { return a + b; }
+  template <typename V>
+  static V simd(V x) { return simd_sum(x); }
+};
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename I, typename IbPtr, typename Ints, typename Floats>
-inline void vjp_group_starts_2(
+inline void forward_group_starts(
     IbPtr ib_ptr,
     Ints ints,
     Floats floats,
-    device int* group_starts_2_ptr,
+    device int* group_starts_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -818,13 +530,71 @@ inline void vjp_group_starts_2(
   }
 
   const long earlier_rows = team_reduce<IntegerSum>(lane_earlier_rows, team, shared);
-  if (row_inside && team.lane == 0) group_starts_2_ptr[row] = int(earlier_rows);
+  if (row_inside && team.lane == 0) group_starts_ptr[row] = int(earlier_rows);
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename I, typename IbPtr, typename GroupStartsPtr,
+    typename Ints, typename Floats>
+inline void forward_tile_group(
+    IbPtr ib_ptr,
+    GroupStartsPtr group_starts_ptr,
+    Ints ints,
+    Floats floats,
+    device int* tile_group_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long slots = ints[3];
+  const long M = ints[4];
+  const long batch = ints[5];
+  const long E = ints[6];
+  const bool unsorted = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints ib_batch_strides = ints + ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  long lane_groups_begun = 0;
+  if (!unsorted) {
+    for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, cols);
+      int group_starts_items[ITEMS];
+      load_items(group_starts_items, group_starts_ptr, 0, 1, span, true);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < cols;
+        const bool has_begun = index_quotient(long(group_starts_items[i]), slots) + col <= row;
+        lane_groups_begun += col_inside ? (has_begun ? 1 : 0) : 0;
+      }
+    }
+  }
+
+  const long ib_floor_divide = unsorted ? integer_floor_divide(M + (slots - 1), slots) : 0;
+  const long row_offset = unsorted ? index_quotient(row, ib_floor_divide) * M +
+      index_remainder(row, ib_floor_divide) * slots : 0;
+  const long ib_quotient = unsorted ? index_quotient(row_offset, M) : 0;
+  const long ib_row = unsorted ? strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
+  const long ib_taken = unsorted ?
+      long(ib_quotient < batch && row_inside ? I(ib_ptr[ib_row]) : I(0)) : 0;
+  const long groups_begun = !unsorted ? team_reduce<IntegerSum>(lane_groups_begun, team, shared) :
+      0;
+  const long tile_group_minimum = unsorted ?
+      min(max(ib_taken < 0 ? ib_taken + E : ib_taken, long(0)), E - 1) : 0;
+  if (row_inside && team.lane == 0) tile_group_ptr[row] =
+      int(unsorted ? tile_group_minimum : groups_begun - 1);
 }
 
 // Each team sorts one tile.
-template <int ITEMS, typename T, typename I, typename IaPtr, typename Ints, typename Floats>
-inline void vjp_sorted_rows_keys_sort(
-    IaPtr ia_ptr,
+template <int ITEMS, typename T, typename I, typename IbPtr, typename Ints, typename Floats>
+inline void forward_sort(
+    IbPtr ib_ptr,
     Ints ints,
     Floats floats,
     device long* sorted_rows_ptr,
@@ -836,12 +606,12 @@ inline void vjp_sorted_rows_keys_sort(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long cols = ints[3];
-  const long N = ints[4];
+  const long M = ints[4];
   const long batch = ints[5];
-  const long A = ints[6];
+  const long E = ints[6];
   const bool has_sorted_rows_keys = ints[7];
   const Ints batch_axes = ints + ints[8];
-  const Ints ia_batch_strides = ints + ints[9];
+  const Ints ib_batch_strides = ints + ints[9];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -850,15 +620,15 @@ inline void vjp_sorted_rows_keys_sort(
 
   long keys_items[ITEMS];
   long order_items[ITEMS];
-  const long group_difference = A - 1;
+  const long group_difference = E - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
-    const long ia_quotient = index_quotient(col, N);
-    const long ia_offset = strided_offset(ia_quotient, batch_axes, ia_batch_strides);
-    const long ia_taken = long(ia_quotient < batch && col_inside ? I(ia_ptr[ia_offset]) : I(0));
-    const long group_maximum = max(ia_taken < 0 ? ia_taken + A : ia_taken, long(0));
+    const long ib_quotient = index_quotient(col, M);
+    const long ib_offset = strided_offset(ib_quotient, batch_axes, ib_batch_strides);
+    const long ib_taken = long(ib_quotient < batch && col_inside ? I(ib_ptr[ib_offset]) : I(0));
+    const long group_maximum = max(ib_taken < 0 ? ib_taken + E : ib_taken, long(0));
     const long group_for_keys = min(group_maximum, group_difference);
     keys_items[i] = col_inside ? group_for_keys : numeric_limits<long>::max();
   }
@@ -872,7 +642,7 @@ inline void vjp_sorted_rows_keys_sort(
 // Merges sorted runs in pairs. The host repeats it until one run is left.
 template <int ITEMS, typename T, typename I, typename SortedRowsPtr, typename SortedRowsKeysPtr,
     typename Ints, typename Floats>
-inline void vjp_sorted_rows_merged_keys_merge(
+inline void forward_merge(
     SortedRowsPtr sorted_rows_ptr,
     SortedRowsKeysPtr sorted_rows_keys_ptr,
     Ints ints,
@@ -918,15 +688,16 @@ inline void vjp_sorted_rows_merged_keys_merge(
   }
 }
 
-// Each team sorts one tile.
-template <int ITEMS, typename T, typename I, typename IbPtr, typename Ints, typename Floats>
-inline void vjp_sorted_rows_keys_2_sort(
-    IbPtr ib_ptr,
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename GroupStartsPtr, typename TileGroupPtr,
+    typename SortedRowsPtr, typename Ints, typename Floats>
+inline void forward_tile_rows(
+    GroupStartsPtr group_starts_ptr,
+    TileGroupPtr tile_group_ptr,
+    SortedRowsPtr sorted_rows_ptr,
     Ints ints,
     Floats floats,
-    device long* sorted_rows_2_ptr,
-    device long* sorted_rows_keys_2_ptr,
-    threadgroup long* shared,
+    device int* tile_rows_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
@@ -934,207 +705,275 @@ inline void vjp_sorted_rows_keys_2_sort(
   const long rows = ints[2];
   const long cols = ints[3];
   const long M = ints[4];
-  const long batch = ints[5];
-  const long E = ints[6];
-  const bool has_sorted_rows_keys_2 = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints ib_batch_strides = ints + ints[9];
+  const long bounds = ints[5];
+  const long pairs = ints[6];
+  const bool unsorted = ints[7];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  long keys_items[ITEMS];
-  long order_items[ITEMS];
-  const long group_difference = E - 1;
+  int tile_rows_items[ITEMS];
+  const long total_floor_divide = unsorted ? integer_floor_divide(M + (cols - 1), cols) : 0;
+  const long total_remainder = unsorted ? index_remainder(row, total_floor_divide) : 0;
+  const long total_quotient = unsorted ? index_quotient(row, total_floor_divide) : 0;
+  const long tile_group = !unsorted ? long(row_inside ? int(tile_group_ptr[row]) : int(0)) : 0;
+  const bool group_starts_mask = !unsorted ? tile_group >= 0 && tile_group < bounds && row_inside :
+      false;
+  const long group_start = !unsorted ?
+      long(group_starts_mask ? int(group_starts_ptr[tile_group]) : int(0)) : 0;
+  const long place_difference = !unsorted ? row -
+      (index_quotient(group_start, cols) + tile_group) : 0;
+  const long row_offset = !unsorted ? tile_group + 1 : 0;
+  const bool group_starts_mask_2 = !unsorted ? row_offset >= 0 && row_offset < bounds &&
+      row_inside : false;
+  const long group_end = !unsorted ?
+      long(group_starts_mask_2 ? int(group_starts_ptr[row_offset]) : int(0)) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
-    const long ib_quotient = index_quotient(col, M);
-    const long ib_offset = strided_offset(ib_quotient, batch_axes, ib_batch_strides);
-    const long ib_taken = long(ib_quotient < batch && col_inside ? I(ib_ptr[ib_offset]) : I(0));
-    const long group_maximum = max(ib_taken < 0 ? ib_taken + E : ib_taken, long(0));
-    const long group_for_keys = min(group_maximum, group_difference);
-    keys_items[i] = col_inside ? group_for_keys : numeric_limits<long>::max();
+    const long place = !unsorted ? group_start + place_difference * cols + col : 0;
+    const bool sorted_rows_mask = !unsorted ? place >= 0 && place < pairs && row_inside &&
+        col_inside : false;
+    const long sorted_rows_taken = !unsorted ?
+        (sorted_rows_mask ? long(sorted_rows_ptr[place]) : 0) : 0;
+    const long total_row = unsorted ? total_remainder * cols : 0;
+    const bool is_filled = !unsorted ? place < group_end : false;
+    const long total_choice = unsorted ?
+        (total_row + col < M ? total_quotient * M + total_row + col : -1) : 0;
+    tile_rows_items[i] = int(unsorted ? total_choice : (is_filled ? sorted_rows_taken : -1));
   }
-  team_sort(keys_items, order_items, span, team, shared);
-  if (has_sorted_rows_keys_2) {
-    store_items(keys_items, sorted_rows_keys_2_ptr, 0, 1, span, row_inside);
-  }
-  store_items(order_items, sorted_rows_2_ptr, 0, 1, span, row_inside);
+  store_items(tile_rows_items, tile_rows_ptr, row * cols, 1, span, row_inside);
 }
 
-// Merges sorted runs in pairs. The host repeats it until one run is left.
-template <int ITEMS, typename T, typename I, typename SortedRows2Ptr, typename SortedRowsKeys2Ptr,
-    typename Ints, typename Floats>
-inline void vjp_sorted_rows_merged_keys_2_merge(
-    SortedRows2Ptr sorted_rows_2_ptr,
-    SortedRowsKeys2Ptr sorted_rows_keys_2_ptr,
+// One or two vectors: each threadgroup multiplies one by some rows of the matrix.
+template <int ITEMS, typename T, typename I, long... FIXED, typename APtr, typename BPtr,
+    typename IaPtr, typename TileGroupPtr, typename TileRowsPtr, typename Ints, typename Floats>
+inline void forward_vectors(
+    APtr a_ptr,
+    BPtr b_ptr,
+    IaPtr ia_ptr,
+    TileGroupPtr tile_group_ptr,
+    TileRowsPtr tile_rows_ptr,
     Ints ints,
     Floats floats,
-    device long* sorted_rows_merged_keys_2_ptr,
-    device long* sorted_rows_merged_2_ptr,
+    device T* y_ptr,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const long run_2 = ints[4];
+  const long rows = ints[0];
+  const long cols = ints[1];
+  const long K = ints[2];
+  const long slots = ints[3];
+  const long E = ints[4];
+  const long M = ints[5];
+  const long batch = ints[6];
+  const long A = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints A_axes = ints + ints[9];
+  const Ints E_axes = ints + ints[10];
+  const Ints ia_batch_strides = ints + ints[11];
+  const Ints a_a_strides = ints + ints[12];
+  const long a_m_stride = fixed_or<0, FIXED...>(ints[13]);
+  const long a_k_stride = fixed_or<1, FIXED...>(ints[14]);
+  const Ints b_e_strides = ints + ints[15];
+  const long b_n_stride = fixed_or<2, FIXED...>(ints[16]);
+  const long b_k_stride = fixed_or<3, FIXED...>(ints[17]);
 
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+  const int BLOCKS = 1;
+  const int ROWS = 64 * BLOCKS;
+  const int COLS = 1;
+  const int DEPTH = 16;
+  const Team team = Team{0, 1, thread_index % 1, thread_index};
+  const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const bool tile_inside = first_col + COLS <= cols;
+  const long own_row = corner.first_row + thread_index / 1 * BLOCKS;
+  const long row = min(own_row, rows - 1);
+  const bool row_inside = own_row < rows;
 
-  long sorted_rows_keys_2_items[ITEMS];
-  load_items(sorted_rows_keys_2_items, sorted_rows_keys_2_ptr, 0, 1, span, true);
-  long sorted_rows_2_items[ITEMS];
-  load_items(sorted_rows_2_items, sorted_rows_2_ptr, 0, 1, span, true);
+  float y_product_so_far[1] = {};
+  const long row_tiles = index_quotient(matrix, slots);
+  const long tile_rows_taken = long(slots > 0 ? int(tile_rows_ptr[row_tiles * slots]) : int(0));
+  const long depth_end = min(K, tile_rows_taken < 0 ? 0 : K);
+  const bool has_rows_2 = tile_rows_taken >= 0;
+  const long tile_group = long(int(tile_group_ptr[row_tiles]));
+  const bool tile_group_at_least_zero = tile_group >= 0;
+  const bool tile_group_below_E = tile_group < E;
+  const long tile_rows = long(int(tile_rows_ptr[matrix]));
+  const long batch_maximum = max(tile_rows, long(0));
+  const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+  const long ia_base = strided_offset(batch_for_ia, batch_axes, ia_batch_strides);
+  const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+  const bool batch_for_ia_below_batch = batch_for_ia < batch;
+  const bool in_range = batch_for_ia_at_least_zero && batch_for_ia_below_batch;
+  const long ia_taken = long(in_range ? I(ia_ptr[ia_base]) : I(0));
+  const long can_be_full_maximum = max(ia_taken < 0 ? ia_taken + A : ia_taken, long(0));
+  const long can_be_full_minimum = min(can_be_full_maximum, A - 1);
+  const bool can_be_full_test = can_be_full_minimum >= 0;
+  const bool can_be_full_minimum_below_A = can_be_full_minimum < A;
+  const long m = index_remainder(batch_maximum, M);
+  const bool m_below_M = m < M;
+  const bool can_be_full_in_range = has_rows_2 && tile_group_at_least_zero && tile_group_below_E;
+  const bool can_be_full_mask = can_be_full_in_range && tile_inside && can_be_full_test;
+  const bool can_be_full = can_be_full_mask && can_be_full_minimum_below_A && m_below_M;
+  const long K_masked = can_be_full ? K : 0;
+  const long a_base = strided_offset(can_be_full_minimum, A_axes, a_a_strides);
+  const long b_base = strided_offset(tile_group, E_axes, b_e_strides);
+  const Parts parts = split_range(0, depth_end, 0, K_masked, DEPTH);
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < cols;
-    const long sorted_rows_keys_2 = sorted_rows_keys_2_items[i];
-    const long sorted_rows = sorted_rows_2_items[i];
-    const long within_pair = index_remainder(col, run_2 + run_2);
-    const bool is_second = within_pair >= run_2;
-    const long pair_start = col - within_pair;
-    const long other_start = is_second ? pair_start : pair_start + run_2;
-    const long other_length = min(run_2, cols - other_start);
-    const long other_length_masked = col_inside ? other_length : 0;
-    const long before = count_before(sorted_rows_keys_2_ptr, other_start, other_length_masked,
-        sorted_rows_keys_2, is_second, run_2);
-    const long place = (is_second ? col - run_2 : col) + before;
-    const bool sorted_rows_merged_keys_2_mask = row_inside && col_inside && place >= 0;
-    const bool sorted_rows_merged_keys_2_mask_2 = sorted_rows_merged_keys_2_mask && place < cols;
-    if (sorted_rows_merged_keys_2_mask_2) sorted_rows_merged_keys_2_ptr[place] = sorted_rows_keys_2;
-    if (sorted_rows_merged_keys_2_mask_2) sorted_rows_merged_2_ptr[place] = sorted_rows;
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool y_product_test = has_rows_2 || is_full;
+      const bool a_test = can_be_full_minimum_below_A || is_full;
+      const bool a_mask = (can_be_full_test || is_full) && a_test && (m_below_M || is_full);
+      float a_line[16];
+      load_line<1, 1>(a_line, a_ptr, a_base + m * a_m_stride, a_k_stride, first_depth + 16 *
+          team.lane, K, a_mask);
+      const bool row_mask = row_inside || is_full;
+      const bool b_test = tile_group_at_least_zero || is_full;
+      const bool b_mask = b_test && (tile_group_below_E || is_full) && row_mask;
+      float b_line[16];
+      load_line<1, 1>(b_line, b_ptr, b_base + row * b_n_stride, b_k_stride, first_depth + 16 *
+          team.lane, K, b_mask);
+      #pragma unroll
+      for (int i = 0; i < 16; ++i) {
+        const int at = 16 * team.lane + i;
+        const float a_taken = a_line[i];
+        const float b_taken = b_line[i];
+        const float y_product_term = (y_product_test ? a_taken : 0.0f) * b_taken;
+        y_product_so_far[0] += at < ahead(first_depth, K) || is_full ? y_product_term : 0.0f;
+      }
+    }
   }
+
+  const float y_product = y_product_so_far[0];
+  const bool y_mask = row_inside && batch_for_ia_at_least_zero && batch_for_ia_below_batch;
+  if (y_mask && m_below_M && team.lane == 0) y_ptr[(batch_for_ia * M + m) * rows + row] =
+      T(y_product);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename I, long... FIXED, typename BPtr, typename IbPtr,
-    typename GradYPtr, typename GroupStartsPtr, typename SortedRowsPtr, typename Ints,
-    typename Floats>
-inline void grad_a(
+template <int ITEMS, typename T, typename I, long... FIXED, typename APtr, typename BPtr,
+    typename IaPtr, typename TileGroupPtr, typename TileRowsPtr, typename Ints, typename Floats>
+inline void forward_y(
+    APtr a_ptr,
     BPtr b_ptr,
-    IbPtr ib_ptr,
-    GradYPtr grad_y_ptr,
-    GroupStartsPtr group_starts_ptr,
-    SortedRowsPtr sorted_rows_ptr,
+    IaPtr ia_ptr,
+    TileGroupPtr tile_group_ptr,
+    TileRowsPtr tile_rows_ptr,
     Ints ints,
     Floats floats,
-    device T* grad_a_ptr,
+    device T* y_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long rows = ints[0];
-  const long K = ints[1];
-  const long bounds = ints[2];
-  const long pairs = ints[3];
-  const long N = ints[4];
+  const long N = ints[1];
+  const long K = ints[2];
+  const long E = ints[3];
+  const long M = ints[4];
   const long batch = ints[5];
-  const long E = ints[6];
+  const long A = ints[6];
   const Ints batch_axes = ints + ints[7];
-  const Ints E_axes = ints + ints[8];
-  const Ints grad_y_batch_strides = ints + ints[9];
-  const long grad_y_m_stride = fixed_or<0, FIXED...>(ints[10]);
-  const long grad_y_n_stride = fixed_or<1, FIXED...>(ints[11]);
-  const Ints ib_batch_strides = ints + ints[12];
-  const Ints b_e_strides = ints + ints[13];
+  const Ints A_axes = ints + ints[8];
+  const Ints E_axes = ints + ints[9];
+  const Ints ia_batch_strides = ints + ints[10];
+  const Ints a_a_strides = ints + ints[11];
+  const long a_m_stride = fixed_or<0, FIXED...>(ints[12]);
+  const long a_k_stride = fixed_or<1, FIXED...>(ints[13]);
   const long b_n_stride = fixed_or<2, FIXED...>(ints[14]);
-  const long b_k_stride = fixed_or<3, FIXED...>(ints[15]);
+  const Ints b_e_strides = ints + ints[15];
+  const long b_k_stride = fixed_or<3, FIXED...>(ints[16]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
   const int COLS = 64;
   const int DEPTH = 32;
   const Place team = find_place(thread_index);
-  const Corner corner = find_corner(group, rows, K, ROWS, COLS);
+  const Corner corner = find_corner(group, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
   const long first_col = corner.first_col;
-  const bool tile_inside = first_col + COLS <= K;
+  const bool tile_inside = first_col + COLS <= N;
   const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
 
-  float grad_a_so_far[BLOCKS * 16] = {};
-  const long group_start = long(matrix < bounds ? int(group_starts_ptr[matrix]) : int(0));
-  const long depth_start = max(long(0), group_start);
-  const long base_offset = matrix + 1;
-  const bool in_range = base_offset >= 0 && base_offset < bounds;
-  const long group_end = long(in_range ? int(group_starts_ptr[base_offset]) : int(0));
-  const long depth_end = min(pairs, group_end);
-  const long depth_end_masked = tile_inside ? depth_end : 0;
-  const long value_difference = E - 1;
-  const Parts parts = split_range(depth_start, depth_end, depth_start, depth_end_masked, DEPTH);
+  float y_product_so_far[BLOCKS * 16] = {};
+  const long base_offset = matrix * rows;
+  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
+  const long depth_end = min(K, tile_rows_taken < 0 ? 0 : K);
+  const bool has_rows_2 = tile_rows_taken >= 0;
+  const long tile_group = long(int(tile_group_ptr[matrix]));
+  const bool tile_group_at_least_zero = tile_group >= 0;
+  const bool tile_group_below_E = tile_group < E;
+  const bool can_be_full_mask = tile_inside && has_rows_2 && tile_group_at_least_zero;
+  const bool can_be_full = can_be_full_mask && tile_group_below_E;
+  const long K_masked = can_be_full ? K : 0;
+  const long a_difference = has_rows ? A - 1 : 0;
+  const bool b_n_stride_is_not_one = b_n_stride != 1;
+  const long b_base = strided_offset(tile_group, E_axes, b_e_strides);
+  const long value_choice = b_n_stride_is_not_one ? b_k_stride : b_n_stride;
+  const Parts parts = split_range(0, depth_end, 0, K_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      long sorted_rows_line[8];
-      if (has_rows) {
-        load_line<2, 8>(sorted_rows_line, sorted_rows_ptr, 0, 1, first_depth + team.lane, pairs,
-            true);
-      }
-      float grad_y_taken_items[BLOCKS * 8];
+      const bool a_test = has_rows ? has_rows_2 || is_full : false;
+      const bool value_test = tile_group_at_least_zero || is_full;
+      const bool value_mask = value_test && (tile_group_below_E || is_full);
+      float a_taken_items[BLOCKS * 8];
       if (has_rows) {
         #pragma unroll
         for (int r = 0; r < BLOCKS; ++r) {
           const long row = min(own_row + 8 * r + team.row, rows - 1);
           const bool row_inside = own_row + 8 * r + team.row < rows;
+          const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+          const long batch_maximum = max(tile_rows, long(0));
+          const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+          const long ia_row = strided_offset(batch_for_ia, batch_axes, ia_batch_strides);
+          const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+          const bool batch_for_ia_below_batch = batch_for_ia < batch;
+          const bool in_range = batch_for_ia_at_least_zero && batch_for_ia_below_batch;
+          const long ia_taken = long(in_range && row_inside ? I(ia_ptr[ia_row]) : I(0));
+          const long a_maximum = max(ia_taken < 0 ? ia_taken + A : ia_taken, long(0));
+          const long a_minimum = min(a_maximum, a_difference);
+          const long a_row = strided_offset(a_minimum, A_axes, a_a_strides);
+          const long m = index_remainder(batch_maximum, M);
+          const bool m_below_M = m < M;
           const bool row_mask = row_inside || is_full;
+          const bool a_mask = a_minimum >= 0 && a_minimum < A && m_below_M && row_mask;
+          const bool a_mask_2 = a_mask && a_test;
+          float a_line[8];
+          load_line<2, 8>(a_line, a_ptr, a_row + m * a_m_stride, a_k_stride, first_depth +
+              team.lane, K, a_mask_2);
           #pragma unroll
           for (int i = 0; i < 8; ++i) {
-            const int at = item_at(team, i);
-            const long depth = first_depth + at;
-            const long sorted_rows = sorted_rows_line[i];
-            const long grad_y_quotient = index_quotient(sorted_rows, N);
-            const long grad_y_depth =
-                strided_offset(grad_y_quotient, batch_axes, grad_y_batch_strides);
-            const long grad_y_remainder = index_remainder(sorted_rows, N);
-            const bool depth_inside = depth < pairs || is_full;
-            const long grad_y_depth_2 = grad_y_remainder * grad_y_n_stride;
-            const bool grad_y_mask = grad_y_quotient < batch && grad_y_remainder < N;
-            const bool grad_y_mask_2 = grad_y_mask && row_mask && depth_inside;
-            const bool grad_y_mask_3 = grad_y_mask_2 && (depth >= group_start || is_full);
-            const long grad_y_offset = grad_y_depth + row * grad_y_m_stride + grad_y_depth_2;
-            const bool grad_y_mask_4 = grad_y_mask_3 && (depth < group_end || is_full);
-            const float grad_y_taken = grad_y_mask_4 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-            grad_y_taken_items[r * 8 + i] = grad_y_taken;
+            const float a_taken = a_line[i];
+            a_taken_items[r * 8 + i] = a_taken;
           }
         }
       }
       const auto b_tile = next_tile<T, COLS, false>(staging);
       #pragma unroll
       for (int r = 0; r < COLS / 32; ++r) {
-        const Cell cell = find_cell<COLS>(team, r, false);
+        const Cell cell = find_cell<COLS>(team, r, b_n_stride_is_not_one);
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
-        const bool col_inside = col < K;
-        const bool depth_t_inside = depth_t < pairs || is_full;
-        const long sorted_rows = depth_t_inside ? long(sorted_rows_ptr[depth_t]) : 0;
-        const long ib_quotient = index_quotient(sorted_rows, N);
-        const long ib_depth_t = strided_offset(ib_quotient, batch_axes, ib_batch_strides);
-        const bool ib_mask = ib_quotient < batch && depth_t_inside;
-        const long ib_taken = long(ib_mask ? I(ib_ptr[ib_depth_t]) : I(0));
-        const long value_maximum = max(ib_taken < 0 ? ib_taken + E : ib_taken, long(0));
-        const long value_minimum = min(value_maximum, value_difference);
-        const long b_depth_t = strided_offset(value_minimum, E_axes, b_e_strides);
-        const long value_remainder = index_remainder(sorted_rows, N);
+        const bool col_inside = col < N;
         const bool col_mask = col_inside || is_full;
-        const long b_offset = b_depth_t + value_remainder * b_n_stride + col * b_k_stride;
-        const bool value_in_range = value_minimum >= 0 && value_minimum < E && value_remainder < N;
-        const bool value_mask = value_in_range && col_mask && depth_t_inside;
-        const bool value_mask_t = value_mask && (depth_t >= group_start || is_full);
-        stage_run(b_tile, cell, b_ptr + b_offset, b_k_stride, K - col, value_mask_t &&
-            (depth_t < group_end || is_full));
+        const bool depth_t_inside = depth_t < K || is_full;
+        stage_run(b_tile, cell, b_ptr + (b_base + depth_t * b_k_stride + col * b_n_stride),
+            value_choice, b_n_stride_is_not_one ? K - depth_t : N - col, value_mask && col_mask &&
+            depth_t_inside);
       }
-      multiply_add(grad_a_so_far, grad_y_taken_items, b_tile, has_rows);
+      multiply_add(y_product_so_far, a_taken_items, b_tile, has_rows);
     }
   }
 
@@ -1142,27 +981,35 @@ inline void grad_a(
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + 8 * r + team.row, rows - 1);
     const bool row_inside = own_row + 8 * r + team.row < rows;
+    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+    const long batch_maximum = max(tile_rows, long(0));
+    const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const long m = index_remainder(batch_maximum, M);
+    const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+    const bool batch_for_ia_below_batch = batch_for_ia < batch;
+    const bool m_below_M = m < M;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
       const long col = first_col + at;
-      const bool col_inside = col < K;
-      if (row_inside && col_inside) grad_a_ptr[(matrix * rows + row) * K + col] =
-          T(grad_a_so_far[r * 16 + i]);
+      const bool col_inside = col < N;
+      const bool y_mask = row_inside && col_inside && batch_for_ia_at_least_zero;
+      if (y_mask && batch_for_ia_below_batch && m_below_M) y_ptr[(batch_for_ia * M + m) * N +
+          col] = T(y_product_so_far[r * 16 + i]);
     }
   }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename I, long... FIXED, typename APtr, typename IaPtr,
-    typename GradYPtr, typename GroupStarts2Ptr, typename SortedRows2Ptr, typename Ints,
+    typename GradYPtr, typename GroupStartsPtr, typename SortedRowsPtr, typename Ints,
     typename Floats>
 inline void grad_b(
     APtr a_ptr,
     IaPtr ia_ptr,
     GradYPtr grad_y_ptr,
-    GroupStarts2Ptr group_starts_2_ptr,
-    SortedRows2Ptr sorted_rows_2_ptr,
+    GroupStartsPtr group_starts_ptr,
+    SortedRowsPtr sorted_rows_ptr,
     Ints ints,
     Floats floats,
     device T* grad_b_ptr,
@@ -1171,8 +1018,8 @@ inline void grad_b(
     uint thread_index) {
   const long rows = ints[0];
   const long N = ints[1];
-  const long bounds_2 = ints[2];
-  const long pairs_2 = ints[3];
+  const long bounds = ints[2];
+  const long pairs = ints[3];
   const long M = ints[4];
   const long batch = ints[5];
   const long A = ints[6];
@@ -1200,12 +1047,12 @@ inline void grad_b(
   Staging staging = {shared, false, false};
 
   float grad_b_so_far[BLOCKS * 16] = {};
-  const long group_start = long(matrix < bounds_2 ? int(group_starts_2_ptr[matrix]) : int(0));
+  const long group_start = long(matrix < bounds ? int(group_starts_ptr[matrix]) : int(0));
   const long depth_start = max(long(0), group_start);
   const long base_offset = matrix + 1;
-  const bool in_range = base_offset >= 0 && base_offset < bounds_2;
-  const long group_end = long(in_range ? int(group_starts_2_ptr[base_offset]) : int(0));
-  const long depth_end = min(pairs_2, group_end);
+  const bool in_range = base_offset >= 0 && base_offset < bounds;
+  const long group_end = long(in_range ? int(group_starts_ptr[base_offset]) : int(0));
+  const long depth_end = min(pairs, group_end);
   const long depth_end_masked = tile_inside ? depth_end : 0;
   const long a_difference = has_rows ? A - 1 : 0;
   const Parts parts = split_range(depth_start, depth_end, depth_start, depth_end_masked, DEPTH);
@@ -1214,10 +1061,10 @@ inline void grad_b(
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      long sorted_rows_2_line[8];
+      long sorted_rows_line[8];
       if (has_rows) {
-        load_line<2, 8>(sorted_rows_2_line, sorted_rows_2_ptr, 0, 1, first_depth + team.lane,
-            pairs_2, true);
+        load_line<2, 8>(sorted_rows_line, sorted_rows_ptr, 0, 1, first_depth + team.lane, pairs,
+            true);
       }
       float a_taken_items[BLOCKS * 8];
       if (has_rows) {
@@ -1230,10 +1077,10 @@ inline void grad_b(
           for (int i = 0; i < 8; ++i) {
             const int at = item_at(team, i);
             const long depth = first_depth + at;
-            const long sorted_rows = sorted_rows_2_line[i];
+            const long sorted_rows = sorted_rows_line[i];
             const long ia_quotient = index_quotient(sorted_rows, M);
             const long ia_depth = strided_offset(ia_quotient, batch_axes, ia_batch_strides);
-            const bool depth_inside = depth < pairs_2 || is_full;
+            const bool depth_inside = depth < pairs || is_full;
             const bool ia_mask = ia_quotient < batch && depth_inside;
             const long ia_taken = long(ia_mask ? I(ia_ptr[ia_depth]) : I(0));
             const long a_maximum = max(ia_taken < 0 ? ia_taken + A : ia_taken, long(0));
@@ -1257,8 +1104,8 @@ inline void grad_b(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < pairs_2 || is_full;
-        const long sorted_rows = depth_t_inside ? long(sorted_rows_2_ptr[depth_t]) : 0;
+        const bool depth_t_inside = depth_t < pairs || is_full;
+        const long sorted_rows = depth_t_inside ? long(sorted_rows_ptr[depth_t]) : 0;
         const long value_quotient = index_quotient(sorted_rows, M);
         const long grad_y_depth_t =
             strided_offset(value_quotient, batch_axes, grad_y_batch_strides);
@@ -1291,62 +1138,266 @@ inline void grad_b(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
-// With `splits`, each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename I, long... FIXED, typename APtr, typename BPtr,
-    typename IaPtr, typename IbPtr, typename TangentAPtr, typename TangentBPtr, typename Ints,
-    typename Floats>
-inline void jvp(
-    APtr a_ptr,
+template <int ITEMS, typename T, typename I, long... FIXED, typename BPtr, typename GradYPtr,
+    typename TileGroupPtr, typename TileRowsPtr, typename Ints, typename Floats>
+inline void grad_a_placed(
     BPtr b_ptr,
-    IaPtr ia_ptr,
-    IbPtr ib_ptr,
-    TangentAPtr tangent_a_ptr,
-    TangentBPtr tangent_b_ptr,
+    GradYPtr grad_y_ptr,
+    TileGroupPtr tile_group_ptr,
+    TileRowsPtr tile_rows_ptr,
     Ints ints,
     Floats floats,
-    device T* tangent_y_ptr,
-    device float* tangent_y_product_pieces_ptr,
-    device float* tangent_y_product_pieces_2_ptr,
+    device float* grad_a_placed_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long rows = ints[0];
-  const long N = ints[1];
-  const long pieces = ints[2];
-  const long width = ints[3];
-  const long K = ints[4];
-  const long A = ints[5];
-  const long E = ints[6];
-  const long batch = ints[7];
-  const bool splits = fixed_or<0, FIXED...>(ints[8]);
-  const bool has_tangent_b = fixed_or<1, FIXED...>(ints[9]);
-  const bool has_tangent_a = fixed_or<2, FIXED...>(ints[10]);
-  const Ints batch_axes = ints + ints[11];
-  const Ints A_axes = ints + ints[12];
-  const Ints E_axes = ints + ints[13];
-  const Ints ia_batch_strides = ints + ints[14];
-  const Ints ib_batch_strides = ints + ints[15];
-  const Ints a_a_strides = ints + ints[16];
-  const long a_m_stride = fixed_or<3, FIXED...>(ints[17]);
-  const long a_k_stride = fixed_or<4, FIXED...>(ints[18]);
-  const long tangent_b_n_stride = fixed_or<5, FIXED...>(ints[19]);
-  const Ints tangent_b_e_strides = ints + ints[20];
-  const long tangent_b_k_stride = fixed_or<6, FIXED...>(ints[21]);
-  const Ints tangent_a_a_strides = ints + ints[22];
-  const long tangent_a_m_stride = fixed_or<7, FIXED...>(ints[23]);
-  const long tangent_a_k_stride = fixed_or<8, FIXED...>(ints[24]);
-  const long b_n_stride = fixed_or<9, FIXED...>(ints[25]);
-  const Ints b_e_strides = ints + ints[26];
-  const long b_k_stride = fixed_or<10, FIXED...>(ints[27]);
+  const long K = ints[1];
+  const long N = ints[2];
+  const long E = ints[3];
+  const long M = ints[4];
+  const long batch = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints E_axes = ints + ints[7];
+  const Ints grad_y_batch_strides = ints + ints[8];
+  const long grad_y_m_stride = fixed_or<0, FIXED...>(ints[9]);
+  const long grad_y_n_stride = fixed_or<1, FIXED...>(ints[10]);
+  const long b_k_stride = fixed_or<2, FIXED...>(ints[11]);
+  const Ints b_e_strides = ints + ints[12];
+  const long b_n_stride = fixed_or<3, FIXED...>(ints[13]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
   const int COLS = 64;
   const int DEPTH = 32;
   const Place team = find_place(thread_index);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
+  const Corner corner = find_corner(group, rows, K, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const bool tile_inside = first_col + COLS <= K;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
+
+  float grad_a_product_so_far[BLOCKS * 16] = {};
+  const long base_offset = matrix * rows;
+  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
+  const long depth_end = min(N, tile_rows_taken < 0 ? 0 : N);
+  const bool has_rows_2 = tile_rows_taken >= 0;
+  const long tile_group = long(int(tile_group_ptr[matrix]));
+  const bool tile_group_at_least_zero = tile_group >= 0;
+  const bool tile_group_below_E = tile_group < E;
+  const bool can_be_full_mask = tile_inside && has_rows_2 && tile_group_at_least_zero;
+  const bool can_be_full = can_be_full_mask && tile_group_below_E;
+  const long N_masked = can_be_full ? N : 0;
+  const bool b_k_stride_is_not_one = b_k_stride != 1;
+  const long b_base = strided_offset(tile_group, E_axes, b_e_strides);
+  const long value_choice = b_k_stride_is_not_one ? b_n_stride : b_k_stride;
+  const Parts parts = split_range(0, depth_end, 0, N_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool grad_y_test = has_rows ? has_rows_2 || is_full : false;
+      const bool value_test = tile_group_at_least_zero || is_full;
+      const bool value_mask = value_test && (tile_group_below_E || is_full);
+      float grad_y_taken_items[BLOCKS * 8];
+      if (has_rows) {
+        #pragma unroll
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+          const long batch_maximum = max(tile_rows, long(0));
+          const long batch_for_grad_y = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+          const long grad_y_row =
+              strided_offset(batch_for_grad_y, batch_axes, grad_y_batch_strides);
+          const long m = index_remainder(batch_maximum, M);
+          const bool batch_for_grad_y_at_least_zero = batch_for_grad_y >= 0;
+          const bool batch_for_grad_y_below_batch = batch_for_grad_y < batch;
+          const bool m_below_M = m < M;
+          const bool row_mask = row_inside || is_full;
+          const bool in_range = batch_for_grad_y_at_least_zero && batch_for_grad_y_below_batch;
+          const bool grad_y_mask = in_range && m_below_M && row_mask && grad_y_test;
+          float grad_y_line[8];
+          load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_row + m * grad_y_m_stride,
+              grad_y_n_stride, first_depth + team.lane, N, grad_y_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float grad_y_taken = grad_y_line[i];
+            grad_y_taken_items[r * 8 + i] = grad_y_taken;
+          }
+        }
+      }
+      const auto b_tile = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, b_k_stride_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < K;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < N || is_full;
+        stage_run(b_tile, cell, b_ptr + (b_base + depth_t * b_n_stride + col * b_k_stride),
+            value_choice, b_k_stride_is_not_one ? N - depth_t : K - col, value_mask && col_mask &&
+            depth_t_inside);
+      }
+      multiply_add(grad_a_product_so_far, grad_y_taken_items, b_tile, has_rows);
+    }
+  }
+
+  #pragma unroll
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
+    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+    const long batch_maximum = max(tile_rows, long(0));
+    const long batch_for_grad_y = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const long m = index_remainder(batch_maximum, M);
+    const bool batch_for_grad_y_at_least_zero = batch_for_grad_y >= 0;
+    const bool batch_for_grad_y_below_batch = batch_for_grad_y < batch;
+    const bool m_below_M = m < M;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < K;
+      const bool grad_a_placed_mask = row_inside && col_inside && batch_for_grad_y_at_least_zero;
+      if (grad_a_placed_mask && batch_for_grad_y_below_batch &&
+          m_below_M) grad_a_placed_ptr[(batch_for_grad_y * M + m) * K + col] =
+          grad_a_product_so_far[r * 16 + i];
+    }
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IaPtr, typename GradAPlacedPtr,
+    typename Ints, typename Floats>
+inline void vjp_scatter(
+    IaPtr ia_ptr,
+    GradAPlacedPtr grad_a_placed_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_a_2_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long K = ints[3];
+  const long M = ints[4];
+  const long A = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints ia_batch_strides = ints + ints[7];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, K);
+
+  float grad_a_placed_items[ITEMS];
+  load_items(grad_a_placed_items, grad_a_placed_ptr, row * K, 1, span, row_inside);
+  const long batch = index_quotient(row, M);
+  const long ia_row = strided_offset(batch, batch_axes, ia_batch_strides);
+  const long ia = long(row_inside ? I(ia_ptr[ia_row]) : I(0));
+  const long grad_a_2_minimum = min(max(ia < 0 ? ia + A : ia, long(0)), A - 1);
+  const long m = index_remainder(row, M);
+  const bool grad_a_2_minimum_at_least_zero = grad_a_2_minimum >= 0;
+  const bool grad_a_2_minimum_below_A = grad_a_2_minimum < A;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < K;
+    const float grad_a_placed = grad_a_placed_items[i];
+    const bool grad_a_2_mask = row_inside && col_inside && grad_a_2_minimum_at_least_zero;
+    if (grad_a_2_mask && grad_a_2_minimum_below_A) scatter_add(grad_a_2_ptr +
+        (grad_a_2_minimum * M + m) * K + col, grad_a_placed);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename GradA2Ptr, typename Ints, typename Floats>
+inline void grad_a(
+    GradA2Ptr grad_a_2_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_a_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long K = ints[3];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, K);
+
+  float grad_a_items[ITEMS];
+  float grad_a_2_items[ITEMS];
+  load_items(grad_a_2_items, grad_a_2_ptr, row * K, 1, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const float grad_a = grad_a_2_items[i];
+    grad_a_items[i] = grad_a;
+  }
+  store_items(grad_a_items, grad_a_ptr, row * K, 1, span, row_inside);
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+template <int ITEMS, typename T, typename I, long... FIXED, typename APtr, typename BPtr,
+    typename IaPtr, typename TangentAPtr, typename TangentBPtr, typename TileGroupPtr,
+    typename TileRowsPtr, typename Ints, typename Floats>
+inline void tangent_y(
+    APtr a_ptr,
+    BPtr b_ptr,
+    IaPtr ia_ptr,
+    TangentAPtr tangent_a_ptr,
+    TangentBPtr tangent_b_ptr,
+    TileGroupPtr tile_group_ptr,
+    TileRowsPtr tile_rows_ptr,
+    Ints ints,
+    Floats floats,
+    device T* tangent_y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long K = ints[2];
+  const long E = ints[3];
+  const long M = ints[4];
+  const long batch = ints[5];
+  const long A = ints[6];
+  const bool has_tangent_b = fixed_or<0, FIXED...>(ints[7]);
+  const bool has_tangent_a = fixed_or<1, FIXED...>(ints[8]);
+  const Ints batch_axes = ints + ints[9];
+  const Ints A_axes = ints + ints[10];
+  const Ints E_axes = ints + ints[11];
+  const Ints ia_batch_strides = ints + ints[12];
+  const Ints a_a_strides = ints + ints[13];
+  const long a_m_stride = fixed_or<2, FIXED...>(ints[14]);
+  const long a_k_stride = fixed_or<3, FIXED...>(ints[15]);
+  const long tangent_b_n_stride = fixed_or<4, FIXED...>(ints[16]);
+  const Ints tangent_b_e_strides = ints + ints[17];
+  const long tangent_b_k_stride = fixed_or<5, FIXED...>(ints[18]);
+  const Ints tangent_a_a_strides = ints + ints[19];
+  const long tangent_a_m_stride = fixed_or<6, FIXED...>(ints[20]);
+  const long tangent_a_k_stride = fixed_or<7, FIXED...>(ints[21]);
+  const long b_n_stride = fixed_or<8, FIXED...>(ints[22]);
+  const Ints b_e_strides = ints + ints[23];
+  const long b_k_stride = fixed_or<9, FIXED...>(ints[24]);
+
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const Corner corner = find_corner(group, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
   const long first_col = corner.first_col;
   const bool tile_inside = first_col + COLS <= N;
@@ -1356,56 +1407,60 @@ inline void jvp(
 
   float tangent_y_product_so_far[BLOCKS * 16] = {};
   float tangent_y_product_so_far_2[BLOCKS * 16] = {};
-  const long depth_start = splits ? piece * width : 0;
-  const long depth_end = splits ? min(K, (piece + 1) * width) : K;
-  const long ia_base = strided_offset(matrix, batch_axes, ia_batch_strides);
-  const long ia = long(I(ia_ptr[ia_base]));
-  const long can_be_full_minimum = min(max(ia < 0 ? ia + A : ia, long(0)), A - 1);
-  const bool can_be_full_test = can_be_full_minimum >= 0;
-  const bool can_be_full_minimum_below_A = can_be_full_minimum < A;
-  const long ib_base = strided_offset(matrix, batch_axes, ib_batch_strides);
-  const long ib = long(I(ib_ptr[ib_base]));
-  const long can_be_full_minimum_2 = min(max(ib < 0 ? ib + E : ib, long(0)), E - 1);
-  const bool can_be_full_test_2 = can_be_full_minimum_2 >= 0;
-  const bool can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E;
-  const bool can_be_full_mask = can_be_full_test && can_be_full_minimum_below_A && tile_inside;
-  const bool can_be_full_mask_2 = can_be_full_mask && can_be_full_test_2;
-  const bool can_be_full = can_be_full_mask_2 && can_be_full_minimum_2_below_E;
+  const long base_offset = matrix * rows;
+  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
+  const long depth_end = min(K, tile_rows_taken < 0 ? 0 : K);
+  const bool has_rows_2 = tile_rows_taken >= 0;
+  const long tile_group = long(int(tile_group_ptr[matrix]));
+  const bool tile_group_at_least_zero = tile_group >= 0;
+  const bool tile_group_below_E = tile_group < E;
+  const bool can_be_full_mask = tile_inside && has_rows_2 && tile_group_at_least_zero;
+  const bool can_be_full = can_be_full_mask && tile_group_below_E;
   const long K_masked = can_be_full ? K : 0;
-  const long a_base = has_tangent_b && has_rows ?
-      strided_offset(can_be_full_minimum, A_axes, a_a_strides) : 0;
+  const long a_difference = has_rows ? A - 1 : 0;
   const bool tangent_b_n_stride_is_not_one = has_tangent_b ? tangent_b_n_stride != 1 : false;
   const long tangent_b_base = has_tangent_b ?
-      strided_offset(can_be_full_minimum_2, E_axes, tangent_b_e_strides) : 0;
+      strided_offset(tile_group, E_axes, tangent_b_e_strides) : 0;
   const long value_choice = has_tangent_b ?
       (tangent_b_n_stride_is_not_one ? tangent_b_k_stride : tangent_b_n_stride) : 0;
-  const long tangent_a_base = has_tangent_a && has_rows ?
-      strided_offset(can_be_full_minimum, A_axes, tangent_a_a_strides) : 0;
   const bool b_n_stride_is_not_one = has_tangent_a ? b_n_stride != 1 : false;
-  const long b_base = has_tangent_a ? strided_offset(can_be_full_minimum_2, E_axes, b_e_strides) :
-      0;
+  const long b_base = has_tangent_a ? strided_offset(tile_group, E_axes, b_e_strides) : 0;
   const long value_choice_2 = has_tangent_a ? (b_n_stride_is_not_one ? b_k_stride : b_n_stride) : 0;
-  const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
+  const Parts parts = split_range(0, depth_end, 0, K_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       if (has_tangent_b) {
-        const bool a_test = has_rows ? can_be_full_minimum_below_A || is_full : false;
-        const bool a_mask = has_rows ? (can_be_full_test || is_full) && a_test : false;
-        const bool value_test = can_be_full_minimum_2_below_E || is_full;
-        const bool value_mask = (can_be_full_test_2 || is_full) && value_test;
+        const bool a_test = has_rows ? has_rows_2 || is_full : false;
+        const bool value_test = tile_group_at_least_zero || is_full;
+        const bool value_mask = value_test && (tile_group_below_E || is_full);
         float a_taken_items[BLOCKS * 8];
         if (has_rows) {
           #pragma unroll
           for (int r = 0; r < BLOCKS; ++r) {
             const long row = min(own_row + 8 * r + team.row, rows - 1);
             const bool row_inside = own_row + 8 * r + team.row < rows;
+            const long tile_rows =
+                long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+            const long batch_maximum = max(tile_rows, long(0));
+            const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+            const long ia_row = strided_offset(batch_for_ia, batch_axes, ia_batch_strides);
+            const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+            const bool batch_for_ia_below_batch = batch_for_ia < batch;
+            const bool in_range = batch_for_ia_at_least_zero && batch_for_ia_below_batch;
+            const long ia_taken = long(in_range && row_inside ? I(ia_ptr[ia_row]) : I(0));
+            const long a_maximum = max(ia_taken < 0 ? ia_taken + A : ia_taken, long(0));
+            const long a_minimum = min(a_maximum, a_difference);
+            const long a_row = strided_offset(a_minimum, A_axes, a_a_strides);
+            const long m = index_remainder(batch_maximum, M);
+            const bool m_below_M = m < M;
             const bool row_mask = row_inside || is_full;
-            const bool a_mask_2 = a_mask && row_mask;
+            const bool a_mask = a_minimum >= 0 && a_minimum < A && m_below_M && row_mask;
+            const bool a_mask_2 = a_mask && a_test;
             float a_line[8];
-            load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
+            load_line<2, 8>(a_line, a_ptr, a_row + m * a_m_stride, a_k_stride, first_depth +
                 team.lane, K, a_mask_2);
             #pragma unroll
             for (int i = 0; i < 8; ++i) {
@@ -1434,22 +1489,36 @@ inline void jvp(
         multiply_add(tangent_y_product_so_far, a_taken_items, tangent_b_tile, has_rows);
       }
       if (has_tangent_a) {
-        const bool a_test_2 = has_rows ? can_be_full_minimum_below_A || is_full : false;
-        const bool a_mask_2 = has_rows ? (can_be_full_test || is_full) && a_test_2 : false;
-        const bool value_test_2 = can_be_full_minimum_2_below_E || is_full;
-        const bool value_mask_2 = (can_be_full_test_2 || is_full) && value_test_2;
+        const bool a_test_2 = has_rows ? has_rows_2 || is_full : false;
+        const bool value_test_2 = tile_group_at_least_zero || is_full;
+        const bool value_mask_2 = value_test_2 && (tile_group_below_E || is_full);
         float tangent_a_taken_items[BLOCKS * 8];
         if (has_rows) {
           #pragma unroll
           for (int r = 0; r < BLOCKS; ++r) {
             const long row = min(own_row + 8 * r + team.row, rows - 1);
             const bool row_inside = own_row + 8 * r + team.row < rows;
+            const long tile_rows =
+                long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+            const long batch_maximum = max(tile_rows, long(0));
+            const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+            const long ia_row = strided_offset(batch_for_ia, batch_axes, ia_batch_strides);
+            const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+            const bool batch_for_ia_below_batch = batch_for_ia < batch;
+            const bool in_range = batch_for_ia_at_least_zero && batch_for_ia_below_batch;
+            const long ia_taken = long(in_range && row_inside ? I(ia_ptr[ia_row]) : I(0));
+            const long a_maximum = max(ia_taken < 0 ? ia_taken + A : ia_taken, long(0));
+            const long a_minimum = min(a_maximum, a_difference);
+            const long tangent_a_row = strided_offset(a_minimum, A_axes, tangent_a_a_strides);
+            const long m = index_remainder(batch_maximum, M);
+            const bool m_below_M = m < M;
             const bool row_mask = row_inside || is_full;
-            const bool a_mask_3 = a_mask_2 && row_mask;
-            const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+            const bool a_mask = a_minimum >= 0 && a_minimum < A && m_below_M && row_mask;
+            const bool a_mask_2 = a_mask && a_test_2;
+            const long tangent_a_row_2 = tangent_a_row + m * tangent_a_m_stride;
             float tangent_a_line[8];
-            load_line<2, 8>(tangent_a_line, tangent_a_ptr, tangent_a_row, tangent_a_k_stride,
-                first_depth + team.lane, K, a_mask_3);
+            load_line<2, 8>(tangent_a_line, tangent_a_ptr, tangent_a_row_2, tangent_a_k_stride,
+                first_depth + team.lane, K, a_mask_2);
             #pragma unroll
             for (int i = 0; i < 8; ++i) {
               const float tangent_a_taken = tangent_a_line[i];
@@ -1482,172 +1551,61 @@ inline void jvp(
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + 8 * r + team.row, rows - 1);
     const bool row_inside = own_row + 8 * r + team.row < rows;
+    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+    const long batch_maximum = max(tile_rows, long(0));
+    const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const long m = index_remainder(batch_maximum, M);
+    const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+    const bool batch_for_ia_below_batch = batch_for_ia < batch;
+    const bool m_below_M = m < M;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
       const long col = first_col + at;
       const bool col_inside = col < N;
-      const long piece_offset = splits ? ((piece * batch + matrix) * rows + row) * N + col : 0;
-      const bool inside = row_inside && col_inside;
-      if (splits && has_tangent_a) {
-        if (inside) tangent_y_product_pieces_ptr[piece_offset] =
-            tangent_y_product_so_far_2[r * 16 + i];
-      }
-      if (splits && has_tangent_b) {
-        if (inside) tangent_y_product_pieces_2_ptr[piece_offset] =
-            tangent_y_product_so_far[r * 16 + i];
-      }
-      if (!splits) {
-        const float tangent_y_choice = has_tangent_a ? tangent_y_product_so_far_2[r * 16 + i] :
-            0.0f;
-        const float tangent_y_choice_2 = has_tangent_b ? tangent_y_product_so_far[r * 16 + i] :
-            0.0f;
-        const float tangent_y = tangent_y_choice + tangent_y_choice_2;
-        if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
-      }
+      const float tangent_y_choice = has_tangent_a ? tangent_y_product_so_far_2[r * 16 + i] : 0.0f;
+      const float tangent_y_choice_2 = has_tangent_b ? tangent_y_product_so_far[r * 16 + i] : 0.0f;
+      const float tangent_y = tangent_y_choice + tangent_y_choice_2;
+      const bool tangent_y_mask = row_inside && col_inside && batch_for_ia_at_least_zero;
+      if (tangent_y_mask && batch_for_ia_below_batch &&
+          m_below_M) tangent_y_ptr[(batch_for_ia * M + m) * N + col] = T(tangent_y);
     }
   }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename I, typename TangentYProductPiecesPtr,
-    typename TangentYProductPieces2Ptr, typename Ints, typename Floats>
-inline void jvp_join(
-    TangentYProductPiecesPtr tangent_y_product_pieces_ptr,
-    TangentYProductPieces2Ptr tangent_y_product_pieces_2_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const bool has_tangent_b = ints[3];
-  const bool has_tangent_a = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_y_product = 0.0f;
-  float lane_tangent_y_product_2 = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float tangent_y_product_pieces_2_items[ITEMS];
-    if (has_tangent_b) {
-      load_items(tangent_y_product_pieces_2_items, tangent_y_product_pieces_2_ptr, row, rows, span,
-          row_inside);
-    }
-    float tangent_y_product_pieces_items[ITEMS];
-    if (has_tangent_a) {
-      load_items(tangent_y_product_pieces_items, tangent_y_product_pieces_ptr, row, rows, span,
-          row_inside);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float tangent_y_product_pieces_2 = has_tangent_b ?
-          tangent_y_product_pieces_2_items[i] : 0.0f;
-      const float tangent_y_product_pieces = has_tangent_a ? tangent_y_product_pieces_items[i] :
-          0.0f;
-      if (has_tangent_b) {
-        lane_tangent_y_product += col_inside ? tangent_y_product_pieces_2 : 0.0f;
-      }
-      if (has_tangent_a) {
-        lane_tangent_y_product_2 += col_inside ? tangent_y_product_pieces : 0.0f;
-      }
-    }
-  }
-
-  const float tangent_y_product = has_tangent_a ?
-      team_reduce<Sum>(lane_tangent_y_product_2, team, shared) : 0.0f;
-  const float tangent_y_product_2 = has_tangent_b ?
-      team_reduce<Sum>(lane_tangent_y_product, team, shared) : 0.0f;
-  const float tangent_y_product_2_masked = has_tangent_b ? tangent_y_product_2 : 0.0f;
-  const float tangent_y_product_masked = has_tangent_a ? tangent_y_product : 0.0f;
-  const float tangent_y = tangent_y_product_masked + tangent_y_product_2_masked;
-  if (row_inside && team.lane == 0) tangent_y_ptr[row] = T(tangent_y);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_vectors_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    device const I* ia_ptr [[buffer(2)]],
-    device const I* ib_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device T* y_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_vectors<ITEMS, T, I>(a_ptr, b_ptr, ia_ptr, ib_ptr, ints, floats, y_ptr, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    device const I* ia_ptr [[buffer(2)]],
-    device const I* ib_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device T* y_ptr [[buffer(6)]],
-    device float* y_pieces_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2304];
-  forward<ITEMS, T, I>(a_ptr, b_ptr, ia_ptr, ib_ptr, ints, floats, y_ptr, y_pieces_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_join_entry(
-    device const float* y_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_join<ITEMS, T, I>(y_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_group_starts_entry(
-    device const I* ia_ptr [[buffer(0)]],
+[[kernel]] void forward_group_starts_entry(
+    device const I* ib_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device int* group_starts_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_group_starts<ITEMS, T, I>(ia_ptr, ints, floats, group_starts_ptr, shared, group,
+  forward_group_starts<ITEMS, T, I>(ib_ptr, ints, floats, group_starts_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_group_starts_2_entry(
+[[kernel]] void forward_tile_group_entry(
     device const I* ib_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device int* group_starts_2_ptr [[buffer(3)]],
+    device const int* group_starts_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device int* tile_group_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_group_starts_2<ITEMS, T, I>(ib_ptr, ints, floats, group_starts_2_ptr, shared, group,
-      thread_index);
+  forward_tile_group<ITEMS, T, I>(ib_ptr, group_starts_ptr, ints, floats, tile_group_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_sorted_rows_keys_sort_entry(
-    device const I* ia_ptr [[buffer(0)]],
+[[kernel]] void forward_sort_entry(
+    device const I* ib_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device long* sorted_rows_ptr [[buffer(3)]],
@@ -1655,12 +1613,12 @@ template <int ITEMS, typename T, typename I>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_sorted_rows_keys_sort<ITEMS, T,
-      I>(ia_ptr, ints, floats, sorted_rows_ptr, sorted_rows_keys_ptr, shared, group, thread_index);
+  forward_sort<ITEMS, T, I>(ib_ptr, ints, floats, sorted_rows_ptr, sorted_rows_keys_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_sorted_rows_merged_keys_merge_entry(
+[[kernel]] void forward_merge_entry(
     device const long* sorted_rows_ptr [[buffer(0)]],
     device const long* sorted_rows_keys_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1669,56 +1627,55 @@ template <int ITEMS, typename T, typename I>
     device long* sorted_rows_merged_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_sorted_rows_merged_keys_merge<ITEMS, T,
-      I>(sorted_rows_ptr, sorted_rows_keys_ptr, ints, floats, sorted_rows_merged_keys_ptr,
-      sorted_rows_merged_ptr, group, thread_index);
+  forward_merge<ITEMS, T, I>(sorted_rows_ptr, sorted_rows_keys_ptr, ints, floats,
+      sorted_rows_merged_keys_ptr, sorted_rows_merged_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_sorted_rows_keys_2_sort_entry(
-    device const I* ib_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* sorted_rows_2_ptr [[buffer(3)]],
-    device long* sorted_rows_keys_2_ptr [[buffer(4)]],
+[[kernel]] void forward_tile_rows_entry(
+    device const int* group_starts_ptr [[buffer(0)]],
+    device const int* tile_group_ptr [[buffer(1)]],
+    device const long* sorted_rows_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device int* tile_rows_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  vjp_sorted_rows_keys_2_sort<ITEMS, T,
-      I>(ib_ptr, ints, floats, sorted_rows_2_ptr, sorted_rows_keys_2_ptr, shared, group,
-      thread_index);
+  forward_tile_rows<ITEMS, T, I>(group_starts_ptr, tile_group_ptr, sorted_rows_ptr, ints, floats,
+      tile_rows_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_sorted_rows_merged_keys_2_merge_entry(
-    device const long* sorted_rows_2_ptr [[buffer(0)]],
-    device const long* sorted_rows_keys_2_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device long* sorted_rows_merged_keys_2_ptr [[buffer(4)]],
-    device long* sorted_rows_merged_2_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_sorted_rows_merged_keys_2_merge<ITEMS, T,
-      I>(sorted_rows_2_ptr, sorted_rows_keys_2_ptr, ints, floats, sorted_rows_merged_keys_2_ptr,
-      sorted_rows_merged_2_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void grad_a_entry(
-    device const T* b_ptr [[buffer(0)]],
-    device const I* ib_ptr [[buffer(1)]],
-    device const T* grad_y_ptr [[buffer(2)]],
-    device const int* group_starts_ptr [[buffer(3)]],
-    device const long* sorted_rows_ptr [[buffer(4)]],
+[[kernel]] void forward_vectors_entry(
+    device const T* a_ptr [[buffer(0)]],
+    device const T* b_ptr [[buffer(1)]],
+    device const I* ia_ptr [[buffer(2)]],
+    device const int* tile_group_ptr [[buffer(3)]],
+    device const int* tile_rows_ptr [[buffer(4)]],
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
-    device T* grad_a_ptr [[buffer(7)]],
+    device T* y_ptr [[buffer(7)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward_vectors<ITEMS, T, I>(a_ptr, b_ptr, ia_ptr, tile_group_ptr, tile_rows_ptr, ints, floats,
+      y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void forward_y_entry(
+    device const T* a_ptr [[buffer(0)]],
+    device const T* b_ptr [[buffer(1)]],
+    device const I* ia_ptr [[buffer(2)]],
+    device const int* tile_group_ptr [[buffer(3)]],
+    device const int* tile_rows_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device T* y_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2304];
-  grad_a<ITEMS, T, I>(b_ptr, ib_ptr, grad_y_ptr, group_starts_ptr, sorted_rows_ptr, ints, floats,
-      grad_a_ptr, shared, group, thread_index);
+  forward_y<ITEMS, T, I>(a_ptr, b_ptr, ia_ptr, tile_group_ptr, tile_rows_ptr, ints, floats, y_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1726,51 +1683,75 @@ template <int ITEMS, typename T, typename I>
     device const T* a_ptr [[buffer(0)]],
     device const I* ia_ptr [[buffer(1)]],
     device const T* grad_y_ptr [[buffer(2)]],
-    device const int* group_starts_2_ptr [[buffer(3)]],
-    device const long* sorted_rows_2_ptr [[buffer(4)]],
+    device const int* group_starts_ptr [[buffer(3)]],
+    device const long* sorted_rows_ptr [[buffer(4)]],
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
     device T* grad_b_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2304];
-  grad_b<ITEMS, T, I>(a_ptr, ia_ptr, grad_y_ptr, group_starts_2_ptr, sorted_rows_2_ptr, ints,
-      floats, grad_b_ptr, shared, group, thread_index);
+  grad_b<ITEMS, T, I>(a_ptr, ia_ptr, grad_y_ptr, group_starts_ptr, sorted_rows_ptr, ints, floats,
+      grad_b_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void jvp_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    device const I* ia_ptr [[buffer(2)]],
-    device const I* ib_ptr [[buffer(3)]],
-    device const T* tangent_a_ptr [[buffer(4)]],
-    device const T* tangent_b_ptr [[buffer(5)]],
-    constant long* ints [[buffer(6)]],
-    constant float* floats [[buffer(7)]],
-    device T* tangent_y_ptr [[buffer(8)]],
-    device float* tangent_y_product_pieces_ptr [[buffer(9)]],
-    device float* tangent_y_product_pieces_2_ptr [[buffer(10)]],
+[[kernel]] void grad_a_placed_entry(
+    device const T* b_ptr [[buffer(0)]],
+    device const T* grad_y_ptr [[buffer(1)]],
+    device const int* tile_group_ptr [[buffer(2)]],
+    device const int* tile_rows_ptr [[buffer(3)]],
+    constant long* ints [[buffer(4)]],
+    constant float* floats [[buffer(5)]],
+    device float* grad_a_placed_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2304];
-  jvp<ITEMS, T, I>(a_ptr, b_ptr, ia_ptr, ib_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats,
-      tangent_y_ptr, tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, shared, group,
+  grad_a_placed<ITEMS, T, I>(b_ptr, grad_y_ptr, tile_group_ptr, tile_rows_ptr, ints, floats,
+      grad_a_placed_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void vjp_scatter_entry(
+    device const I* ia_ptr [[buffer(0)]],
+    device const float* grad_a_placed_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device float* grad_a_2_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  vjp_scatter<ITEMS, T, I>(ia_ptr, grad_a_placed_ptr, ints, floats, grad_a_2_ptr, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void jvp_join_entry(
-    device const float* tangent_y_product_pieces_ptr [[buffer(0)]],
-    device const float* tangent_y_product_pieces_2_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* tangent_y_ptr [[buffer(4)]],
+[[kernel]] void grad_a_entry(
+    device const float* grad_a_2_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* grad_a_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_join<ITEMS, T, I>(tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, ints, floats,
-      tangent_y_ptr, shared, group, thread_index);
+  grad_a<ITEMS, T, I>(grad_a_2_ptr, ints, floats, grad_a_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void tangent_y_entry(
+    device const T* a_ptr [[buffer(0)]],
+    device const T* b_ptr [[buffer(1)]],
+    device const I* ia_ptr [[buffer(2)]],
+    device const T* tangent_a_ptr [[buffer(3)]],
+    device const T* tangent_b_ptr [[buffer(4)]],
+    device const int* tile_group_ptr [[buffer(5)]],
+    device const int* tile_rows_ptr [[buffer(6)]],
+    constant long* ints [[buffer(7)]],
+    constant float* floats [[buffer(8)]],
+    device T* tangent_y_ptr [[buffer(9)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2304];
+  tangent_y<ITEMS, T, I>(a_ptr, b_ptr, ia_ptr, tangent_a_ptr, tangent_b_ptr, tile_group_ptr,
+      tile_rows_ptr, ints, floats, tangent_y_ptr, shared, group, thread_index);
 }
 
 #define INSTANTIATE_ENTRY(name, entry, ...) \
@@ -1778,23 +1759,22 @@ template <int ITEMS, typename T, typename I>
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
 #define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_group_starts_8" dtypes, forward_group_starts_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_tile_group_8" dtypes, forward_tile_group_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_sort_8" dtypes, forward_sort_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_merge_8" dtypes, forward_merge_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_tile_rows_8" dtypes, forward_tile_rows_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_vectors_16" dtypes, forward_vectors_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_64" dtypes, forward_entry, 64, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_group_starts_8" dtypes, vjp_group_starts_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_group_starts_2_8" dtypes, vjp_group_starts_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_sorted_rows_keys_sort_8" dtypes, vjp_sorted_rows_keys_sort_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_sorted_rows_merged_keys_merge_8" dtypes, vjp_sorted_rows_merged_keys_merge_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_sorted_rows_keys_2_sort_8" dtypes, vjp_sorted_rows_keys_2_sort_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_sorted_rows_merged_keys_2_merge_8" dtypes, vjp_sorted_rows_merged_keys_2_merge_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_a_16" dtypes, grad_a_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_a_64" dtypes, grad_a_entry, 64, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_16" dtypes, forward_y_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_64" dtypes, forward_y_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_16" dtypes, grad_b_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_64" dtypes, grad_b_entry, 64, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("grad_a_placed_16" dtypes, grad_a_placed_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_placed_64" dtypes, grad_a_placed_entry, 64, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_scatter_8" dtypes, vjp_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_16" dtypes, tangent_y_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_32" dtypes, tangent_y_entry, 32, __VA_ARGS__)
 
 INSTANTIATE("_float16_int32", half, int)
 INSTANTIATE("_float16_int64", half, long)

@@ -513,22 +513,6 @@ inline void stage_items(Staged<T, W, INNER> tile, Cell cell, thread V (&items)[8
   }
 }
 
-template <typename T, int W, bool INNER, typename Ptr>
-inline void stage_run(
-    Staged<T, W, INNER> tile, Cell cell, Ptr source, long step, long count, bool is_inside) {
-  using E = typename Element<T>::Type;
-  E items[8];
-  if (is_inside && step == 1 && count >= 8) {
-    const auto low = load_four(source), high = load_four(source + 4);
-#pragma unroll
-    for (int i = 0; i < 8; ++i) items[i] = E(i < 4 ? low[i % 4] : high[i % 4]);
-  } else {
-#pragma unroll
-    for (int i = 0; i < 8; ++i) items[i] = is_inside && i < count ? E(source[i * step]) : E(0.0f);
-  }
-  stage_items(tile, cell, items);
-}
-
 // Adds `left` times the tile to `sums`. Both hold a thread's items for one row after another.
 template <int N, int K, typename T, int W, bool INNER>
 inline void multiply_add(
@@ -558,6 +542,16 @@ inline void multiply_add(
 }
 
 template <typename I>
+inline I integer_floor_divide(I a, I b) {
+  // Dividing by 0, or the most negative integer by -1, is undefined.
+  if (b == I(0)) return I(-1);
+  if (b < I(0) && b == I(-1)) return I(0ul - ulong(a));
+  const I quotient = I(a / b);
+  const bool borrow = I(quotient * b) != a && (a < I(0)) != (b < I(0));
+  return I(quotient - I(borrow));
+}
+
+template <typename I>
 inline I shift_left(I a, I b) {
   return ulong(b) < 8 * sizeof(I) ? I(ulong(a) << b) : I(0);
 }
@@ -579,13 +573,6 @@ inline I shift_right(I a, I b) {
   return I(-1) < I(0) ? shift_right_arithmetic(a, b) : shift_right_logical(a, b);
 }
 
-struct Sum {
-  template <typename V>
-  static V join(V a, V b) { return a + b; }
-  template <typename V>
-  static V simd(V x) { return simd_sum(x); }
-};
-
 struct IntegerSum {
   template <typename V>
   static V join(V a, V b) { return a + b; }
@@ -593,10 +580,288 @@ struct IntegerSum {
   static V simd(V x) { return butterfly<IntegerSum>(x, 32); }
 };
 
+struct Sum {
+  template <typename V>
+  static V join(V a, V b) { return a + b; }
+  template <typename V>
+  static V simd(V x) { return simd_sum(x); }
+};
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename F, typename I, typename IbPtr, typename Ints,
+    typename Floats>
+inline void forward_group_starts(
+    IbPtr ib_ptr,
+    Ints ints,
+    Floats floats,
+    device int* group_starts_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long M = ints[3];
+  const long batch = ints[4];
+  const long E = ints[5];
+  const bool has_ib = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints ib_batch_strides = ints + ints[8];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  long lane_earlier_rows = 0;
+  const long group_difference = E - 1;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const long ib_quotient = has_ib ? index_quotient(col, M) : 0;
+      const long ib_offset = has_ib ? strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
+      const I ib = has_ib ? (ib_quotient < batch && col_inside ? I(ib_ptr[ib_offset]) : I(0)) :
+          I(0);
+      const long ib_cast = long(ib);
+      const long group_maximum = max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0));
+      const long group_2 = min(group_maximum, group_difference);
+      lane_earlier_rows += col_inside ? (group_2 < row ? 1 : 0) : 0;
+    }
+  }
+
+  const long earlier_rows = team_reduce<IntegerSum>(lane_earlier_rows, team, shared);
+  if (row_inside && team.lane == 0) group_starts_ptr[row] = int(earlier_rows);
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename F, typename I, typename IbPtr, typename GroupStartsPtr,
+    typename Ints, typename Floats>
+inline void forward_tile_group(
+    IbPtr ib_ptr,
+    GroupStartsPtr group_starts_ptr,
+    Ints ints,
+    Floats floats,
+    device int* tile_group_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long slots = ints[3];
+  const long M = ints[4];
+  const long batch = ints[5];
+  const long E = ints[6];
+  const bool unsorted = ints[7];
+  const bool has_ib = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints ib_batch_strides = ints + ints[10];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  long lane_groups_begun = 0;
+  if (!unsorted) {
+    for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, cols);
+      int group_starts_items[ITEMS];
+      load_items(group_starts_items, group_starts_ptr, 0, 1, span, true);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < cols;
+        const bool has_begun = index_quotient(long(group_starts_items[i]), slots) + col <= row;
+        lane_groups_begun += col_inside ? (has_begun ? 1 : 0) : 0;
+      }
+    }
+  }
+
+  const long ib_floor_divide = unsorted && has_ib ? integer_floor_divide(M + (slots - 1), slots) :
+      0;
+  const long row_offset = unsorted && has_ib ? index_quotient(row, ib_floor_divide) * M +
+      index_remainder(row, ib_floor_divide) * slots : 0;
+  const long ib_quotient = unsorted && has_ib ? index_quotient(row_offset, M) : 0;
+  const long ib_row = unsorted && has_ib ?
+      strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
+  const I ib = unsorted ? (has_ib ?
+      (ib_quotient < batch && row_inside ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
+  const long ib_cast = unsorted ? long(ib) : 0;
+  const long groups_begun = !unsorted ? team_reduce<IntegerSum>(lane_groups_begun, team, shared) :
+      0;
+  const long tile_group_minimum = unsorted ?
+      min(max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)), E - 1) : 0;
+  if (row_inside && team.lane == 0) tile_group_ptr[row] =
+      int(unsorted ? tile_group_minimum : groups_begun - 1);
+}
+
+// Each team sorts one tile.
+template <int ITEMS, typename T, typename F, typename I, typename IbPtr, typename Ints,
+    typename Floats>
+inline void forward_sort(
+    IbPtr ib_ptr,
+    Ints ints,
+    Floats floats,
+    device long* sorted_rows_ptr,
+    device long* sorted_rows_keys_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const long M = ints[4];
+  const long batch = ints[5];
+  const long E = ints[6];
+  const bool has_ib = ints[7];
+  const bool has_sorted_rows_keys = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints ib_batch_strides = ints + ints[10];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  long keys_items[ITEMS];
+  long order_items[ITEMS];
+  const long group_difference = E - 1;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const long ib_quotient = has_ib ? index_quotient(col, M) : 0;
+    const long ib_offset = has_ib ? strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
+    const I ib = has_ib ? (ib_quotient < batch && col_inside ? I(ib_ptr[ib_offset]) : I(0)) : I(0);
+    const long ib_cast = long(ib);
+    const long group_maximum = max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0));
+    const long group_for_keys = min(group_maximum, group_difference);
+    keys_items[i] = col_inside ? group_for_keys : numeric_limits<long>::max();
+  }
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_sorted_rows_keys) {
+    store_items(keys_items, sorted_rows_keys_ptr, 0, 1, span, row_inside);
+  }
+  store_items(order_items, sorted_rows_ptr, 0, 1, span, row_inside);
+}
+
+// Merges sorted runs in pairs. The host repeats it until one run is left.
+template <int ITEMS, typename T, typename F, typename I, typename SortedRowsPtr,
+    typename SortedRowsKeysPtr, typename Ints, typename Floats>
+inline void forward_merge(
+    SortedRowsPtr sorted_rows_ptr,
+    SortedRowsKeysPtr sorted_rows_keys_ptr,
+    Ints ints,
+    Floats floats,
+    device long* sorted_rows_merged_keys_ptr,
+    device long* sorted_rows_merged_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const long run = ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  long sorted_rows_keys_items[ITEMS];
+  load_items(sorted_rows_keys_items, sorted_rows_keys_ptr, 0, 1, span, true);
+  long sorted_rows_items[ITEMS];
+  load_items(sorted_rows_items, sorted_rows_ptr, 0, 1, span, true);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const long sorted_rows_keys = sorted_rows_keys_items[i];
+    const long sorted_rows = sorted_rows_items[i];
+    const long within_pair = index_remainder(col, run + run);
+    const bool is_second = within_pair >= run;
+    const long pair_start = col - within_pair;
+    const long other_start = is_second ? pair_start : pair_start + run;
+    const long other_length = min(run, cols - other_start);
+    const long other_length_masked = col_inside ? other_length : 0;
+    const long before = count_before(sorted_rows_keys_ptr, other_start, other_length_masked,
+        sorted_rows_keys, is_second, run);
+    const long place = (is_second ? col - run : col) + before;
+    const bool sorted_rows_merged_keys_mask = row_inside && col_inside && place >= 0;
+    const bool sorted_rows_merged_keys_mask_2 = sorted_rows_merged_keys_mask && place < cols;
+    if (sorted_rows_merged_keys_mask_2) sorted_rows_merged_keys_ptr[place] = sorted_rows_keys;
+    if (sorted_rows_merged_keys_mask_2) sorted_rows_merged_ptr[place] = sorted_rows;
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename F, typename I, typename GroupStartsPtr,
+    typename TileGroupPtr, typename SortedRowsPtr, typename Ints, typename Floats>
+inline void forward_tile_rows(
+    GroupStartsPtr group_starts_ptr,
+    TileGroupPtr tile_group_ptr,
+    SortedRowsPtr sorted_rows_ptr,
+    Ints ints,
+    Floats floats,
+    device int* tile_rows_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const long M = ints[4];
+  const long bounds = ints[5];
+  const long pairs = ints[6];
+  const bool unsorted = ints[7];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  int tile_rows_items[ITEMS];
+  const long total_floor_divide = unsorted ? integer_floor_divide(M + (cols - 1), cols) : 0;
+  const long total_remainder = unsorted ? index_remainder(row, total_floor_divide) : 0;
+  const long total_quotient = unsorted ? index_quotient(row, total_floor_divide) : 0;
+  const long tile_group = !unsorted ? long(row_inside ? int(tile_group_ptr[row]) : int(0)) : 0;
+  const bool group_starts_mask = !unsorted ? tile_group >= 0 && tile_group < bounds && row_inside :
+      false;
+  const long group_start = !unsorted ?
+      long(group_starts_mask ? int(group_starts_ptr[tile_group]) : int(0)) : 0;
+  const long place_difference = !unsorted ? row -
+      (index_quotient(group_start, cols) + tile_group) : 0;
+  const long row_offset = !unsorted ? tile_group + 1 : 0;
+  const bool group_starts_mask_2 = !unsorted ? row_offset >= 0 && row_offset < bounds &&
+      row_inside : false;
+  const long group_end = !unsorted ?
+      long(group_starts_mask_2 ? int(group_starts_ptr[row_offset]) : int(0)) : 0;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const long place = !unsorted ? group_start + place_difference * cols + col : 0;
+    const bool sorted_rows_mask = !unsorted ? place >= 0 && place < pairs && row_inside &&
+        col_inside : false;
+    const long sorted_rows_taken = !unsorted ?
+        (sorted_rows_mask ? long(sorted_rows_ptr[place]) : 0) : 0;
+    const long total_row = unsorted ? total_remainder * cols : 0;
+    const bool is_filled = !unsorted ? place < group_end : false;
+    const long total_choice = unsorted ?
+        (total_row + col < M ? total_quotient * M + total_row + col : -1) : 0;
+    tile_rows_items[i] = int(unsorted ? total_choice : (is_filled ? sorted_rows_taken : -1));
+  }
+  store_items(tile_rows_items, tile_rows_ptr, row * cols, 1, span, row_inside);
+}
+
 // One or two vectors: each threadgroup multiplies one by some rows of the matrix.
 template <int ITEMS, typename T, typename F, typename I, long... FIXED, typename XPtr,
     typename QPtr, typename ScalesPtr, typename BiasesPtr, typename GlobalScalePtr, typename IaPtr,
-    typename IbPtr, typename Ints, typename Floats>
+    typename IbPtr, typename TileGroupPtr, typename TileRowsPtr, typename Ints, typename Floats>
 inline void forward_vectors(
     XPtr x_ptr,
     QPtr q_ptr,
@@ -605,6 +870,8 @@ inline void forward_vectors(
     GlobalScalePtr global_scale_ptr,
     IaPtr ia_ptr,
     IbPtr ib_ptr,
+    TileGroupPtr tile_group_ptr,
+    TileRowsPtr tile_rows_ptr,
     Ints ints,
     Floats floats,
     device T* y_ptr,
@@ -613,40 +880,42 @@ inline void forward_vectors(
   const long rows = ints[0];
   const long cols = ints[1];
   const long K = ints[2];
-  const long L = ints[3];
-  const long R = ints[4];
-  const long M = ints[5];
-  const long A = ints[6];
-  const long E = ints[7];
-  const long W = ints[8];
-  const long G = ints[9];
-  const long bits = fixed_or<0, FIXED...>(ints[10]);
-  const long group_2 = fixed_or<1, FIXED...>(ints[11]);
-  const bool transpose = fixed_or<2, FIXED...>(ints[12]);
-  const bool has_ia = fixed_or<3, FIXED...>(ints[13]);
-  const bool has_ib = fixed_or<4, FIXED...>(ints[14]);
-  const bool all_in_range = fixed_or<5, FIXED...>(ints[15]);
-  const bool bits_divides = fixed_or<6, FIXED...>(ints[16]);
-  const bool has_biases = fixed_or<7, FIXED...>(ints[17]);
-  const bool has_global_scale = fixed_or<8, FIXED...>(ints[18]);
-  const Ints batch_axes = ints + ints[19];
-  const Ints E_axes = ints + ints[20];
-  const Ints A_axes = ints + ints[21];
-  const Ints ia_batch_strides = ints + ints[22];
-  const Ints ib_batch_strides = ints + ints[23];
-  const Ints q_e_strides = ints + ints[24];
-  const long q_r_stride = fixed_or<9, FIXED...>(ints[25]);
-  const long q_w_stride = fixed_or<10, FIXED...>(ints[26]);
-  const Ints x_a_strides = ints + ints[27];
-  const long x_m_stride = fixed_or<11, FIXED...>(ints[28]);
-  const long x_k_stride = fixed_or<12, FIXED...>(ints[29]);
-  const Ints biases_e_strides = ints + ints[30];
-  const long biases_r_stride = fixed_or<13, FIXED...>(ints[31]);
-  const long biases_g_stride = fixed_or<14, FIXED...>(ints[32]);
-  const Ints scales_e_strides = ints + ints[33];
-  const long scales_r_stride = fixed_or<15, FIXED...>(ints[34]);
-  const long scales_g_stride = fixed_or<16, FIXED...>(ints[35]);
-  const Ints global_scale_e_strides = ints + ints[36];
+  const long slots = ints[3];
+  const long L = ints[4];
+  const long R = ints[5];
+  const long E = ints[6];
+  const long M = ints[7];
+  const long batch = ints[8];
+  const long A = ints[9];
+  const long W = ints[10];
+  const long G = ints[11];
+  const long bits = fixed_or<0, FIXED...>(ints[12]);
+  const long group_2 = fixed_or<1, FIXED...>(ints[13]);
+  const bool transpose = fixed_or<2, FIXED...>(ints[14]);
+  const bool has_ia = fixed_or<3, FIXED...>(ints[15]);
+  const bool all_in_range = fixed_or<4, FIXED...>(ints[16]);
+  const bool bits_divides = fixed_or<5, FIXED...>(ints[17]);
+  const bool has_biases = fixed_or<6, FIXED...>(ints[18]);
+  const bool has_global_scale = fixed_or<7, FIXED...>(ints[19]);
+  const bool has_ib = fixed_or<8, FIXED...>(ints[20]);
+  const Ints batch_axes = ints + ints[21];
+  const Ints E_axes = ints + ints[22];
+  const Ints A_axes = ints + ints[23];
+  const Ints ia_batch_strides = ints + ints[24];
+  const Ints q_e_strides = ints + ints[25];
+  const long q_r_stride = fixed_or<9, FIXED...>(ints[26]);
+  const long q_w_stride = fixed_or<10, FIXED...>(ints[27]);
+  const Ints x_a_strides = ints + ints[28];
+  const long x_m_stride = fixed_or<11, FIXED...>(ints[29]);
+  const long x_k_stride = fixed_or<12, FIXED...>(ints[30]);
+  const Ints biases_e_strides = ints + ints[31];
+  const long biases_r_stride = fixed_or<13, FIXED...>(ints[32]);
+  const long biases_g_stride = fixed_or<14, FIXED...>(ints[33]);
+  const Ints scales_e_strides = ints + ints[34];
+  const long scales_r_stride = fixed_or<15, FIXED...>(ints[35]);
+  const long scales_g_stride = fixed_or<16, FIXED...>(ints[36]);
+  const Ints ib_batch_strides = ints + ints[37];
+  const Ints global_scale_e_strides = ints + ints[38];
 
   const int BLOCKS = 8;
   const int ROWS = 2 * BLOCKS;
@@ -660,49 +929,57 @@ inline void forward_vectors(
   const bool tile_inside = first_col + COLS <= cols;
   const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
 
-  float product_so_far[BLOCKS] = {};
+  float product_product_so_far[BLOCKS] = {};
+  const long row_tiles = index_quotient(matrix, slots);
+  const long tile_rows_taken = long(slots > 0 ? int(tile_rows_ptr[row_tiles * slots]) : int(0));
   const long depth_end_choice = transpose ? L : K;
   const long depth_end_choice_2 = transpose ? K : R;
-  const long depth_end = min(min(K, depth_end_choice), depth_end_choice_2);
-  const long batch = index_quotient(matrix, M);
-  const long ia_base = has_ia ? strided_offset(batch, batch_axes, ia_batch_strides) : 0;
-  const I ia = has_ia ? I(ia_ptr[ia_base]) : I(0);
+  const long depth_end_minimum = min(min(K, tile_rows_taken < 0 ? 0 : K), depth_end_choice);
+  const long depth_end = min(depth_end_minimum, depth_end_choice_2);
+  const bool has_rows_2 = tile_rows_taken >= 0;
+  const long tile_group = long(int(tile_group_ptr[row_tiles]));
+  const bool tile_group_at_least_zero = tile_group >= 0;
+  const bool tile_group_below_E = tile_group < E;
+  const long tile_rows = long(int(tile_rows_ptr[matrix]));
+  const long batch_maximum = max(tile_rows, long(0));
+  const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+  const long ia_base = has_ia ? strided_offset(batch_for_ia, batch_axes, ia_batch_strides) : 0;
+  const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+  const bool batch_for_ia_below_batch = batch_for_ia < batch;
+  const bool in_range = batch_for_ia_at_least_zero && batch_for_ia_below_batch;
+  const I ia = has_ia ? (in_range ? I(ia_ptr[ia_base]) : I(0)) : I(0);
   const long ia_cast = long(ia);
   const long can_be_full_minimum = min(max(ia_cast < 0 ? ia_cast + A : ia_cast, long(0)), A - 1);
   const bool can_be_full_test = can_be_full_minimum >= 0;
   const bool can_be_full_minimum_below_A = can_be_full_minimum < A;
-  const long ib_base = has_ib ? strided_offset(batch, batch_axes, ib_batch_strides) : 0;
-  const I ib = has_ib ? I(ib_ptr[ib_base]) : I(0);
-  const long ib_cast = long(ib);
-  const long can_be_full_minimum_2 = min(max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)), E - 1);
-  const bool can_be_full_test_2 = can_be_full_minimum_2 >= 0;
-  const bool can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E;
-  const bool in_range = can_be_full_test && can_be_full_minimum_below_A && can_be_full_test_2;
-  const bool can_be_full_mask = in_range && can_be_full_minimum_2_below_E && tile_inside;
-  const bool can_be_full_test_3 = transpose ? true : L - last_row - 1 >= 0;
-  const bool can_be_full_mask_2 = can_be_full_mask && all_in_range && can_be_full_test_3;
-  const bool can_be_full = can_be_full_mask_2 && (transpose ? R - last_row - 1 >= 0 : true);
+  const long m = index_remainder(batch_maximum, M);
+  const bool m_below_M = m < M;
+  const bool can_be_full_in_range = has_rows_2 && tile_group_at_least_zero && tile_group_below_E;
+  const bool can_be_full_mask = can_be_full_in_range && tile_inside && can_be_full_test;
+  const bool can_be_full_mask_2 = can_be_full_mask && can_be_full_minimum_below_A && m_below_M;
+  const bool can_be_full_test_2 = transpose ? true : L - last_row - 1 >= 0;
+  const bool can_be_full_mask_3 = can_be_full_mask_2 && all_in_range && can_be_full_test_2;
+  const bool can_be_full = can_be_full_mask_3 && (transpose ? R - last_row - 1 >= 0 : true);
   const long full_end = min(min(K, depth_end_choice_2), depth_end_choice);
   const long full_end_masked = can_be_full ? full_end : 0;
   const long run = transpose ? common_run(run_length(long(uint(bits)), 32), 16) : 0;
-  const long q_base = strided_offset(can_be_full_minimum_2, E_axes, q_e_strides);
+  const long q_base = strided_offset(tile_group, E_axes, q_e_strides);
   const long run_maximum = max(long(uint(5 + shift_right(group_2, long(6)))), long(0));
-  const long run_for_x_sum = common_run(run_length(1, shift_left(long(1), run_maximum)), 16);
+  const long run_for_q_sum = common_run(run_length(1, shift_left(long(1), run_maximum)), 16);
   const long x_base = strided_offset(can_be_full_minimum, A_axes, x_a_strides);
-  const long m = index_remainder(matrix, M);
-  const long biases_base = has_biases ?
-      strided_offset(can_be_full_minimum_2, E_axes, biases_e_strides) : 0;
-  const long scales_base = strided_offset(can_be_full_minimum_2, E_axes, scales_e_strides);
+  const long biases_base = has_biases ? strided_offset(tile_group, E_axes, biases_e_strides) : 0;
+  const long scales_base = strided_offset(tile_group, E_axes, scales_e_strides);
   const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool q_test = can_be_full_minimum_2_below_E || is_full;
-      const bool q_mask = (can_be_full_test_2 || is_full) && q_test;
+      const bool q_test = tile_group_at_least_zero || is_full;
+      const bool q_mask = q_test && (tile_group_below_E || is_full);
+      const bool q_sum_test = has_rows_2 || is_full;
       const bool x_test = can_be_full_minimum_below_A || is_full;
-      const bool x_mask = (can_be_full_test || is_full) && x_test;
+      const bool x_mask = (can_be_full_test || is_full) && x_test && (m_below_M || is_full);
       float x_line[16];
       load_line<1, 1>(x_line, x_ptr, x_base + m * x_m_stride, x_k_stride, first_depth + 16 *
           team.lane, K, x_mask);
@@ -748,31 +1025,33 @@ inline void forward_vectors(
             q_runs_2[i & -run] = q_test_3 ? q_taken : uint(0);
           }
         }
-        float x_sum_runs[16] = {};
+        float q_sum_runs[16] = {};
         if (transpose) {
           #pragma unroll
           for (int i = 0; i < 16; ++i) {
             const int at = 16 * team.lane + i;
             const long depth = first_depth + 16 * team.lane + i;
             const float x_taken = x_line[i];
-            const bool x_sum_test = at < ahead(first_depth, K) || is_full;
-            const bool x_sum_test_2 = at < ahead(first_depth, L) || is_full;
+            const bool q_sum_test_2 = at < ahead(first_depth, K) || is_full;
+            const float x_taken_masked = q_sum_test ? x_taken : 0.0f;
+            const bool q_sum_test_3 = at < ahead(first_depth, L) || is_full;
             const uint column_for_first_bit = uint(depth);
             const uint first_bit = uint(column_for_first_bit * uint(bits));
             const uint offset = uint(first_bit & uint(31));
-            const uint low = shift_right(q_runs[i & -run], offset);
-            const uint high = !bits_divides ?
+            const uint q_sum_shifted = shift_right(q_runs[i & -run], offset);
+            const uint q_sum_shifted_2 = !bits_divides ?
                 shift_left(q_runs_2[i & -run], uint(uint(32) - offset)) : uint(0);
-            const uint code_choice = bits_divides ? low : uint(low | high);
-            const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
-            const float x_sum_term = (x_sum_test_2 ? float(code) : 0.0f) * x_taken;
-            x_sum_runs[i & -run_for_x_sum] += x_sum_test ? x_sum_term : 0.0f;
+            const uint q_sum_bits = !bits_divides ? uint(q_sum_shifted | q_sum_shifted_2) : uint(0);
+            const uint q_sum_choice = bits_divides ? q_sum_shifted : q_sum_bits;
+            const uint q_sum_bits_2 = uint(q_sum_choice & uint(shift_left(long(1), bits) - 1));
+            const float q_sum_term = x_taken_masked * (q_sum_test_3 ? float(q_sum_bits_2) : 0.0f);
+            q_sum_runs[i & -run_for_q_sum] += q_sum_test_2 ? q_sum_term : 0.0f;
           }
         }
         float biases_taken_runs[16];
         if (transpose && has_biases) {
           #pragma unroll
-          for (int i = 0; i < 16; i += run_for_x_sum) {
+          for (int i = 0; i < 16; i += run_for_q_sum) {
             const long depth = first_depth + 16 * team.lane + i;
             const uint column_for_first_bit = uint(depth);
             const uint owner = shift_right(column_for_first_bit,
@@ -785,32 +1064,35 @@ inline void forward_vectors(
             const long biases_row = biases_base + row * biases_r_stride;
             const long biases_offset = biases_row + owner_cast * biases_g_stride;
             const float biases_taken = biases_mask_2 ? float(biases_ptr[biases_offset]) : 0.0f;
-            biases_taken_runs[i & -run_for_x_sum] = biases_taken;
+            biases_taken_runs[i & -run_for_q_sum] = biases_taken;
           }
         }
-        float x_sum_runs_2[16] = {};
+        float biases_sum_runs[16] = {};
         if (transpose) {
           #pragma unroll
           for (int i = 0; i < 16; ++i) {
             const int at = 16 * team.lane + i;
             const long depth = first_depth + 16 * team.lane + i;
             const float x_taken = x_line[i];
-            const bool x_sum_test = at < ahead(first_depth, K) || is_full;
-            const bool x_sum_test_2 = at < ahead(first_depth, L) || is_full;
+            const bool q_sum_test_2 = at < ahead(first_depth, K) || is_full;
+            const float x_taken_masked = q_sum_test ? x_taken : 0.0f;
+            const bool q_sum_test_3 = at < ahead(first_depth, L) || is_full;
             const uint column_for_first_bit = uint(depth);
             const uint owner = shift_right(column_for_first_bit,
                 uint(5 + shift_right(group_2, long(6))));
             const long owner_cast = long(owner);
             const bool biases_test = owner_cast < G || is_full;
-            const float biases = has_biases ? biases_taken_runs[i & -run_for_x_sum] : 0.0f;
-            const float biases_masked = biases_test ? biases : 0.0f;
-            const float x_sum_term = (q_test_2 && x_sum_test_2 ? biases_masked : 0.0f) * x_taken;
-            x_sum_runs_2[i & -run_for_x_sum] += x_sum_test ? x_sum_term : 0.0f;
+            const float biases_sum_choice = has_biases ? biases_taken_runs[i & -run_for_q_sum] :
+                0.0f;
+            const float biases_sum_masked = biases_test ? biases_sum_choice : 0.0f;
+            const float biases_sum_padded = q_test_2 && q_sum_test_3 ? biases_sum_masked : 0.0f;
+            biases_sum_runs[i & -run_for_q_sum] += q_sum_test_2 ? x_taken_masked *
+                biases_sum_padded : 0.0f;
           }
         }
-        float x_sum_runs_3[16] = {};
+        float biases_sum_runs_2[16] = {};
         if (!transpose) {
-          const bool x_sum_test = row < L || is_full;
+          const bool biases_sum_test = row < L || is_full;
           const uint column_for_first_bit = uint(row);
           const uint first_bit = uint(column_for_first_bit * uint(bits));
           const uint word = shift_right(first_bit, uint(5));
@@ -819,7 +1101,7 @@ inline void forward_vectors(
           const uint offset = uint(first_bit & uint(31));
           const long q_cast = !bits_divides ? long(uint(word + uint(1))) : 0;
           const bool q_test_4 = !bits_divides ? q_cast < W || is_full : false;
-          const uint high_difference = !bits_divides ? uint(uint(32) - offset) : uint(0);
+          const uint biases_sum_difference = !bits_divides ? uint(uint(32) - offset) : uint(0);
           const uint owner = shift_right(column_for_first_bit,
               uint(5 + shift_right(group_2, long(6))));
           const long owner_cast = long(owner);
@@ -829,6 +1111,7 @@ inline void forward_vectors(
           for (int i = 0; i < 16; ++i) {
             const int at = 16 * team.lane + i;
             const long depth = first_depth + 16 * team.lane + i;
+            const float x_taken = x_line[i];
             const long q_depth = q_base + depth * q_r_stride;
             const bool q_test_5 = depth < R || is_full;
             const bool q_mask_3 = q_mask && q_test_5;
@@ -842,31 +1125,36 @@ inline void forward_vectors(
             const float scales_taken = scales_mask_2 ? float(scales_ptr[scales_offset]) : 0.0f;
             const long biases_depth = has_biases ? biases_base + depth * biases_r_stride : 0;
             const long biases_offset = has_biases ? biases_depth + owner_cast * biases_g_stride : 0;
-            const float biases = has_biases ?
+            const float biases_taken = has_biases ?
                 (scales_mask_2 ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
-            const float x_taken = x_line[i];
             const bool q_mask_5 = !bits_divides ? q_mask_3 && q_test_4 && row_mask &&
                 depth_inside : false;
             const long q_offset_2 = !bits_divides ? q_depth + q_cast * q_w_stride : 0;
-            const uint q_for_high = !bits_divides ?
+            const uint q_for_biases_sum = !bits_divides ?
                 (q_mask_5 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-            const bool x_sum_test_2 = at < ahead(first_depth, K) || is_full;
-            const uint low = shift_right(q_test_3 ? q_taken : uint(0), offset);
-            const uint q_for_high_masked = !bits_divides ? (q_test_4 ? q_for_high : uint(0)) :
-                uint(0);
-            const uint high = !bits_divides ? shift_left(q_for_high_masked, high_difference) :
-                uint(0);
-            const uint code_choice = bits_divides ? low : uint(low | high);
-            const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
-            const float matrix_term = float(code) * (scales_test ? scales_taken : 0.0f);
-            const float matrix_for_x_sum = matrix_term + (scales_test ? biases : 0.0f);
-            const bool x_sum_mask = (at < ahead(first_depth, R) || is_full) && x_sum_test;
-            const float x_sum_term = (x_sum_mask ? matrix_for_x_sum : 0.0f) * x_taken;
-            x_sum_runs_3[i & -run_for_x_sum] += x_sum_test_2 ? x_sum_term : 0.0f;
+            const bool q_sum_test_2 = at < ahead(first_depth, K) || is_full;
+            const float x_taken_masked = q_sum_test ? x_taken : 0.0f;
+            const uint biases_sum_shifted = shift_right(q_test_3 ? q_taken : uint(0), offset);
+            const uint q_for_biases_sum_masked = !bits_divides ?
+                (q_test_4 ? q_for_biases_sum : uint(0)) : uint(0);
+            const uint biases_sum_shifted_2 = !bits_divides ?
+                shift_left(q_for_biases_sum_masked, biases_sum_difference) : uint(0);
+            const uint biases_sum_bits = !bits_divides ?
+                uint(biases_sum_shifted | biases_sum_shifted_2) : uint(0);
+            const uint biases_sum_choice = bits_divides ? biases_sum_shifted : biases_sum_bits;
+            const uint biases_sum_bits_2 =
+                uint(biases_sum_choice & uint(shift_left(long(1), bits) - 1));
+            const float scales_taken_masked = scales_test ? scales_taken : 0.0f;
+            const float biases_sum_term = float(biases_sum_bits_2) * scales_taken_masked;
+            const bool biases_sum_mask = (at < ahead(first_depth, R) || is_full) && biases_sum_test;
+            const float biases_sum_sum = biases_sum_term + (scales_test ? biases_taken : 0.0f);
+            const float biases_sum_term_2 = x_taken_masked *
+                (biases_sum_mask ? biases_sum_sum : 0.0f);
+            biases_sum_runs_2[i & -run_for_q_sum] += q_sum_test_2 ? biases_sum_term_2 : 0.0f;
           }
         }
         #pragma unroll
-        for (int i = 0; i < 16; i += run_for_x_sum) {
+        for (int i = 0; i < 16; i += run_for_q_sum) {
           const long depth = first_depth + 16 * team.lane + i;
           const uint column_2 = transpose ? uint(depth) : uint(0);
           const uint owner_for_biases = transpose ?
@@ -882,43 +1170,56 @@ inline void forward_vectors(
               scales_depth : 0;
           const float scales_taken = transpose ?
               (biases_mask_2 ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
-          const bool product_mask = transpose ? q_test_2 && (depth < L || is_full) : false;
-          const float product_choice = transpose ?
-              (product_mask ? (biases_test ? scales_taken : 0.0f) : 0.0f) : 0.0f;
-          const float product_masked = transpose ? (depth_inside ? product_choice : 0.0f) : 0.0f;
-          const float product_term = transpose ? product_masked * x_sum_runs[i & -run_for_x_sum] :
+          const bool product_product_mask = transpose ? q_test_2 && (depth < L || is_full) : false;
+          const float scales_taken_masked = transpose ? (biases_test ? scales_taken : 0.0f) : 0.0f;
+          const float scales_taken_padded = transpose ?
+              (product_product_mask ? scales_taken_masked : 0.0f) : 0.0f;
+          const float scales_taken_padded_masked = transpose ?
+              (depth_inside ? scales_taken_padded : 0.0f) : 0.0f;
+          const float product_product_term = transpose ? scales_taken_padded_masked *
+              q_sum_runs[i & -run_for_q_sum] : 0.0f;
+          const float product_product_choice = transpose ? biases_sum_runs[i & -run_for_q_sum] :
               0.0f;
-          const float product_choice_2 = transpose ? x_sum_runs_2[i & -run_for_x_sum] : 0.0f;
-          const float product_sum = (transpose ? product_term : 0.0f) + product_choice_2;
-          const float product_choice_3 = transpose ? 0.0f : x_sum_runs_3[i & -run_for_x_sum];
-          product_so_far[r] += product_sum + product_choice_3;
+          const float product_product_term_masked = transpose ? product_product_term : 0.0f;
+          const float product_product_choice_2 = transpose ? 0.0f :
+              biases_sum_runs_2[i & -run_for_q_sum];
+          const float product_product_sum = product_product_term_masked + product_product_choice;
+          product_product_so_far[r] += product_product_sum + product_product_choice_2;
         }
       }
     }
   }
 
+  const long ib_base = has_global_scale && has_ib ?
+      strided_offset(batch_for_ia, batch_axes, ib_batch_strides) : 0;
+  const I ib = has_global_scale ? (has_ib ? (in_range ? I(ib_ptr[ib_base]) : I(0)) : I(0)) : I(0);
+  const long ib_cast = has_global_scale ? long(ib) : 0;
+  const long global_scale_maximum = has_global_scale ?
+      max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+  const long global_scale_minimum = has_global_scale ? min(global_scale_maximum, E - 1) : 0;
   const long global_scale_base = has_global_scale ?
-      strided_offset(can_be_full_minimum_2, E_axes, global_scale_e_strides) : 0;
-  const bool global_scale_in_range = has_global_scale ? can_be_full_test_2 &&
-      can_be_full_minimum_2_below_E : false;
+      strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
+  const bool global_scale_in_range = has_global_scale ? global_scale_minimum >= 0 &&
+      global_scale_minimum < E : false;
   const float global_scale = has_global_scale ?
       (global_scale_in_range ? float(global_scale_ptr[global_scale_base]) : 0.0f) : 0.0f;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + r, rows - 1);
     const bool row_inside = own_row + r < rows;
-    const float product = Sum::simd(product_so_far[r]);
-    const float y = has_global_scale ? product * global_scale / 2688.0f : product;
-    if (row_inside && team.lane == 0) y_ptr[matrix * rows + row] = T(y);
+    const float product_product = Sum::simd(product_product_so_far[r]);
+    const float y_ratio = has_global_scale ? product_product * global_scale / 2688.0f : 0.0f;
+    const float y = has_global_scale ? y_ratio : product_product;
+    const bool y_mask = row_inside && batch_for_ia_at_least_zero && batch_for_ia_below_batch;
+    if (y_mask && m_below_M && team.lane == 0) y_ptr[(batch_for_ia * M + m) * rows + row] = T(y);
   }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
-// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename F, typename I, long... FIXED, typename XPtr,
     typename QPtr, typename ScalesPtr, typename BiasesPtr, typename GlobalScalePtr, typename IaPtr,
-    typename IbPtr, typename Ints, typename Floats>
-inline void forward(
+    typename IbPtr, typename TileGroupPtr, typename TileRowsPtr, typename Ints, typename Floats>
+inline void forward_y(
     XPtr x_ptr,
     QPtr q_ptr,
     ScalesPtr scales_ptr,
@@ -926,62 +1227,59 @@ inline void forward(
     GlobalScalePtr global_scale_ptr,
     IaPtr ia_ptr,
     IbPtr ib_ptr,
+    TileGroupPtr tile_group_ptr,
+    TileRowsPtr tile_rows_ptr,
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    device float* product_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long rows = ints[0];
   const long N = ints[1];
-  const long pieces = ints[2];
-  const long width = ints[3];
-  const long K = ints[4];
-  const long L = ints[5];
-  const long R = ints[6];
-  const long A = ints[7];
-  const long E = ints[8];
+  const long K = ints[2];
+  const long L = ints[3];
+  const long R = ints[4];
+  const long E = ints[5];
+  const long M = ints[6];
+  const long batch = ints[7];
+  const long A = ints[8];
   const long W = ints[9];
   const long G = ints[10];
-  const long batch = ints[11];
-  const long bits = fixed_or<0, FIXED...>(ints[12]);
-  const long group_2 = fixed_or<1, FIXED...>(ints[13]);
-  const bool splits = fixed_or<2, FIXED...>(ints[14]);
-  const bool transpose = fixed_or<3, FIXED...>(ints[15]);
-  const bool has_ia = fixed_or<4, FIXED...>(ints[16]);
-  const bool has_ib = fixed_or<5, FIXED...>(ints[17]);
-  const bool all_in_range = fixed_or<6, FIXED...>(ints[18]);
-  const bool bits_divides = fixed_or<7, FIXED...>(ints[19]);
-  const bool has_biases = fixed_or<8, FIXED...>(ints[20]);
-  const bool has_global_scale = fixed_or<9, FIXED...>(ints[21]);
-  const Ints batch_axes = ints + ints[22];
-  const Ints A_axes = ints + ints[23];
-  const Ints E_axes = ints + ints[24];
-  const Ints ia_batch_strides = ints + ints[25];
-  const Ints ib_batch_strides = ints + ints[26];
-  const Ints x_a_strides = ints + ints[27];
-  const long x_m_stride = fixed_or<10, FIXED...>(ints[28]);
-  const long x_k_stride = fixed_or<11, FIXED...>(ints[29]);
-  const Ints q_e_strides = ints + ints[30];
-  const long q_w_stride = fixed_or<12, FIXED...>(ints[31]);
-  const long q_r_stride = fixed_or<13, FIXED...>(ints[32]);
-  const Ints scales_e_strides = ints + ints[33];
-  const long scales_g_stride = fixed_or<14, FIXED...>(ints[34]);
-  const long scales_r_stride = fixed_or<15, FIXED...>(ints[35]);
-  const Ints biases_e_strides = ints + ints[36];
-  const long biases_g_stride = fixed_or<16, FIXED...>(ints[37]);
-  const long biases_r_stride = fixed_or<17, FIXED...>(ints[38]);
-  const Ints global_scale_e_strides = ints + ints[39];
+  const long bits = fixed_or<0, FIXED...>(ints[11]);
+  const long group_2 = fixed_or<1, FIXED...>(ints[12]);
+  const bool transpose = fixed_or<2, FIXED...>(ints[13]);
+  const bool all_in_range = fixed_or<3, FIXED...>(ints[14]);
+  const bool has_ia = fixed_or<4, FIXED...>(ints[15]);
+  const bool bits_divides = fixed_or<5, FIXED...>(ints[16]);
+  const bool has_biases = fixed_or<6, FIXED...>(ints[17]);
+  const bool has_global_scale = fixed_or<7, FIXED...>(ints[18]);
+  const bool has_ib = fixed_or<8, FIXED...>(ints[19]);
+  const Ints batch_axes = ints + ints[20];
+  const Ints A_axes = ints + ints[21];
+  const Ints E_axes = ints + ints[22];
+  const Ints ia_batch_strides = ints + ints[23];
+  const Ints x_a_strides = ints + ints[24];
+  const long x_m_stride = fixed_or<9, FIXED...>(ints[25]);
+  const long x_k_stride = fixed_or<10, FIXED...>(ints[26]);
+  const Ints q_e_strides = ints + ints[27];
+  const long q_w_stride = fixed_or<11, FIXED...>(ints[28]);
+  const long q_r_stride = fixed_or<12, FIXED...>(ints[29]);
+  const Ints scales_e_strides = ints + ints[30];
+  const long scales_g_stride = fixed_or<13, FIXED...>(ints[31]);
+  const long scales_r_stride = fixed_or<14, FIXED...>(ints[32]);
+  const Ints biases_e_strides = ints + ints[33];
+  const long biases_g_stride = fixed_or<15, FIXED...>(ints[34]);
+  const long biases_r_stride = fixed_or<16, FIXED...>(ints[35]);
+  const Ints ib_batch_strides = ints + ints[36];
+  const Ints global_scale_e_strides = ints + ints[37];
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
   const int COLS = 64;
   const int DEPTH = 32;
   const Place team = find_place(thread_index);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
+  const Corner corner = find_corner(group, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
   const long first_col = corner.first_col;
   const long last_col = min(corner.first_col + COLS, N) - 1;
@@ -990,62 +1288,68 @@ inline void forward(
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
 
-  float product_so_far[BLOCKS * 16] = {};
-  const long depth_start = splits ? piece * width : 0;
+  float product_product_so_far[BLOCKS * 16] = {};
+  const long base_offset = matrix * rows;
+  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
   const long depth_end_choice = transpose ? L : K;
   const long depth_end_choice_2 = transpose ? K : R;
-  const long depth_end_minimum = min(splits ? min(K, (piece + 1) * width) : K, depth_end_choice);
+  const long depth_end_minimum = min(min(K, tile_rows_taken < 0 ? 0 : K), depth_end_choice);
   const long depth_end = min(depth_end_minimum, depth_end_choice_2);
-  const long ia_base = has_ia ? strided_offset(matrix, batch_axes, ia_batch_strides) : 0;
-  const I ia = has_ia ? I(ia_ptr[ia_base]) : I(0);
-  const long ia_cast = long(ia);
-  const long can_be_full_minimum = min(max(ia_cast < 0 ? ia_cast + A : ia_cast, long(0)), A - 1);
-  const bool can_be_full_test = can_be_full_minimum >= 0;
-  const bool can_be_full_minimum_below_A = can_be_full_minimum < A;
-  const long ib_base = has_ib ? strided_offset(matrix, batch_axes, ib_batch_strides) : 0;
-  const I ib = has_ib ? I(ib_ptr[ib_base]) : I(0);
-  const long ib_cast = long(ib);
-  const long can_be_full_minimum_2 = min(max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)), E - 1);
-  const bool can_be_full_test_2 = can_be_full_minimum_2 >= 0;
-  const bool can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E;
-  const bool can_be_full_mask = can_be_full_test && can_be_full_minimum_below_A && tile_inside;
-  const bool can_be_full_mask_2 = can_be_full_mask && can_be_full_test_2;
-  const bool can_be_full_mask_3 = can_be_full_mask_2 && can_be_full_minimum_2_below_E &&
-      all_in_range;
-  const bool can_be_full_mask_4 = can_be_full_mask_3 && (transpose ? R - last_col - 1 >= 0 : true);
-  const bool can_be_full = can_be_full_mask_4 && (transpose ? true : L - last_col - 1 >= 0);
-  const long depth_end_2 = min(min(K, depth_end_choice), depth_end_choice_2);
-  const long depth_end_2_masked = can_be_full ? depth_end_2 : 0;
-  const long x_base = has_rows ? strided_offset(can_be_full_minimum, A_axes, x_a_strides) : 0;
+  const bool has_rows_2 = tile_rows_taken >= 0;
+  const long tile_group = long(int(tile_group_ptr[matrix]));
+  const bool tile_group_at_least_zero = tile_group >= 0;
+  const bool tile_group_below_E = tile_group < E;
+  const bool can_be_full_mask = tile_inside && has_rows_2 && tile_group_at_least_zero;
+  const bool can_be_full_mask_2 = can_be_full_mask && tile_group_below_E && all_in_range;
+  const bool can_be_full_mask_3 = can_be_full_mask_2 && (transpose ? R - last_col - 1 >= 0 : true);
+  const bool can_be_full = can_be_full_mask_3 && (transpose ? true : L - last_col - 1 >= 0);
+  const long full_end = min(min(K, depth_end_choice), depth_end_choice_2);
+  const long full_end_masked = can_be_full ? full_end : 0;
+  const long x_difference = has_rows ? A - 1 : 0;
   const long run = transpose ? common_run(run_length(long(uint(bits)), 32), 8) : 0;
-  const long q_base = strided_offset(can_be_full_minimum_2, E_axes, q_e_strides);
+  const long q_base = strided_offset(tile_group, E_axes, q_e_strides);
   const long run_maximum = transpose ?
       max(long(uint(5 + shift_right(group_2, long(6)))), long(0)) : 0;
-  const long run_for_matrix = transpose ?
+  const long run_for_total = transpose ?
       common_run(run_length(1, shift_left(long(1), run_maximum)), 8) : 0;
-  const long scales_base = strided_offset(can_be_full_minimum_2, E_axes, scales_e_strides);
-  const long biases_base = has_biases ?
-      strided_offset(can_be_full_minimum_2, E_axes, biases_e_strides) : 0;
-  const Parts parts = split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH);
+  const long scales_base = strided_offset(tile_group, E_axes, scales_e_strides);
+  const long biases_base = has_biases ? strided_offset(tile_group, E_axes, biases_e_strides) : 0;
+  const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool x_test = has_rows ? can_be_full_minimum_below_A || is_full : false;
-      const bool x_mask = has_rows ? (can_be_full_test || is_full) && x_test : false;
-      const bool q_test = can_be_full_minimum_2_below_E || is_full;
-      const bool q_mask = (can_be_full_test_2 || is_full) && q_test;
+      const bool x_test = has_rows ? has_rows_2 || is_full : false;
+      const bool q_test = tile_group_at_least_zero || is_full;
+      const bool q_mask = q_test && (tile_group_below_E || is_full);
       float x_taken_items[BLOCKS * 8];
       if (has_rows) {
         #pragma unroll
         for (int r = 0; r < BLOCKS; ++r) {
           const long row = min(own_row + 8 * r + team.row, rows - 1);
           const bool row_inside = own_row + 8 * r + team.row < rows;
+          const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+          const long batch_maximum = max(tile_rows, long(0));
+          const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+          const long ia_row = has_ia ? strided_offset(batch_for_ia, batch_axes, ia_batch_strides) :
+              0;
+          const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+          const bool batch_for_ia_below_batch = batch_for_ia < batch;
+          const bool in_range = batch_for_ia_at_least_zero && batch_for_ia_below_batch;
+          const bool ia_mask = in_range && row_inside;
+          const I ia = has_ia ? (ia_mask ? I(ia_ptr[ia_row]) : I(0)) : I(0);
+          const long ia_cast = long(ia);
+          const long x_maximum = max(ia_cast < 0 ? ia_cast + A : ia_cast, long(0));
+          const long x_minimum = min(x_maximum, x_difference);
+          const long x_row = strided_offset(x_minimum, A_axes, x_a_strides);
+          const long m = index_remainder(batch_maximum, M);
+          const bool m_below_M = m < M;
           const bool row_mask = row_inside || is_full;
-          const bool x_mask_2 = x_mask && row_mask;
+          const bool x_mask = x_minimum >= 0 && x_minimum < A && m_below_M && row_mask;
+          const bool x_mask_2 = x_mask && x_test;
           float x_line[8];
-          load_line<2, 8>(x_line, x_ptr, x_base + row * x_m_stride, x_k_stride, first_depth +
+          load_line<2, 8>(x_line, x_ptr, x_row + m * x_m_stride, x_k_stride, first_depth +
               team.lane, K, x_mask_2);
           #pragma unroll
           for (int i = 0; i < 8; ++i) {
@@ -1108,7 +1412,7 @@ inline void forward(
         float scales_runs[8];
         if (transpose) {
           #pragma unroll
-          for (int i = 0; i < 8; i += run_for_matrix) {
+          for (int i = 0; i < 8; i += run_for_total) {
             const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
             const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
             const bool col_inside = col < N;
@@ -1124,13 +1428,13 @@ inline void forward(
             const long scales_depth_t = scales_base + owner_cast * scales_g_stride;
             const long scales_offset = scales_depth_t + col * scales_r_stride;
             const float scales_taken = scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f;
-            scales_runs[i & -run_for_matrix] = scales_test ? scales_taken : 0.0f;
+            scales_runs[i & -run_for_total] = scales_test ? scales_taken : 0.0f;
           }
         }
         float biases_taken_runs[8];
         if (transpose && has_biases) {
           #pragma unroll
-          for (int i = 0; i < 8; i += run_for_matrix) {
+          for (int i = 0; i < 8; i += run_for_total) {
             const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
             const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
             const bool col_inside = col < N;
@@ -1146,7 +1450,7 @@ inline void forward(
             const long biases_depth_t = biases_base + owner_cast * biases_g_stride;
             const long biases_offset = biases_depth_t + col * biases_r_stride;
             const float biases_taken = scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f;
-            biases_taken_runs[i & -run_for_matrix] = biases_taken;
+            biases_taken_runs[i & -run_for_total] = biases_taken;
           }
         }
         #pragma unroll
@@ -1159,8 +1463,8 @@ inline void forward(
           const uint first_bit = !transpose ? uint(column_for_first_bit * uint(bits)) : uint(0);
           const uint word = !transpose ? shift_right(first_bit, uint(5)) : uint(0);
           const long word_cast = !transpose ? long(word) : 0;
-          const bool weight_test = !transpose ? depth_t < R || is_full : false;
-          const bool q_mask_t = !transpose ? q_mask && weight_test : false;
+          const bool total_test = !transpose ? depth_t < R || is_full : false;
+          const bool q_mask_t = !transpose ? q_mask && total_test : false;
           const bool q_test_2 = !transpose ? word_cast < W || is_full : false;
           const bool col_mask = col_inside || is_full;
           const bool depth_t_inside = depth_t < K || is_full;
@@ -1179,7 +1483,7 @@ inline void forward(
               shift_right(column_for_first_bit, uint(5 + shift_right(group_2, long(6)))) : uint(0);
           const long owner_cast = !transpose ? long(owner) : 0;
           const bool scales_test = !transpose ? owner_cast < G || is_full : false;
-          const bool scales_mask = !transpose ? q_mask && scales_test && weight_test && col_mask :
+          const bool scales_mask = !transpose ? q_mask && scales_test && total_test && col_mask :
               false;
           const bool scales_mask_t = !transpose ? scales_mask && depth_t_inside : false;
           const long scales_depth_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
@@ -1190,350 +1494,110 @@ inline void forward(
               biases_r_stride : 0;
           const long biases_offset = !transpose && has_biases ? biases_depth_t + owner_cast *
               biases_g_stride : 0;
-          const float biases = !transpose ?
+          const float biases_taken = !transpose ?
               (has_biases ? (scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f) :
               0.0f;
           const bool q_test_4 = transpose ? col < R || is_full : false;
           const uint column_t = transpose ? uint(depth_t) : uint(0);
           const uint first_bit_t = transpose ? uint(column_t * uint(bits)) : uint(0);
           const uint offset = transpose ? uint(first_bit_t & uint(31)) : uint(0);
-          const uint low = transpose ? shift_right(q_runs[i & -run], offset) : uint(0);
-          const uint high = transpose && !bits_divides ?
-              shift_left(q_runs_2[i & -run], uint(uint(32) - offset)) : uint(0);
-          const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
-          const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
-              uint(0);
+          const uint total_shifted = transpose ? shift_right(q_runs[i & -run], offset) : uint(0);
           const uint owner_t = transpose ?
               shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
           const long owner_t_cast = transpose ? long(owner_t) : 0;
           const bool scales_test_t = transpose ? owner_t_cast < G || is_full : false;
-          const float biases_t = transpose ?
-              (has_biases ? biases_taken_runs[i & -run_for_matrix] : 0.0f) : 0.0f;
-          const float matrix_term = transpose ? float(code) * scales_runs[i & -run_for_matrix] :
-              0.0f;
-          const float matrix_t = transpose ? matrix_term + (scales_test_t ? biases_t : 0.0f) : 0.0f;
-          const uint offset_for_low = !transpose ? uint(first_bit & uint(31)) : uint(0);
-          const uint low_t = !transpose ?
-              shift_right(q_test_2 ? q_taken : uint(0), offset_for_low) : uint(0);
-          const uint high_difference = !transpose && !bits_divides ?
-              uint(uint(32) - offset_for_low) : uint(0);
-          const uint high_t = !transpose && !bits_divides ?
-              shift_left(q_test_3 ? q_taken_t : uint(0), high_difference) : uint(0);
-          const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
+          const uint offset_for_total = !transpose ? uint(first_bit & uint(31)) : uint(0);
+          const uint q_taken_masked = !transpose ? (q_test_2 ? q_taken : uint(0)) : uint(0);
+          const uint total_shifted_2 = !transpose ? shift_right(q_taken_masked, offset_for_total) :
               uint(0);
-          const uint code_t = !transpose ?
-              uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
-          const float matrix_term_2 = !transpose ? float(code_t) *
+          const uint total_shifted_3 = transpose && !bits_divides ?
+              shift_left(q_runs_2[i & -run], uint(uint(32) - offset)) : uint(0);
+          const uint total_bits = transpose && !bits_divides ?
+              uint(total_shifted | total_shifted_3) : uint(0);
+          const uint total_choice = transpose ? (bits_divides ? total_shifted : total_bits) :
+              uint(0);
+          const uint total_bits_2 = transpose ?
+              uint(total_choice & uint(shift_left(long(1), bits) - 1)) : uint(0);
+          const float total_choice_2 = transpose ?
+              (has_biases ? biases_taken_runs[i & -run_for_total] : 0.0f) : 0.0f;
+          const float total_term = transpose ? float(total_bits_2) *
+              scales_runs[i & -run_for_total] : 0.0f;
+          const float total_sum = transpose ? total_term +
+              (scales_test_t ? total_choice_2 : 0.0f) : 0.0f;
+          const uint total_difference = !transpose && !bits_divides ?
+              uint(uint(32) - offset_for_total) : uint(0);
+          const uint total_shifted_4 = !transpose && !bits_divides ?
+              shift_left(q_test_3 ? q_taken_t : uint(0), total_difference) : uint(0);
+          const uint total_bits_3 = !transpose && !bits_divides ?
+              uint(total_shifted_2 | total_shifted_4) : uint(0);
+          const uint total_choice_3 = !transpose ?
+              (bits_divides ? total_shifted_2 : total_bits_3) : uint(0);
+          const uint total_bits_4 = !transpose ?
+              uint(total_choice_3 & uint(shift_left(long(1), bits) - 1)) : uint(0);
+          const float total_term_2 = !transpose ? float(total_bits_4) *
               (scales_test ? scales_taken : 0.0f) : 0.0f;
-          const float matrix_for_weight = !transpose ? matrix_term_2 +
-              (scales_test ? biases : 0.0f) : 0.0f;
-          const bool weight_mask = !transpose ? weight_test && (col < L || is_full) : false;
-          const float matrix_t_masked = transpose ?
-              (q_test_4 && (depth_t < L || is_full) ? matrix_t : 0.0f) : 0.0f;
-          const float matrix_for_weight_masked = !transpose ?
-              (weight_mask ? matrix_for_weight : 0.0f) : 0.0f;
-          const float weight = transpose ? matrix_t_masked : matrix_for_weight_masked;
-          right_items[i] = depth_t_inside ? weight : 0.0f;
+          const float total_sum_2 = !transpose ? total_term_2 +
+              (scales_test ? biases_taken : 0.0f) : 0.0f;
+          const float total_sum_masked = transpose ?
+              (q_test_4 && (depth_t < L || is_full) ? total_sum : 0.0f) : 0.0f;
+          const float total_sum_2_masked = !transpose ?
+              (total_test && (col < L || is_full) ? total_sum_2 : 0.0f) : 0.0f;
+          const float total_choice_4 = transpose ? total_sum_masked : total_sum_2_masked;
+          right_items[i] = depth_t_inside ? total_choice_4 : 0.0f;
         }
         stage_items(right_tile, cell, right_items);
       }
-      multiply_add(product_so_far, x_taken_items, right_tile, has_rows);
+      multiply_add(product_product_so_far, x_taken_items, right_tile, has_rows);
     }
   }
 
-  const long global_scale_base = !splits && has_global_scale ?
-      strided_offset(can_be_full_minimum_2, E_axes, global_scale_e_strides) : 0;
-  const bool in_range = !splits && has_global_scale ? can_be_full_test_2 &&
-      can_be_full_minimum_2_below_E : false;
-  const float global_scale = !splits && has_global_scale ?
-      (in_range ? float(global_scale_ptr[global_scale_base]) : 0.0f) : 0.0f;
+  const long global_scale_difference = has_global_scale ? E - 1 : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + 8 * r + team.row, rows - 1);
     const bool row_inside = own_row + 8 * r + team.row < rows;
+    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+    const long batch_maximum = max(tile_rows, long(0));
+    const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+    const bool batch_for_ia_below_batch = batch_for_ia < batch;
+    const long ib_row = has_global_scale && has_ib ?
+        strided_offset(batch_for_ia, batch_axes, ib_batch_strides) : 0;
+    const bool ia_mask = batch_for_ia_at_least_zero && batch_for_ia_below_batch && row_inside;
+    const I ib = has_global_scale ? (has_ib ? (ia_mask ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
+    const long ib_cast = has_global_scale ? long(ib) : 0;
+    const long global_scale_maximum = has_global_scale ?
+        max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+    const long global_scale_minimum = has_global_scale ?
+        min(global_scale_maximum, global_scale_difference) : 0;
+    const long global_scale_row = has_global_scale ?
+        strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
+    const bool in_range = has_global_scale ? global_scale_minimum >= 0 &&
+        global_scale_minimum < E : false;
+    const bool global_scale_mask = has_global_scale ? in_range && row_inside : false;
+    const float global_scale = has_global_scale ?
+        (global_scale_mask ? float(global_scale_ptr[global_scale_row]) : 0.0f) : 0.0f;
+    const long m = index_remainder(batch_maximum, M);
+    const bool m_below_M = m < M;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
       const long col = first_col + at;
       const bool col_inside = col < N;
-      const bool inside = row_inside && col_inside;
-      if (splits) {
-        if (inside) product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-            product_so_far[r * 16 + i];
-      } else {
-        const float y_ratio = has_global_scale ? product_so_far[r * 16 + i] * global_scale /
-            2688.0f : 0.0f;
-        const float y = has_global_scale ? y_ratio : product_so_far[r * 16 + i];
-        if (inside) y_ptr[(matrix * rows + row) * N + col] = T(y);
-      }
+      const float y_ratio = has_global_scale ? product_product_so_far[r * 16 + i] * global_scale /
+          2688.0f : 0.0f;
+      const float y = has_global_scale ? y_ratio : product_product_so_far[r * 16 + i];
+      const bool y_mask = row_inside && col_inside && batch_for_ia_at_least_zero;
+      if (y_mask && batch_for_ia_below_batch && m_below_M) y_ptr[(batch_for_ia * M + m) * N +
+          col] = T(y);
     }
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename F, typename I, typename GlobalScalePtr, typename IbPtr,
-    typename ProductPiecesPtr, typename Ints, typename Floats>
-inline void forward_join(
-    GlobalScalePtr global_scale_ptr,
-    IbPtr ib_ptr,
-    ProductPiecesPtr product_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const long E = ints[5];
-  const bool has_global_scale = ints[6];
-  const bool has_ib = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints E_axes = ints + ints[9];
-  const Ints ib_batch_strides = ints + ints[10];
-  const Ints global_scale_e_strides = ints + ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_product = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float product_pieces_items[ITEMS];
-    load_items(product_pieces_items, product_pieces_ptr, row, rows, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float product_pieces = product_pieces_items[i];
-      lane_product += col_inside ? product_pieces : 0.0f;
-    }
-  }
-
-  const float product = team_reduce<Sum>(lane_product, team, shared);
-  const long batch = has_global_scale && has_ib ? index_quotient(index_quotient(row, N), M) : 0;
-  const long ib_row = has_global_scale && has_ib ?
-      strided_offset(batch, batch_axes, ib_batch_strides) : 0;
-  const I ib = has_global_scale ? (has_ib ? (row_inside ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
-  const long ib_cast = has_global_scale ? long(ib) : 0;
-  const long global_scale_maximum = has_global_scale ?
-      max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
-  const long global_scale_minimum = has_global_scale ? min(global_scale_maximum, E - 1) : 0;
-  const long global_scale_row = has_global_scale ?
-      strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
-  const bool in_range = has_global_scale ? global_scale_minimum >= 0 && global_scale_minimum < E :
-      false;
-  const bool global_scale_mask = has_global_scale ? in_range && row_inside : false;
-  const float global_scale = has_global_scale ?
-      (global_scale_mask ? float(global_scale_ptr[global_scale_row]) : 0.0f) : 0.0f;
-  const float y = has_global_scale ? product * global_scale / 2688.0f : product;
-  if (row_inside && team.lane == 0) y_ptr[row] = T(y);
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename F, typename I, typename IaPtr, typename Ints,
-    typename Floats>
-inline void vjp_group_starts(
-    IaPtr ia_ptr,
-    Ints ints,
-    Floats floats,
-    device int* group_starts_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long N = ints[3];
-  const long batch = ints[4];
-  const long A = ints[5];
-  const bool has_ia = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints ia_batch_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  long lane_earlier_rows = 0;
-  const long group_difference = A - 1;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const long ia_quotient = has_ia ? index_quotient(col, N) : 0;
-      const long ia_offset = has_ia ? strided_offset(ia_quotient, batch_axes, ia_batch_strides) : 0;
-      const I ia = has_ia ? (ia_quotient < batch && col_inside ? I(ia_ptr[ia_offset]) : I(0)) :
-          I(0);
-      const long ia_cast = long(ia);
-      const long group_maximum = max(ia_cast < 0 ? ia_cast + A : ia_cast, long(0));
-      const long group_2 = min(group_maximum, group_difference);
-      lane_earlier_rows += col_inside ? (group_2 < row ? 1 : 0) : 0;
-    }
-  }
-
-  const long earlier_rows = team_reduce<IntegerSum>(lane_earlier_rows, team, shared);
-  if (row_inside && team.lane == 0) group_starts_ptr[row] = int(earlier_rows);
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename F, typename I, typename IbPtr, typename Ints,
-    typename Floats>
-inline void vjp_group_starts_2(
-    IbPtr ib_ptr,
-    Ints ints,
-    Floats floats,
-    device int* group_starts_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long M = ints[3];
-  const long batch = ints[4];
-  const long E = ints[5];
-  const bool has_ib = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints ib_batch_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  long lane_earlier_rows = 0;
-  const long group_difference = E - 1;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const long ib_quotient = has_ib ? index_quotient(col, M) : 0;
-      const long ib_offset = has_ib ? strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
-      const I ib = has_ib ? (ib_quotient < batch && col_inside ? I(ib_ptr[ib_offset]) : I(0)) :
-          I(0);
-      const long ib_cast = long(ib);
-      const long group_maximum = max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0));
-      const long group_2 = min(group_maximum, group_difference);
-      lane_earlier_rows += col_inside ? (group_2 < row ? 1 : 0) : 0;
-    }
-  }
-
-  const long earlier_rows = team_reduce<IntegerSum>(lane_earlier_rows, team, shared);
-  if (row_inside && team.lane == 0) group_starts_2_ptr[row] = int(earlier_rows);
-}
-
-// Each team sorts one tile.
-template <int ITEMS, typename T, typename F, typename I, typename IaPtr, typename Ints,
-    typename Floats>
-inline void vjp_sorted_rows_keys_sort(
-    IaPtr ia_ptr,
-    Ints ints,
-    Floats floats,
-    device long* sorted_rows_ptr,
-    device long* sorted_rows_keys_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const long N = ints[4];
-  const long batch = ints[5];
-  const long A = ints[6];
-  const bool has_ia = ints[7];
-  const bool has_sorted_rows_keys = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints ia_batch_strides = ints + ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  long keys_items[ITEMS];
-  long order_items[ITEMS];
-  const long group_difference = A - 1;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < cols;
-    const long ia_quotient = has_ia ? index_quotient(col, N) : 0;
-    const long ia_offset = has_ia ? strided_offset(ia_quotient, batch_axes, ia_batch_strides) : 0;
-    const I ia = has_ia ? (ia_quotient < batch && col_inside ? I(ia_ptr[ia_offset]) : I(0)) : I(0);
-    const long ia_cast = long(ia);
-    const long group_maximum = max(ia_cast < 0 ? ia_cast + A : ia_cast, long(0));
-    const long group_for_keys = min(group_maximum, group_difference);
-    keys_items[i] = col_inside ? group_for_keys : numeric_limits<long>::max();
-  }
-  team_sort(keys_items, order_items, span, team, shared);
-  if (has_sorted_rows_keys) {
-    store_items(keys_items, sorted_rows_keys_ptr, 0, 1, span, row_inside);
-  }
-  store_items(order_items, sorted_rows_ptr, 0, 1, span, row_inside);
-}
-
-// Merges sorted runs in pairs. The host repeats it until one run is left.
-template <int ITEMS, typename T, typename F, typename I, typename SortedRowsPtr,
-    typename SortedRowsKeysPtr, typename Ints, typename Floats>
-inline void vjp_sorted_rows_merged_keys_merge(
-    SortedRowsPtr sorted_rows_ptr,
-    SortedRowsKeysPtr sorted_rows_keys_ptr,
-    Ints ints,
-    Floats floats,
-    device long* sorted_rows_merged_keys_ptr,
-    device long* sorted_rows_merged_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const long run = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  long sorted_rows_keys_items[ITEMS];
-  load_items(sorted_rows_keys_items, sorted_rows_keys_ptr, 0, 1, span, true);
-  long sorted_rows_items[ITEMS];
-  load_items(sorted_rows_items, sorted_rows_ptr, 0, 1, span, true);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < cols;
-    const long sorted_rows_keys = sorted_rows_keys_items[i];
-    const long sorted_rows = sorted_rows_items[i];
-    const long within_pair = index_remainder(col, run + run);
-    const bool is_second = within_pair >= run;
-    const long pair_start = col - within_pair;
-    const long other_start = is_second ? pair_start : pair_start + run;
-    const long other_length = min(run, cols - other_start);
-    const long other_length_masked = col_inside ? other_length : 0;
-    const long before = count_before(sorted_rows_keys_ptr, other_start, other_length_masked,
-        sorted_rows_keys, is_second, run);
-    const long place = (is_second ? col - run : col) + before;
-    const bool sorted_rows_merged_keys_mask = row_inside && col_inside && place >= 0;
-    const bool sorted_rows_merged_keys_mask_2 = sorted_rows_merged_keys_mask && place < cols;
-    if (sorted_rows_merged_keys_mask_2) sorted_rows_merged_keys_ptr[place] = sorted_rows_keys;
-    if (sorted_rows_merged_keys_mask_2) sorted_rows_merged_ptr[place] = sorted_rows;
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename F, typename I, typename IbPtr, typename Ints,
     typename Floats>
-inline void vjp_scatter(
+inline void grad_scales_scatter(
     IbPtr ib_ptr,
     Ints ints,
     Floats floats,
@@ -1580,450 +1644,18 @@ inline void vjp_scatter(
   }
 }
 
-// Each team sorts one tile.
-template <int ITEMS, typename T, typename F, typename I, typename IbPtr, typename Ints,
-    typename Floats>
-inline void vjp_sorted_rows_keys_2_sort(
-    IbPtr ib_ptr,
-    Ints ints,
-    Floats floats,
-    device long* sorted_rows_2_ptr,
-    device long* sorted_rows_keys_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const long M = ints[4];
-  const long batch = ints[5];
-  const long E = ints[6];
-  const bool has_ib = ints[7];
-  const bool has_sorted_rows_keys_2 = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints ib_batch_strides = ints + ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  long keys_items[ITEMS];
-  long order_items[ITEMS];
-  const long group_difference = E - 1;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < cols;
-    const long ib_quotient = has_ib ? index_quotient(col, M) : 0;
-    const long ib_offset = has_ib ? strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
-    const I ib = has_ib ? (ib_quotient < batch && col_inside ? I(ib_ptr[ib_offset]) : I(0)) : I(0);
-    const long ib_cast = long(ib);
-    const long group_maximum = max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0));
-    const long group_for_keys = min(group_maximum, group_difference);
-    keys_items[i] = col_inside ? group_for_keys : numeric_limits<long>::max();
-  }
-  team_sort(keys_items, order_items, span, team, shared);
-  if (has_sorted_rows_keys_2) {
-    store_items(keys_items, sorted_rows_keys_2_ptr, 0, 1, span, row_inside);
-  }
-  store_items(order_items, sorted_rows_2_ptr, 0, 1, span, row_inside);
-}
-
-// Merges sorted runs in pairs. The host repeats it until one run is left.
-template <int ITEMS, typename T, typename F, typename I, typename SortedRows2Ptr,
-    typename SortedRowsKeys2Ptr, typename Ints, typename Floats>
-inline void vjp_sorted_rows_merged_keys_2_merge(
-    SortedRows2Ptr sorted_rows_2_ptr,
-    SortedRowsKeys2Ptr sorted_rows_keys_2_ptr,
-    Ints ints,
-    Floats floats,
-    device long* sorted_rows_merged_keys_2_ptr,
-    device long* sorted_rows_merged_2_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const long run_2 = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  long sorted_rows_keys_2_items[ITEMS];
-  load_items(sorted_rows_keys_2_items, sorted_rows_keys_2_ptr, 0, 1, span, true);
-  long sorted_rows_2_items[ITEMS];
-  load_items(sorted_rows_2_items, sorted_rows_2_ptr, 0, 1, span, true);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < cols;
-    const long sorted_rows_keys_2 = sorted_rows_keys_2_items[i];
-    const long sorted_rows = sorted_rows_2_items[i];
-    const long within_pair = index_remainder(col, run_2 + run_2);
-    const bool is_second = within_pair >= run_2;
-    const long pair_start = col - within_pair;
-    const long other_start = is_second ? pair_start : pair_start + run_2;
-    const long other_length = min(run_2, cols - other_start);
-    const long other_length_masked = col_inside ? other_length : 0;
-    const long before = count_before(sorted_rows_keys_2_ptr, other_start, other_length_masked,
-        sorted_rows_keys_2, is_second, run_2);
-    const long place = (is_second ? col - run_2 : col) + before;
-    const bool sorted_rows_merged_keys_2_mask = row_inside && col_inside && place >= 0;
-    const bool sorted_rows_merged_keys_2_mask_2 = sorted_rows_merged_keys_2_mask && place < cols;
-    if (sorted_rows_merged_keys_2_mask_2) sorted_rows_merged_keys_2_ptr[place] = sorted_rows_keys_2;
-    if (sorted_rows_merged_keys_2_mask_2) sorted_rows_merged_2_ptr[place] = sorted_rows;
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename F, typename I, long... FIXED, typename QPtr,
-    typename ScalesPtr, typename BiasesPtr, typename IbPtr, typename Ints, typename Floats>
-inline void vjp_operand(
-    QPtr q_ptr,
-    ScalesPtr scales_ptr,
-    BiasesPtr biases_ptr,
-    IbPtr ib_ptr,
-    Ints ints,
-    Floats floats,
-    device float* weight_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long R = ints[4];
-  const long K = ints[5];
-  const long L = ints[6];
-  const long W = ints[7];
-  const long E = ints[8];
-  const long G = ints[9];
-  const long bits = fixed_or<0, FIXED...>(ints[10]);
-  const long group_2 = fixed_or<1, FIXED...>(ints[11]);
-  const bool transpose = fixed_or<2, FIXED...>(ints[12]);
-  const bool bits_divides = fixed_or<3, FIXED...>(ints[13]);
-  const bool has_ib = fixed_or<4, FIXED...>(ints[14]);
-  const bool has_biases = fixed_or<5, FIXED...>(ints[15]);
-  const Ints batch_axes = ints + ints[16];
-  const Ints E_axes = ints + ints[17];
-  const Ints ib_batch_strides = ints + ints[18];
-  const Ints q_e_strides = ints + ints[19];
-  const long q_w_stride = ints[20];
-  const long q_r_stride = ints[21];
-  const Ints scales_e_strides = ints + ints[22];
-  const long scales_g_stride = ints[23];
-  const long scales_r_stride = ints[24];
-  const Ints biases_e_strides = ints + ints[25];
-  const long biases_g_stride = ints[26];
-  const long biases_r_stride = ints[27];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  float weight_items[ITEMS];
-  const long k = index_remainder(row, K);
-  const bool k_below_L = transpose ? k < L : false;
-  const uint column_for_first_bit = transpose ? uint(k) : uint(0);
-  const uint first_bit = transpose ? uint(column_for_first_bit * uint(bits)) : uint(0);
-  const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
-  const long word_cast = transpose ? long(word) : 0;
-  const bool word_cast_below_W = transpose ? word_cast < W : false;
-  const long batch = has_ib ? index_quotient(row, K) : 0;
-  const long ib_row = has_ib ? strided_offset(batch, batch_axes, ib_batch_strides) : 0;
-  const I ib = has_ib ? (row_inside ? I(ib_ptr[ib_row]) : I(0)) : I(0);
-  const long ib_cast = long(ib);
-  const long q_minimum = min(max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)), E - 1);
-  const long q_row = strided_offset(q_minimum, E_axes, q_e_strides);
-  const bool in_range = q_minimum >= 0 && q_minimum < E;
-  const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
-  const long q_cast = transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
-  const bool q_cast_below_W = transpose && !bits_divides ? q_cast < W : false;
-  const uint high_difference = transpose && !bits_divides ? uint(uint(32) - offset) : uint(0);
-  const uint owner = transpose ? shift_right(column_for_first_bit,
-      uint(5 + shift_right(group_2, long(6)))) : uint(0);
-  const long owner_cast = transpose ? long(owner) : 0;
-  const bool owner_cast_below_G = transpose ? owner_cast < G : false;
-  const long scales_row = strided_offset(q_minimum, E_axes, scales_e_strides);
-  const bool scales_in_range = transpose ? in_range && owner_cast_below_G : false;
-  const long biases_row = has_biases ? strided_offset(q_minimum, E_axes, biases_e_strides) : 0;
-  const bool k_below_R = !transpose ? k < R : false;
-  const bool q_in_range = !transpose ? in_range && k_below_R : false;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const long q_offset = transpose ? col * q_r_stride : 0;
-    const bool col_below_R = transpose ? col < R : false;
-    const bool q_mask = transpose ? in_range && col_below_R : false;
-    const bool q_mask_2 = transpose ? q_mask && word_cast_below_W && row_inside && col_inside :
-        false;
-    const long q_offset_2 = transpose ? q_row + word_cast * q_w_stride + q_offset : 0;
-    const uint q_taken = transpose ? (q_mask_2 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-    const bool q_mask_3 = transpose && !bits_divides ? q_mask && q_cast_below_W && row_inside &&
-        col_inside : false;
-    const long q_offset_3 = transpose && !bits_divides ? q_row + q_cast * q_w_stride + q_offset : 0;
-    const uint q_for_high = transpose && !bits_divides ?
-        (q_mask_3 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-    const bool scales_mask = transpose ? scales_in_range && col_below_R && row_inside &&
-        col_inside : false;
-    const long scales_row_2 = transpose ? scales_row + owner_cast * scales_g_stride : 0;
-    const long scales_offset = transpose ? scales_row_2 + col * scales_r_stride : 0;
-    const float scales_taken = transpose ?
-        (scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
-    const long biases_offset = transpose && has_biases ? biases_row + owner_cast *
-        biases_g_stride + col * biases_r_stride : 0;
-    const float biases = transpose ?
-        (has_biases ? (scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f) : 0.0f;
-    const long q_row_2 = !transpose ? q_row + k * q_r_stride : 0;
-    const uint column_2 = !transpose ? uint(col) : uint(0);
-    const uint first_bit_for_word = !transpose ? uint(column_2 * uint(bits)) : uint(0);
-    const uint word_for_q = !transpose ? shift_right(first_bit_for_word, uint(5)) : uint(0);
-    const long word_for_q_cast = !transpose ? long(word_for_q) : 0;
-    const bool word_for_q_cast_below_W = !transpose ? word_for_q_cast < W : false;
-    const bool q_mask_4 = !transpose ? q_in_range && word_for_q_cast_below_W && row_inside &&
-        col_inside : false;
-    const long q_offset_4 = !transpose ? q_row_2 + word_for_q_cast * q_w_stride : 0;
-    const uint q_for_low = !transpose ? (q_mask_4 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-    const long q_cast_2 = !transpose && !bits_divides ? long(uint(word_for_q + uint(1))) : 0;
-    const bool q_cast_2_below_W = !transpose && !bits_divides ? q_cast_2 < W : false;
-    const bool q_mask_5 = !transpose && !bits_divides ? q_in_range && q_cast_2_below_W &&
-        row_inside && col_inside : false;
-    const uint q_taken_2 = !transpose && !bits_divides ?
-        (q_mask_5 ? uint(q_ptr[q_row_2 + q_cast_2 * q_w_stride]) : uint(0)) : uint(0);
-    const uint owner_for_scales = !transpose ?
-        shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-    const long owner_for_scales_cast = !transpose ? long(owner_for_scales) : 0;
-    const bool owner_for_scales_cast_below_G = !transpose ? owner_for_scales_cast < G : false;
-    const bool in_range_2 = !transpose ? in_range && owner_for_scales_cast_below_G && k_below_R :
-        false;
-    const bool scales_mask_2 = !transpose ? in_range_2 && row_inside && col_inside : false;
-    const long scales_offset_2 = !transpose ? owner_for_scales_cast * scales_g_stride : 0;
-    const long scales_offset_3 = !transpose ? scales_row + k * scales_r_stride + scales_offset_2 :
-        0;
-    const float scales_for_matrix = !transpose ?
-        (scales_mask_2 ? float(scales_ptr[scales_offset_3]) : 0.0f) : 0.0f;
-    const long biases_offset_2 = !transpose && has_biases ? owner_for_scales_cast *
-        biases_g_stride : 0;
-    const long biases_offset_3 = !transpose && has_biases ? biases_row + k * biases_r_stride +
-        biases_offset_2 : 0;
-    const float biases_for_matrix = !transpose ?
-        (has_biases ? (scales_mask_2 ? float(biases_ptr[biases_offset_3]) : 0.0f) : 0.0f) : 0.0f;
-    const uint low = transpose ? shift_right(word_cast_below_W ? q_taken : uint(0), offset) :
-        uint(0);
-    const uint high = transpose && !bits_divides ?
-        shift_left(q_cast_below_W ? q_for_high : uint(0), high_difference) : uint(0);
-    const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
-    const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) : uint(0);
-    const float matrix_term = transpose ? float(code) *
-        (owner_cast_below_G ? scales_taken : 0.0f) : 0.0f;
-    const float matrix_for_weight = transpose ? matrix_term +
-        (owner_cast_below_G ? biases : 0.0f) : 0.0f;
-    const uint offset_for_low = !transpose ? uint(first_bit_for_word & uint(31)) : uint(0);
-    const uint q_for_low_masked = !transpose ? (word_for_q_cast_below_W ? q_for_low : uint(0)) :
-        uint(0);
-    const uint low_for_code = !transpose ? shift_right(q_for_low_masked, offset_for_low) : uint(0);
-    const uint q_taken_2_masked = !transpose && !bits_divides ?
-        (q_cast_2_below_W ? q_taken_2 : uint(0)) : uint(0);
-    const uint high_for_code = !transpose && !bits_divides ?
-        shift_left(q_taken_2_masked, uint(uint(32) - offset_for_low)) : uint(0);
-    const uint code_choice_2 = !transpose ?
-        (bits_divides ? low_for_code : uint(low_for_code | high_for_code)) : uint(0);
-    const uint code_for_matrix = !transpose ?
-        uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
-    const float scales_for_matrix_masked = !transpose ?
-        (owner_for_scales_cast_below_G ? scales_for_matrix : 0.0f) : 0.0f;
-    const float biases_for_matrix_masked = !transpose ?
-        (owner_for_scales_cast_below_G ? biases_for_matrix : 0.0f) : 0.0f;
-    const float matrix_term_2 = !transpose ? float(code_for_matrix) * scales_for_matrix_masked :
-        0.0f;
-    const float matrix_2 = !transpose ? matrix_term_2 + biases_for_matrix_masked : 0.0f;
-    const float matrix_for_weight_masked = transpose ?
-        (col_below_R && k_below_L ? matrix_for_weight : 0.0f) : 0.0f;
-    const float matrix_2_masked = !transpose ? (k_below_R && col < L ? matrix_2 : 0.0f) : 0.0f;
-    const float weight = transpose ? matrix_for_weight_masked : matrix_2_masked;
-    weight_items[i] = weight;
-  }
-  store_items(weight_items, weight_ptr, row * N, 1, span, row_inside);
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename F, typename I, long... FIXED, typename GlobalScalePtr,
-    typename IbPtr, typename GradYPtr, typename GroupStartsPtr, typename SortedRowsPtr,
-    typename WeightPtr, typename Ints, typename Floats>
-inline void grad_x(
-    GlobalScalePtr global_scale_ptr,
-    IbPtr ib_ptr,
-    GradYPtr grad_y_ptr,
-    GroupStartsPtr group_starts_ptr,
-    SortedRowsPtr sorted_rows_ptr,
-    WeightPtr weight_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long rows = ints[0];
-  const long K = ints[1];
-  const long bounds = ints[2];
-  const long pairs = ints[3];
-  const long N = ints[4];
-  const long batch = ints[5];
-  const long E = ints[6];
-  const bool has_global_scale = fixed_or<0, FIXED...>(ints[7]);
-  const bool has_ib = fixed_or<1, FIXED...>(ints[8]);
-  const Ints batch_axes = ints + ints[9];
-  const Ints E_axes = ints + ints[10];
-  const Ints ib_batch_strides = ints + ints[11];
-  const Ints global_scale_e_strides = ints + ints[12];
-  const Ints grad_y_batch_strides = ints + ints[13];
-  const long grad_y_m_stride = fixed_or<2, FIXED...>(ints[14]);
-  const long grad_y_n_stride = fixed_or<3, FIXED...>(ints[15]);
-
-  const int BLOCKS = ITEMS / 16;
-  const int ROWS = 32 * BLOCKS;
-  const int COLS = 64;
-  const int DEPTH = 32;
-  const Place team = find_place(thread_index);
-  const Corner corner = find_corner(group, rows, K, ROWS, COLS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const bool tile_inside = first_col + COLS <= K;
-  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
-  const bool has_rows = own_row < rows;
-  Staging staging = {shared, false, false};
-
-  float grad_x_so_far[BLOCKS * 16] = {};
-  const long group_start = long(matrix < bounds ? int(group_starts_ptr[matrix]) : int(0));
-  const long depth_start = max(long(0), group_start);
-  const long base_offset = matrix + 1;
-  const bool in_range = base_offset >= 0 && base_offset < bounds;
-  const long group_end = long(in_range ? int(group_starts_ptr[base_offset]) : int(0));
-  const long depth_end = min(pairs, group_end);
-  const long depth_end_masked = tile_inside ? depth_end : 0;
-  const long row_end = has_rows ? min(group_end, pairs) : 0;
-  const long global_scale_difference = has_rows && has_global_scale ? E - 1 : 0;
-  const Parts parts = split_range(depth_start, depth_end, depth_start, depth_end_masked, DEPTH);
-  #pragma unroll
-  for (int part = 0; part < 2; ++part) {
-    const bool is_full = part == 0;
-    for (int step = 0; step < steps_of(parts, is_full); ++step) {
-      const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      long sorted_rows_line[8];
-      if (has_rows) {
-        load_line<2, 8>(sorted_rows_line, sorted_rows_ptr, 0, 1, first_depth + team.lane, pairs,
-            true);
-      }
-      float grad_x_left_items[BLOCKS * 8];
-      if (has_rows) {
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = min(own_row + 8 * r + team.row, rows - 1);
-          const bool row_inside = own_row + 8 * r + team.row < rows;
-          const bool row_mask = row_inside || is_full;
-          #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const int at = item_at(team, i);
-            const long depth = first_depth + at;
-            const long sorted_rows = sorted_rows_line[i];
-            const long ib_quotient = index_quotient(sorted_rows, N);
-            const long grad_y_depth = strided_offset(ib_quotient, batch_axes, grad_y_batch_strides);
-            const long grad_y_remainder = index_remainder(sorted_rows, N);
-            const bool ib_quotient_below_batch = ib_quotient < batch;
-            const bool depth_inside = depth < pairs || is_full;
-            const long grad_y_depth_2 = grad_y_remainder * grad_y_n_stride;
-            const bool grad_y_mask = ib_quotient_below_batch && grad_y_remainder < N;
-            const long grad_y_offset = grad_y_depth + row * grad_y_m_stride + grad_y_depth_2;
-            const bool grad_y_mask_2 = grad_y_mask && row_mask && depth_inside;
-            const float grad_y_taken = grad_y_mask_2 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-            const long ib_depth = has_global_scale && has_ib ?
-                strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
-            const bool ib_mask = has_global_scale && has_ib ? ib_quotient_below_batch &&
-                depth_inside : false;
-            const I ib = has_global_scale ?
-                (has_ib ? (ib_mask ? I(ib_ptr[ib_depth]) : I(0)) : I(0)) : I(0);
-            const long ib_cast = has_global_scale ? long(ib) : 0;
-            const long global_scale_choice = has_global_scale ?
-                (ib_cast < 0 ? ib_cast + E : ib_cast) : 0;
-            const long global_scale_maximum = has_global_scale ?
-                max(global_scale_choice, long(0)) : 0;
-            const long global_scale_minimum = has_global_scale ?
-                min(global_scale_maximum, global_scale_difference) : 0;
-            const long global_scale_depth = has_global_scale ?
-                strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
-            const bool global_scale_in_range = has_global_scale ? global_scale_minimum >= 0 &&
-                global_scale_minimum < E : false;
-            const bool global_scale_mask = has_global_scale ? global_scale_in_range &&
-                depth_inside : false;
-            const float global_scale = has_global_scale ?
-                (global_scale_mask ? float(global_scale_ptr[global_scale_depth]) : 0.0f) : 0.0f;
-            const float grad_product_term = has_global_scale ? 0.00037202382f * global_scale *
-                grad_y_taken : 0.0f;
-            const float grad_product = has_global_scale ? grad_product_term : grad_y_taken;
-            const bool total_test = !(at < ahead(first_depth, group_start)) || is_full;
-            const bool total_mask = total_test && (at < ahead(first_depth, row_end) || is_full);
-            grad_x_left_items[r * 8 + i] = total_mask ? grad_product : 0.0f;
-          }
-        }
-      }
-      const auto weight_tile = next_tile<float, COLS, false>(staging);
-      #pragma unroll
-      for (int r = 0; r < COLS / 32; ++r) {
-        const Cell cell = find_cell<COLS>(team, r, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < K;
-        const bool depth_t_inside = depth_t < pairs || is_full;
-        const long sorted_rows = depth_t_inside ? long(sorted_rows_ptr[depth_t]) : 0;
-        const long value_quotient = index_quotient(sorted_rows, N);
-        const long value_remainder = index_remainder(sorted_rows, N);
-        const bool col_mask = col_inside || is_full;
-        const bool value_mask = value_quotient < batch && value_remainder < N && col_mask;
-        const bool value_test = depth_t >= group_start || is_full;
-        const bool value_mask_t = value_mask && depth_t_inside && value_test;
-        stage_run(weight_tile, cell, weight_ptr +
-            ((value_quotient * K + col) * N + value_remainder), N, K - col, value_mask_t &&
-            (depth_t < group_end || is_full));
-      }
-      multiply_add(grad_x_so_far, grad_x_left_items, weight_tile, has_rows);
-    }
-  }
-
-  #pragma unroll
-  for (int r = 0; r < BLOCKS; ++r) {
-    const long row = min(own_row + 8 * r + team.row, rows - 1);
-    const bool row_inside = own_row + 8 * r + team.row < rows;
-    #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const int at = item_at(team, i);
-      const long col = first_col + at;
-      const bool col_inside = col < K;
-      if (row_inside && col_inside) grad_x_ptr[(matrix * rows + row) * K + col] =
-          T(grad_x_so_far[r * 16 + i]);
-    }
-  }
-}
-
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename F, typename I, long... FIXED, typename XPtr,
     typename GlobalScalePtr, typename IaPtr, typename IbPtr, typename GradYPtr,
-    typename GroupStarts2Ptr, typename SortedRows2Ptr, typename Ints, typename Floats>
+    typename GroupStartsPtr, typename SortedRowsPtr, typename Ints, typename Floats>
 inline void grad_weight(
     XPtr x_ptr,
     GlobalScalePtr global_scale_ptr,
     IaPtr ia_ptr,
     IbPtr ib_ptr,
     GradYPtr grad_y_ptr,
-    GroupStarts2Ptr group_starts_2_ptr,
-    SortedRows2Ptr sorted_rows_2_ptr,
+    GroupStartsPtr group_starts_ptr,
+    SortedRowsPtr sorted_rows_ptr,
     Ints ints,
     Floats floats,
     device float* grad_weight_ptr,
@@ -2032,8 +1664,8 @@ inline void grad_weight(
     uint thread_index) {
   const long rows = ints[0];
   const long N = ints[1];
-  const long bounds_2 = ints[2];
-  const long pairs_2 = ints[3];
+  const long bounds = ints[2];
+  const long pairs = ints[3];
   const long M = ints[4];
   const long batch = ints[5];
   const long A = ints[6];
@@ -2068,12 +1700,12 @@ inline void grad_weight(
   Staging staging = {shared, false, false};
 
   float grad_weight_so_far[BLOCKS * 16] = {};
-  const long group_start = long(matrix < bounds_2 ? int(group_starts_2_ptr[matrix]) : int(0));
+  const long group_start = long(matrix < bounds ? int(group_starts_ptr[matrix]) : int(0));
   const long depth_start = max(long(0), group_start);
   const long base_offset = matrix + 1;
-  const bool in_range = base_offset >= 0 && base_offset < bounds_2;
-  const long group_end = long(in_range ? int(group_starts_2_ptr[base_offset]) : int(0));
-  const long depth_end = min(pairs_2, group_end);
+  const bool in_range = base_offset >= 0 && base_offset < bounds;
+  const long group_end = long(in_range ? int(group_starts_ptr[base_offset]) : int(0));
+  const long depth_end = min(pairs, group_end);
   const long depth_end_masked = tile_inside ? depth_end : 0;
   const long x_difference = has_rows ? A - 1 : 0;
   const long global_scale_difference = has_global_scale ? E - 1 : 0;
@@ -2083,10 +1715,10 @@ inline void grad_weight(
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      long sorted_rows_2_line[8];
+      long sorted_rows_line[8];
       if (has_rows) {
-        load_line<2, 8>(sorted_rows_2_line, sorted_rows_2_ptr, 0, 1, first_depth + team.lane,
-            pairs_2, true);
+        load_line<2, 8>(sorted_rows_line, sorted_rows_ptr, 0, 1, first_depth + team.lane, pairs,
+            true);
       }
       float x_taken_items[BLOCKS * 8];
       if (has_rows) {
@@ -2099,11 +1731,11 @@ inline void grad_weight(
           for (int i = 0; i < 8; ++i) {
             const int at = item_at(team, i);
             const long depth = first_depth + at;
-            const long sorted_rows = sorted_rows_2_line[i];
+            const long sorted_rows = sorted_rows_line[i];
             const long ia_quotient = has_ia ? index_quotient(sorted_rows, M) : 0;
             const long ia_depth = has_ia ?
                 strided_offset(ia_quotient, batch_axes, ia_batch_strides) : 0;
-            const bool depth_inside = depth < pairs_2 || is_full;
+            const bool depth_inside = depth < pairs || is_full;
             const bool ia_mask = has_ia ? ia_quotient < batch && depth_inside : false;
             const I ia = has_ia ? (ia_mask ? I(ia_ptr[ia_depth]) : I(0)) : I(0);
             const long ia_cast = long(ia);
@@ -2131,8 +1763,8 @@ inline void grad_weight(
           const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
           const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
           const bool col_inside = col < N;
-          const bool depth_t_inside = depth_t < pairs_2 || is_full;
-          const long sorted_rows = depth_t_inside ? long(sorted_rows_2_ptr[depth_t]) : 0;
+          const bool depth_t_inside = depth_t < pairs || is_full;
+          const long sorted_rows = depth_t_inside ? long(sorted_rows_ptr[depth_t]) : 0;
           const long ib_quotient = index_quotient(sorted_rows, M);
           const long grad_y_depth_t = strided_offset(ib_quotient, batch_axes, grad_y_batch_strides);
           const long grad_y_remainder = index_remainder(sorted_rows, M);
@@ -2186,6 +1818,376 @@ inline void grad_weight(
       const bool col_inside = col < N;
       if (row_inside && col_inside) grad_weight_ptr[(row * E + matrix) * N + col] =
           grad_weight_so_far[r * 16 + i];
+    }
+  }
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+template <int ITEMS, typename T, typename F, typename I, long... FIXED, typename QPtr,
+    typename ScalesPtr, typename BiasesPtr, typename GlobalScalePtr, typename IbPtr,
+    typename GradYPtr, typename TileGroupPtr, typename TileRowsPtr, typename Ints, typename Floats>
+inline void grad_x_placed(
+    QPtr q_ptr,
+    ScalesPtr scales_ptr,
+    BiasesPtr biases_ptr,
+    GlobalScalePtr global_scale_ptr,
+    IbPtr ib_ptr,
+    GradYPtr grad_y_ptr,
+    TileGroupPtr tile_group_ptr,
+    TileRowsPtr tile_rows_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_x_placed_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long rows = ints[0];
+  const long K = ints[1];
+  const long N = ints[2];
+  const long R = ints[3];
+  const long L = ints[4];
+  const long E = ints[5];
+  const long M = ints[6];
+  const long batch = ints[7];
+  const long W = ints[8];
+  const long G = ints[9];
+  const long bits = fixed_or<0, FIXED...>(ints[10]);
+  const long group_2 = fixed_or<1, FIXED...>(ints[11]);
+  const bool transpose = fixed_or<2, FIXED...>(ints[12]);
+  const bool all_in_range = fixed_or<3, FIXED...>(ints[13]);
+  const bool has_global_scale = fixed_or<4, FIXED...>(ints[14]);
+  const bool has_ib = fixed_or<5, FIXED...>(ints[15]);
+  const bool bits_divides = fixed_or<6, FIXED...>(ints[16]);
+  const bool has_biases = fixed_or<7, FIXED...>(ints[17]);
+  const Ints batch_axes = ints + ints[18];
+  const Ints E_axes = ints + ints[19];
+  const Ints ib_batch_strides = ints + ints[20];
+  const Ints global_scale_e_strides = ints + ints[21];
+  const Ints grad_y_batch_strides = ints + ints[22];
+  const long grad_y_m_stride = fixed_or<8, FIXED...>(ints[23]);
+  const long grad_y_n_stride = fixed_or<9, FIXED...>(ints[24]);
+  const Ints q_e_strides = ints + ints[25];
+  const long q_w_stride = fixed_or<10, FIXED...>(ints[26]);
+  const long q_r_stride = fixed_or<11, FIXED...>(ints[27]);
+  const Ints scales_e_strides = ints + ints[28];
+  const long scales_g_stride = fixed_or<12, FIXED...>(ints[29]);
+  const long scales_r_stride = fixed_or<13, FIXED...>(ints[30]);
+  const Ints biases_e_strides = ints + ints[31];
+  const long biases_g_stride = fixed_or<14, FIXED...>(ints[32]);
+  const long biases_r_stride = fixed_or<15, FIXED...>(ints[33]);
+
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const Corner corner = find_corner(group, rows, K, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const long last_col = min(corner.first_col + COLS, K) - 1;
+  const bool tile_inside = first_col + COLS <= K;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
+
+  float grad_x_product_so_far[BLOCKS * 16] = {};
+  const long base_offset = matrix * rows;
+  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
+  const long depth_end_choice = transpose ? R : N;
+  const long depth_end_choice_2 = transpose ? N : L;
+  const long depth_end_minimum = min(min(N, tile_rows_taken < 0 ? 0 : N), depth_end_choice);
+  const long depth_end = min(depth_end_minimum, depth_end_choice_2);
+  const bool has_rows_2 = tile_rows_taken >= 0;
+  const long tile_group = long(int(tile_group_ptr[matrix]));
+  const bool tile_group_at_least_zero = tile_group >= 0;
+  const bool tile_group_below_E = tile_group < E;
+  const bool in_range = has_rows_2 && tile_group_at_least_zero && tile_group_below_E;
+  const bool can_be_full_test = transpose ? L - last_col - 1 >= 0 : true;
+  const bool can_be_full_mask = in_range && tile_inside && all_in_range && can_be_full_test;
+  const bool can_be_full = can_be_full_mask && (transpose ? true : R - last_col - 1 >= 0);
+  const long full_end = min(min(N, depth_end_choice), depth_end_choice_2);
+  const long full_end_masked = can_be_full ? full_end : 0;
+  const long global_scale_difference = has_rows && has_global_scale ? E - 1 : 0;
+  const long run = !transpose ? common_run(run_length(long(uint(bits)), 32), 8) : 0;
+  const long q_base = strided_offset(tile_group, E_axes, q_e_strides);
+  const long run_maximum = !transpose ?
+      max(long(uint(5 + shift_right(group_2, long(6)))), long(0)) : 0;
+  const long run_for_total = !transpose ?
+      common_run(run_length(1, shift_left(long(1), run_maximum)), 8) : 0;
+  const long scales_base = strided_offset(tile_group, E_axes, scales_e_strides);
+  const long biases_base = has_biases ? strided_offset(tile_group, E_axes, biases_e_strides) : 0;
+  const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool total_test = has_rows ? has_rows_2 || is_full : false;
+      const bool q_test = tile_group_at_least_zero || is_full;
+      const bool q_mask = q_test && (tile_group_below_E || is_full);
+      float grad_x_product_left_items[BLOCKS * 8];
+      if (has_rows) {
+        #pragma unroll
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+          const long batch_maximum = max(tile_rows, long(0));
+          const long batch_for_ib = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+          const long ib_row = has_global_scale && has_ib ?
+              strided_offset(batch_for_ib, batch_axes, ib_batch_strides) : 0;
+          const bool batch_for_ib_at_least_zero = batch_for_ib >= 0;
+          const bool batch_for_ib_below_batch = batch_for_ib < batch;
+          const bool ib_in_range = batch_for_ib_at_least_zero && batch_for_ib_below_batch;
+          const I ib = has_global_scale ?
+              (has_ib ? (ib_in_range && row_inside ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
+          const long ib_cast = has_global_scale ? long(ib) : 0;
+          const long global_scale_maximum = has_global_scale ?
+              max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+          const long global_scale_minimum = has_global_scale ?
+              min(global_scale_maximum, global_scale_difference) : 0;
+          const long global_scale_row = has_global_scale ?
+              strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
+          const bool row_mask = row_inside || is_full;
+          const bool global_scale_in_range = has_global_scale ? global_scale_minimum >= 0 &&
+              global_scale_minimum < E : false;
+          const bool global_scale_mask = has_global_scale ? global_scale_in_range && row_mask :
+              false;
+          const float global_scale = has_global_scale ?
+              (global_scale_mask ? float(global_scale_ptr[global_scale_row]) : 0.0f) : 0.0f;
+          const float grad_product_term = has_global_scale ? 0.00037202382f * global_scale : 0.0f;
+          const long grad_y_row = strided_offset(batch_for_ib, batch_axes, grad_y_batch_strides);
+          const long m = index_remainder(batch_maximum, M);
+          const bool m_below_M = m < M;
+          const bool grad_y_mask = ib_in_range && m_below_M && row_mask;
+          float grad_y_line[8];
+          load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_row + m * grad_y_m_stride,
+              grad_y_n_stride, first_depth + team.lane, N, grad_y_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const float grad_y_taken = grad_y_line[i];
+            const float grad_product_term_2 = has_global_scale ? grad_product_term * grad_y_taken :
+                0.0f;
+            const float grad_product = has_global_scale ? grad_product_term_2 : grad_y_taken;
+            const bool total_mask = total_test && (at < ahead(first_depth, N) || is_full);
+            grad_x_product_left_items[r * 8 + i] = total_mask ? grad_product : 0.0f;
+          }
+        }
+      }
+      const auto right_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, !transpose);
+        float right_items[8];
+        uint q_runs[8];
+        if (!transpose) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < K;
+            const uint column_t = uint(depth_t);
+            const uint first_bit = uint(column_t * uint(bits));
+            const uint word = shift_right(first_bit, uint(5));
+            const long word_cast = long(word);
+            const long q_offset = col * q_r_stride;
+            const bool q_test_2 = col < R || is_full;
+            const bool q_mask_2 = q_mask && q_test_2;
+            const bool q_test_t = word_cast < W || is_full;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < N || is_full;
+            const bool q_mask_t = q_mask_2 && q_test_t && col_mask && depth_t_inside;
+            const long q_offset_t = q_base + word_cast * q_w_stride + q_offset;
+            const uint q_taken = q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0);
+            q_runs[i & -run] = q_test_t ? q_taken : uint(0);
+          }
+        }
+        uint q_runs_2[8];
+        if (!transpose && !bits_divides) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < K;
+            const uint column_t = uint(depth_t);
+            const uint first_bit = uint(column_t * uint(bits));
+            const uint word = shift_right(first_bit, uint(5));
+            const long q_cast = long(uint(word + uint(1)));
+            const long q_offset = col * q_r_stride;
+            const bool q_test_2 = col < R || is_full;
+            const bool q_mask_2 = q_mask && q_test_2;
+            const bool q_test_t = q_cast < W || is_full;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < N || is_full;
+            const bool q_mask_t = q_mask_2 && q_test_t && col_mask && depth_t_inside;
+            const long q_offset_t = q_base + q_cast * q_w_stride + q_offset;
+            const uint q_taken = q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0);
+            q_runs_2[i & -run] = q_test_t ? q_taken : uint(0);
+          }
+        }
+        float scales_runs[8];
+        if (!transpose) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run_for_total) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < K;
+            const uint column_t = uint(depth_t);
+            const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
+            const long owner_cast = long(owner);
+            const bool scales_test = owner_cast < G || is_full;
+            const bool q_test_2 = col < R || is_full;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < N || is_full;
+            const bool scales_mask = q_mask && scales_test && q_test_2 && col_mask;
+            const bool scales_mask_t = scales_mask && depth_t_inside;
+            const long scales_depth_t = scales_base + owner_cast * scales_g_stride;
+            const long scales_offset = scales_depth_t + col * scales_r_stride;
+            const float scales_taken = scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f;
+            scales_runs[i & -run_for_total] = scales_test ? scales_taken : 0.0f;
+          }
+        }
+        float biases_taken_runs[8];
+        if (!transpose && has_biases) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run_for_total) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < K;
+            const uint column_t = uint(depth_t);
+            const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
+            const long owner_cast = long(owner);
+            const bool scales_test = owner_cast < G || is_full;
+            const bool q_test_2 = col < R || is_full;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < N || is_full;
+            const bool scales_mask = q_mask && scales_test && q_test_2 && col_mask;
+            const bool scales_mask_t = scales_mask && depth_t_inside;
+            const long biases_depth_t = biases_base + owner_cast * biases_g_stride;
+            const long biases_offset = biases_depth_t + col * biases_r_stride;
+            const float biases_taken = scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f;
+            biases_taken_runs[i & -run_for_total] = biases_taken;
+          }
+        }
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < K;
+          const long q_depth_t = transpose ? q_base + depth_t * q_r_stride : 0;
+          const uint column_for_first_bit = transpose ? uint(col) : uint(0);
+          const uint first_bit = transpose ? uint(column_for_first_bit * uint(bits)) : uint(0);
+          const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+          const long word_cast = transpose ? long(word) : 0;
+          const bool total_test_t = transpose ? depth_t < R || is_full : false;
+          const bool q_mask_t = transpose ? q_mask && total_test_t : false;
+          const bool q_test_2 = transpose ? word_cast < W || is_full : false;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < N || is_full;
+          const bool q_mask_2 = transpose ? q_mask_t && q_test_2 && col_mask && depth_t_inside :
+              false;
+          const long q_offset = transpose ? q_depth_t + word_cast * q_w_stride : 0;
+          const uint q_taken = transpose ? (q_mask_2 ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+          const long q_cast = transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
+          const bool q_test_3 = transpose && !bits_divides ? q_cast < W || is_full : false;
+          const bool q_mask_3 = transpose && !bits_divides ? q_mask_t && q_test_3 && col_mask &&
+              depth_t_inside : false;
+          const long q_offset_t = transpose && !bits_divides ? q_depth_t + q_cast * q_w_stride : 0;
+          const uint q_taken_t = transpose && !bits_divides ?
+              (q_mask_3 ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+          const uint owner = transpose ?
+              shift_right(column_for_first_bit, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+          const long owner_cast = transpose ? long(owner) : 0;
+          const bool scales_test = transpose ? owner_cast < G || is_full : false;
+          const bool scales_mask = transpose ? q_mask && scales_test && total_test_t && col_mask :
+              false;
+          const bool scales_mask_t = transpose ? scales_mask && depth_t_inside : false;
+          const long scales_depth_t = transpose ? scales_base + depth_t * scales_r_stride : 0;
+          const long scales_offset = transpose ? scales_depth_t + owner_cast * scales_g_stride : 0;
+          const float scales_taken = transpose ?
+              (scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+          const long biases_depth_t = transpose && has_biases ? biases_base + depth_t *
+              biases_r_stride : 0;
+          const long biases_offset = transpose && has_biases ? biases_depth_t + owner_cast *
+              biases_g_stride : 0;
+          const float biases_taken = transpose ?
+              (has_biases ? (scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f) :
+              0.0f;
+          const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+          const uint total_shifted = transpose ?
+              shift_right(q_test_2 ? q_taken : uint(0), offset) : uint(0);
+          const bool q_test_4 = !transpose ? col < R || is_full : false;
+          const uint column_t = !transpose ? uint(depth_t) : uint(0);
+          const uint first_bit_t = !transpose ? uint(column_t * uint(bits)) : uint(0);
+          const uint offset_t = !transpose ? uint(first_bit_t & uint(31)) : uint(0);
+          const uint total_shifted_2 = !transpose ? shift_right(q_runs[i & -run], offset_t) :
+              uint(0);
+          const uint owner_t = !transpose ?
+              shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+          const long owner_t_cast = !transpose ? long(owner_t) : 0;
+          const bool scales_test_t = !transpose ? owner_t_cast < G || is_full : false;
+          const uint q_taken_t_masked = transpose && !bits_divides ?
+              (q_test_3 ? q_taken_t : uint(0)) : uint(0);
+          const uint total_shifted_3 = transpose && !bits_divides ?
+              shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+          const uint total_bits = transpose && !bits_divides ?
+              uint(total_shifted | total_shifted_3) : uint(0);
+          const uint total_choice = transpose ? (bits_divides ? total_shifted : total_bits) :
+              uint(0);
+          const uint total_bits_2 = transpose ?
+              uint(total_choice & uint(shift_left(long(1), bits) - 1)) : uint(0);
+          const float total_term = transpose ? float(total_bits_2) *
+              (scales_test ? scales_taken : 0.0f) : 0.0f;
+          const float total_sum = transpose ? total_term + (scales_test ? biases_taken : 0.0f) :
+              0.0f;
+          const uint total_shifted_4 = !transpose && !bits_divides ?
+              shift_left(q_runs_2[i & -run], uint(uint(32) - offset_t)) : uint(0);
+          const uint total_bits_3 = !transpose && !bits_divides ?
+              uint(total_shifted_2 | total_shifted_4) : uint(0);
+          const uint total_choice_2 = !transpose ?
+              (bits_divides ? total_shifted_2 : total_bits_3) : uint(0);
+          const uint total_bits_4 = !transpose ?
+              uint(total_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
+          const float total_choice_3 = !transpose ?
+              (has_biases ? biases_taken_runs[i & -run_for_total] : 0.0f) : 0.0f;
+          const float total_term_2 = !transpose ? float(total_bits_4) *
+              scales_runs[i & -run_for_total] : 0.0f;
+          const float total_sum_2 = !transpose ? total_term_2 +
+              (scales_test_t ? total_choice_3 : 0.0f) : 0.0f;
+          const float total_sum_2_masked = !transpose ?
+              (q_test_4 && (depth_t < L || is_full) ? total_sum_2 : 0.0f) : 0.0f;
+          const float total_sum_masked = transpose ?
+              (total_test_t && (col < L || is_full) ? total_sum : 0.0f) : 0.0f;
+          const float total_choice_4 = transpose ? total_sum_masked : total_sum_2_masked;
+          right_items[i] = depth_t_inside ? total_choice_4 : 0.0f;
+        }
+        stage_items(right_tile, cell, right_items);
+      }
+      multiply_add(grad_x_product_so_far, grad_x_product_left_items, right_tile, has_rows);
+    }
+  }
+
+  #pragma unroll
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
+    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+    const long batch_maximum = max(tile_rows, long(0));
+    const long batch_for_ib = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const long m = index_remainder(batch_maximum, M);
+    const bool batch_for_ib_at_least_zero = batch_for_ib >= 0;
+    const bool batch_for_ib_below_batch = batch_for_ib < batch;
+    const bool m_below_M = m < M;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < K;
+      const bool grad_x_placed_mask = row_inside && col_inside && batch_for_ib_at_least_zero;
+      if (grad_x_placed_mask && batch_for_ib_below_batch &&
+          m_below_M) grad_x_placed_ptr[(batch_for_ib * M + m) * K + col] =
+          grad_x_product_so_far[r * 16 + i];
     }
   }
 }
@@ -2408,6 +2410,86 @@ inline void vjp_join(
   }
 }
 
+// One tile per team.
+template <int ITEMS, typename T, typename F, typename I, typename IaPtr, typename GradXPlacedPtr,
+    typename Ints, typename Floats>
+inline void grad_x_2_scatter(
+    IaPtr ia_ptr,
+    GradXPlacedPtr grad_x_placed_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_x_2_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long K = ints[3];
+  const long M = ints[4];
+  const long A = ints[5];
+  const bool has_ia = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints ia_batch_strides = ints + ints[8];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, K);
+
+  float grad_x_placed_items[ITEMS];
+  load_items(grad_x_placed_items, grad_x_placed_ptr, row * K, 1, span, row_inside);
+  const long batch = has_ia ? index_quotient(row, M) : 0;
+  const long ia_row = has_ia ? strided_offset(batch, batch_axes, ia_batch_strides) : 0;
+  const I ia = has_ia ? (row_inside ? I(ia_ptr[ia_row]) : I(0)) : I(0);
+  const long ia_cast = long(ia);
+  const long grad_x_2_minimum = min(max(ia_cast < 0 ? ia_cast + A : ia_cast, long(0)), A - 1);
+  const long m = index_remainder(row, M);
+  const bool grad_x_2_minimum_at_least_zero = grad_x_2_minimum >= 0;
+  const bool grad_x_2_minimum_below_A = grad_x_2_minimum < A;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < K;
+    const float grad_x_placed = grad_x_placed_items[i];
+    const bool grad_x_2_mask = row_inside && col_inside && grad_x_2_minimum_at_least_zero;
+    if (grad_x_2_mask && grad_x_2_minimum_below_A) scatter_add(grad_x_2_ptr +
+        (grad_x_2_minimum * M + m) * K + col, grad_x_placed);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename F, typename I, typename GradX2Ptr, typename Ints,
+    typename Floats>
+inline void grad_x(
+    GradX2Ptr grad_x_2_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_x_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long K = ints[3];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, K);
+
+  float grad_x_items[ITEMS];
+  float grad_x_2_items[ITEMS];
+  load_items(grad_x_2_items, grad_x_2_ptr, row * K, 1, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const float grad_x = grad_x_2_items[i];
+    grad_x_items[i] = grad_x;
+  }
+  store_items(grad_x_items, grad_x_ptr, row * K, 1, span, row_inside);
+}
+
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename F, typename I, long... FIXED, typename Ints,
     typename Floats>
@@ -2463,10 +2545,8 @@ inline void tangent_y_sum_wide(
   const long width = ints[4];
   const long G = ints[5];
   const long L = ints[6];
-  const long R = ints[7];
-  const long group_2 = fixed_or<0, FIXED...>(ints[8]);
-  const bool splits = fixed_or<1, FIXED...>(ints[9]);
-  const bool transpose = fixed_or<2, FIXED...>(ints[10]);
+  const long group_2 = fixed_or<0, FIXED...>(ints[7]);
+  const bool splits = fixed_or<1, FIXED...>(ints[8]);
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -2482,13 +2562,9 @@ inline void tangent_y_sum_wide(
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < end;
-        const uint column_for_owner = transpose ? uint(col) : uint(0);
-        const uint owner = transpose ?
-            shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const bool tangent_y_sum_test = transpose ? long(owner) < G : true;
-        const bool tangent_y_sum_mask = tangent_y_sum_test && (transpose ? col < L : true);
-        const bool tangent_y_sum_mask_2 = tangent_y_sum_mask && (transpose ? true : col < R);
-        const float one_masked = tangent_y_sum_mask_2 ? 1.0f : 0.0f;
+        const uint column_for_owner = uint(col);
+        const uint owner = shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6))));
+        const float one_masked = long(owner) < G && col < L ? 1.0f : 0.0f;
         const float one_padded = col_inside ? one_masked : 0.0f;
         lane_tangent_y_sum += one_padded;
       }
@@ -2508,13 +2584,9 @@ inline void tangent_y_sum_wide(
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < K;
-        const uint column_for_owner = transpose ? uint(col) : uint(0);
-        const uint owner = transpose ?
-            shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const bool tangent_y_sum_test = transpose ? long(owner) < G : true;
-        const bool tangent_y_sum_mask = tangent_y_sum_test && (transpose ? col < L : true);
-        const bool tangent_y_sum_mask_2 = tangent_y_sum_mask && (transpose ? true : col < R);
-        const float one_masked = tangent_y_sum_mask_2 ? 1.0f : 0.0f;
+        const uint column_for_owner = uint(col);
+        const uint owner = shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6))));
+        const float one_masked = long(owner) < G && col < L ? 1.0f : 0.0f;
         const float one_padded = col_inside ? one_masked : 0.0f;
         lane_tangent_y_sum_2 += one_padded;
       }
@@ -2723,11 +2795,11 @@ inline void tangent_product_sum_join(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
-// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename F, typename I, long... FIXED, typename XPtr,
     typename QPtr, typename ScalesPtr, typename BiasesPtr, typename GlobalScalePtr, typename IaPtr,
     typename IbPtr, typename TangentXPtr, typename TangentScalesPtr, typename TangentBiasesPtr,
-    typename TangentYSumPtr, typename TangentProductSumPtr, typename Ints, typename Floats>
+    typename TileGroupPtr, typename TileRowsPtr, typename TangentYSumPtr,
+    typename TangentProductSumPtr, typename Ints, typename Floats>
 inline void tangent_y(
     XPtr x_ptr,
     QPtr q_ptr,
@@ -2739,77 +2811,74 @@ inline void tangent_y(
     TangentXPtr tangent_x_ptr,
     TangentScalesPtr tangent_scales_ptr,
     TangentBiasesPtr tangent_biases_ptr,
+    TileGroupPtr tile_group_ptr,
+    TileRowsPtr tile_rows_ptr,
     TangentYSumPtr tangent_y_sum_ptr,
     TangentProductSumPtr tangent_product_sum_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
-    device float* tangent_product_product_pieces_ptr,
-    device float* tangent_product_product_pieces_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long rows = ints[0];
   const long N = ints[1];
-  const long pieces = ints[2];
-  const long width = ints[3];
-  const long K = ints[4];
-  const long L = ints[5];
-  const long R = ints[6];
-  const long A = ints[7];
-  const long E = ints[8];
+  const long K = ints[2];
+  const long L = ints[3];
+  const long R = ints[4];
+  const long E = ints[5];
+  const long M = ints[6];
+  const long batch = ints[7];
+  const long A = ints[8];
   const long G = ints[9];
   const long W = ints[10];
-  const long batch = ints[11];
-  const long group_2 = fixed_or<0, FIXED...>(ints[12]);
-  const long bits = fixed_or<1, FIXED...>(ints[13]);
-  const bool splits = fixed_or<2, FIXED...>(ints[14]);
-  const bool transpose = fixed_or<3, FIXED...>(ints[15]);
-  const bool has_ia = fixed_or<4, FIXED...>(ints[16]);
-  const bool has_ib = fixed_or<5, FIXED...>(ints[17]);
-  const bool all_in_range = fixed_or<6, FIXED...>(ints[18]);
-  const bool has_tangent_biases = fixed_or<7, FIXED...>(ints[19]);
-  const bool has_tangent_scales = fixed_or<8, FIXED...>(ints[20]);
-  const bool bits_divides = fixed_or<9, FIXED...>(ints[21]);
-  const bool has_tangent_x = fixed_or<10, FIXED...>(ints[22]);
-  const bool has_biases = fixed_or<11, FIXED...>(ints[23]);
-  const bool has_global_scale = fixed_or<12, FIXED...>(ints[24]);
-  const Ints batch_axes = ints + ints[25];
-  const Ints A_axes = ints + ints[26];
-  const Ints E_axes = ints + ints[27];
-  const Ints ia_batch_strides = ints + ints[28];
-  const Ints ib_batch_strides = ints + ints[29];
-  const Ints x_a_strides = ints + ints[30];
-  const long x_m_stride = fixed_or<13, FIXED...>(ints[31]);
-  const long x_k_stride = fixed_or<14, FIXED...>(ints[32]);
-  const Ints q_e_strides = ints + ints[33];
-  const long q_w_stride = fixed_or<15, FIXED...>(ints[34]);
-  const long q_r_stride = fixed_or<16, FIXED...>(ints[35]);
-  const Ints tangent_scales_e_strides = ints + ints[36];
-  const long tangent_scales_g_stride = fixed_or<17, FIXED...>(ints[37]);
-  const long tangent_scales_r_stride = fixed_or<18, FIXED...>(ints[38]);
-  const Ints tangent_biases_e_strides = ints + ints[39];
-  const long tangent_biases_g_stride = fixed_or<19, FIXED...>(ints[40]);
-  const long tangent_biases_r_stride = fixed_or<20, FIXED...>(ints[41]);
-  const Ints tangent_x_a_strides = ints + ints[42];
-  const long tangent_x_m_stride = fixed_or<21, FIXED...>(ints[43]);
-  const long tangent_x_k_stride = fixed_or<22, FIXED...>(ints[44]);
-  const Ints scales_e_strides = ints + ints[45];
-  const long scales_g_stride = fixed_or<23, FIXED...>(ints[46]);
-  const long scales_r_stride = fixed_or<24, FIXED...>(ints[47]);
-  const Ints biases_e_strides = ints + ints[48];
-  const long biases_g_stride = fixed_or<25, FIXED...>(ints[49]);
-  const long biases_r_stride = fixed_or<26, FIXED...>(ints[50]);
-  const Ints global_scale_e_strides = ints + ints[51];
+  const long group_2 = fixed_or<0, FIXED...>(ints[11]);
+  const long bits = fixed_or<1, FIXED...>(ints[12]);
+  const bool transpose = fixed_or<2, FIXED...>(ints[13]);
+  const bool all_in_range = fixed_or<3, FIXED...>(ints[14]);
+  const bool has_ia = fixed_or<4, FIXED...>(ints[15]);
+  const bool has_tangent_biases = fixed_or<5, FIXED...>(ints[16]);
+  const bool has_tangent_scales = fixed_or<6, FIXED...>(ints[17]);
+  const bool bits_divides = fixed_or<7, FIXED...>(ints[18]);
+  const bool has_tangent_x = fixed_or<8, FIXED...>(ints[19]);
+  const bool has_biases = fixed_or<9, FIXED...>(ints[20]);
+  const bool has_global_scale = fixed_or<10, FIXED...>(ints[21]);
+  const bool has_ib = fixed_or<11, FIXED...>(ints[22]);
+  const Ints batch_axes = ints + ints[23];
+  const Ints A_axes = ints + ints[24];
+  const Ints E_axes = ints + ints[25];
+  const Ints ia_batch_strides = ints + ints[26];
+  const Ints x_a_strides = ints + ints[27];
+  const long x_m_stride = fixed_or<12, FIXED...>(ints[28]);
+  const long x_k_stride = fixed_or<13, FIXED...>(ints[29]);
+  const Ints q_e_strides = ints + ints[30];
+  const long q_w_stride = fixed_or<14, FIXED...>(ints[31]);
+  const long q_r_stride = fixed_or<15, FIXED...>(ints[32]);
+  const Ints tangent_scales_e_strides = ints + ints[33];
+  const long tangent_scales_g_stride = fixed_or<16, FIXED...>(ints[34]);
+  const long tangent_scales_r_stride = fixed_or<17, FIXED...>(ints[35]);
+  const Ints tangent_biases_e_strides = ints + ints[36];
+  const long tangent_biases_g_stride = fixed_or<18, FIXED...>(ints[37]);
+  const long tangent_biases_r_stride = fixed_or<19, FIXED...>(ints[38]);
+  const Ints tangent_x_a_strides = ints + ints[39];
+  const long tangent_x_m_stride = fixed_or<20, FIXED...>(ints[40]);
+  const long tangent_x_k_stride = fixed_or<21, FIXED...>(ints[41]);
+  const Ints scales_e_strides = ints + ints[42];
+  const long scales_g_stride = fixed_or<22, FIXED...>(ints[43]);
+  const long scales_r_stride = fixed_or<23, FIXED...>(ints[44]);
+  const Ints biases_e_strides = ints + ints[45];
+  const long biases_g_stride = fixed_or<24, FIXED...>(ints[46]);
+  const long biases_r_stride = fixed_or<25, FIXED...>(ints[47]);
+  const Ints ib_batch_strides = ints + ints[48];
+  const Ints global_scale_e_strides = ints + ints[49];
 
+  const bool has_tangent_product_product = has_tangent_scales || has_tangent_biases;
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
   const int COLS = 64;
   const int DEPTH = 32;
   const Place team = find_place(thread_index);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
+  const Corner corner = find_corner(group, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
   const long first_col = corner.first_col;
   const long last_col = min(corner.first_col + COLS, N) - 1;
@@ -2820,77 +2889,80 @@ inline void tangent_y(
 
   float tangent_product_product_so_far[BLOCKS * 16] = {};
   float tangent_product_product_so_far_2[BLOCKS * 16] = {};
-  const long depth_start = splits ? piece * width : 0;
+  const long base_offset = matrix * rows;
+  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
   const long depth_end_choice = transpose ? L : K;
   const long depth_end_choice_2 = transpose ? K : R;
-  const long depth_end_minimum = min(splits ? min(K, (piece + 1) * width) : K, depth_end_choice);
+  const long depth_end_minimum = min(min(K, tile_rows_taken < 0 ? 0 : K), depth_end_choice);
   const long depth_end = min(depth_end_minimum, depth_end_choice_2);
-  const long ia_base = has_ia ? strided_offset(matrix, batch_axes, ia_batch_strides) : 0;
-  const I ia = has_ia ? I(ia_ptr[ia_base]) : I(0);
-  const long ia_cast = long(ia);
-  const long can_be_full_minimum = min(max(ia_cast < 0 ? ia_cast + A : ia_cast, long(0)), A - 1);
-  const bool can_be_full_test = can_be_full_minimum >= 0;
-  const bool can_be_full_minimum_below_A = can_be_full_minimum < A;
-  const long ib_base = has_ib ? strided_offset(matrix, batch_axes, ib_batch_strides) : 0;
-  const I ib = has_ib ? I(ib_ptr[ib_base]) : I(0);
-  const long ib_cast = long(ib);
-  const long can_be_full_minimum_2 = min(max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)), E - 1);
-  const bool can_be_full_test_2 = can_be_full_minimum_2 >= 0;
-  const bool can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E;
-  const bool can_be_full_test_3 = R - 1 >= 0;
-  const bool can_be_full_test_4 = transpose ? N - 1 >= 0 : false;
+  const bool has_rows_2 = tile_rows_taken >= 0;
+  const long tile_group = long(int(tile_group_ptr[matrix]));
+  const bool tile_group_at_least_zero = tile_group >= 0;
+  const bool tile_group_below_E = tile_group < E;
+  const bool can_be_full_test = R - 1 >= 0;
+  const bool can_be_full_test_2 = transpose ? N - 1 >= 0 : false;
   const float tangent_product_sum = !transpose ? float(tangent_product_sum_ptr[0]) : 0.0f;
   const bool tangent_product_sum_above_zero = !transpose ? tangent_product_sum > 0.0f : false;
-  const bool can_be_full_mask = can_be_full_test && can_be_full_minimum_below_A && tile_inside;
-  const bool can_be_full_mask_2 = can_be_full_mask && can_be_full_test_2;
-  const bool can_be_full_mask_3 = can_be_full_mask_2 && can_be_full_minimum_2_below_E;
-  const bool can_be_full_mask_4 = can_be_full_mask_3 && (transpose ? can_be_full_test_3 : true);
-  const bool can_be_full_mask_5 = can_be_full_mask_4 && (transpose ? can_be_full_test_4 : true);
-  const bool can_be_full_test_5 = transpose ? true : tangent_product_sum_above_zero;
-  const bool can_be_full_mask_6 = can_be_full_mask_5 && can_be_full_test_5 && all_in_range;
-  const bool can_be_full_mask_7 = can_be_full_mask_6 && (transpose ? R - last_col - 1 >= 0 : true);
-  const bool can_be_full = can_be_full_mask_7 && (transpose ? true : L - last_col - 1 >= 0);
-  const long depth_end_2 = min(min(K, depth_end_choice), depth_end_choice_2);
-  const long depth_end_2_masked = can_be_full ? depth_end_2 : 0;
-  const long x_base = has_rows ? strided_offset(can_be_full_minimum, A_axes, x_a_strides) : 0;
+  const bool can_be_full_mask = tile_inside && has_rows_2 && tile_group_at_least_zero;
+  const bool can_be_full_mask_2 = can_be_full_mask && tile_group_below_E;
+  const bool can_be_full_mask_3 = can_be_full_mask_2 && (transpose ? can_be_full_test : true);
+  const bool can_be_full_mask_4 = can_be_full_mask_3 && (transpose ? can_be_full_test_2 : true);
+  const bool can_be_full_test_3 = transpose ? true : tangent_product_sum_above_zero;
+  const bool can_be_full_mask_5 = can_be_full_mask_4 && can_be_full_test_3 && all_in_range;
+  const bool can_be_full_mask_6 = can_be_full_mask_5 && (transpose ? R - last_col - 1 >= 0 : true);
+  const bool can_be_full = can_be_full_mask_6 && (transpose ? true : L - last_col - 1 >= 0);
+  const long full_end = min(min(K, depth_end_choice), depth_end_choice_2);
+  const long full_end_masked = can_be_full ? full_end : 0;
+  const long x_difference = has_rows ? A - 1 : 0;
   const long run = transpose ? common_run(run_length(long(uint(bits)), 32), 8) : 0;
-  const long q_base = strided_offset(can_be_full_minimum_2, E_axes, q_e_strides);
+  const long q_base = strided_offset(tile_group, E_axes, q_e_strides);
   const long run_maximum = transpose ?
       max(long(uint(5 + shift_right(group_2, long(6)))), long(0)) : 0;
   const long run_2 = transpose ? common_run(run_length(1, shift_left(long(1), run_maximum)), 8) : 0;
   const long tangent_scales_base = has_tangent_scales ?
-      strided_offset(can_be_full_minimum_2, E_axes, tangent_scales_e_strides) : 0;
+      strided_offset(tile_group, E_axes, tangent_scales_e_strides) : 0;
   const long tangent_biases_base = has_tangent_biases ?
-      strided_offset(can_be_full_minimum_2, E_axes, tangent_biases_e_strides) : 0;
-  const long tangent_x_base = has_tangent_x && has_rows ?
-      strided_offset(can_be_full_minimum, A_axes, tangent_x_a_strides) : 0;
-  const long scales_base = has_tangent_x ?
-      strided_offset(can_be_full_minimum_2, E_axes, scales_e_strides) : 0;
+      strided_offset(tile_group, E_axes, tangent_biases_e_strides) : 0;
+  const long scales_base = has_tangent_x ? strided_offset(tile_group, E_axes, scales_e_strides) : 0;
   const long biases_base = has_tangent_x && has_biases ?
-      strided_offset(can_be_full_minimum_2, E_axes, biases_e_strides) : 0;
-  const Parts parts = split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH);
+      strided_offset(tile_group, E_axes, biases_e_strides) : 0;
+  const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool x_test = has_rows ? can_be_full_minimum_below_A || is_full : false;
-      const bool x_mask = has_rows ? (can_be_full_test || is_full) && x_test : false;
-      const bool x_test_2 = has_rows && transpose ? can_be_full_test_3 || is_full : false;
-      const bool x_mask_2 = has_rows && transpose ? x_test_2 && (can_be_full_test_4 || is_full) :
-          false;
-      const bool x_test_3 = has_rows ?
-          (transpose ? x_mask_2 : tangent_product_sum_above_zero || is_full) : false;
-      const bool q_test = can_be_full_minimum_2_below_E || is_full;
-      const bool q_mask = (can_be_full_test_2 || is_full) && q_test;
+      const bool x_test = has_rows ? has_rows_2 || is_full : false;
+      const bool x_mask = has_rows && transpose ? (can_be_full_test || is_full) &&
+          (can_be_full_test_2 || is_full) : false;
+      const bool x_test_2 = has_rows ?
+          (transpose ? x_mask : tangent_product_sum_above_zero || is_full) : false;
+      const bool q_test = tile_group_at_least_zero || is_full;
+      const bool q_mask = q_test && (tile_group_below_E || is_full);
       float x_taken_items[BLOCKS * 8];
       if (has_rows) {
         #pragma unroll
         for (int r = 0; r < BLOCKS; ++r) {
           const long row = min(own_row + 8 * r + team.row, rows - 1);
           const bool row_inside = own_row + 8 * r + team.row < rows;
+          const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+          const long batch_maximum = max(tile_rows, long(0));
+          const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+          const long ia_row = has_ia ? strided_offset(batch_for_ia, batch_axes, ia_batch_strides) :
+              0;
+          const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+          const bool batch_for_ia_below_batch = batch_for_ia < batch;
+          const bool in_range = batch_for_ia_at_least_zero && batch_for_ia_below_batch;
+          const bool ia_mask = in_range && row_inside;
+          const I ia = has_ia ? (ia_mask ? I(ia_ptr[ia_row]) : I(0)) : I(0);
+          const long ia_cast = long(ia);
+          const long x_maximum = max(ia_cast < 0 ? ia_cast + A : ia_cast, long(0));
+          const long x_minimum = min(x_maximum, x_difference);
+          const long x_row = strided_offset(x_minimum, A_axes, x_a_strides);
+          const long m = index_remainder(batch_maximum, M);
+          const bool m_below_M = m < M;
           const bool row_mask = row_inside || is_full;
-          const bool x_mask_3 = x_mask && row_mask;
+          const bool x_mask_2 = x_minimum >= 0 && x_minimum < A && m_below_M && row_mask;
           #pragma unroll
           for (int i = 0; i < 8; ++i) {
             const int at = item_at(team, i);
@@ -2899,12 +2971,12 @@ inline void tangent_y(
             const uint column_for_owner = transpose ? uint(depth) : uint(0);
             const uint owner = transpose ?
                 shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-            const bool x_test_4 = transpose ? long(owner) < G || is_full : true;
-            const bool x_test_5 = transpose ? depth < L || is_full : true;
-            const bool x_mask_4 = x_mask_3 && depth_inside && x_test_4 && x_test_5;
+            const bool x_test_3 = transpose ? long(owner) < G || is_full : true;
+            const bool x_mask_3 = x_mask_2 && depth_inside && x_test && x_test_3;
+            const bool x_mask_4 = x_mask_3 && (transpose ? depth < L || is_full : true);
             const bool x_mask_5 = x_mask_4 && (transpose ? true : depth < R || is_full);
-            const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
-            const float x_taken = x_mask_5 && x_test_3 ? float(x_ptr[x_offset]) : 0.0f;
+            const long x_offset = x_row + m * x_m_stride + depth * x_k_stride;
+            const float x_taken = x_mask_5 && x_test_2 ? float(x_ptr[x_offset]) : 0.0f;
             x_taken_items[r * 8 + i] = x_taken;
           }
         }
@@ -3086,46 +3158,47 @@ inline void tangent_y(
           const bool total_mask_t = !transpose ? total_test_2 && total_test && total_test_3 : false;
           const uint first_bit_t = transpose ? uint(column_t * uint(bits)) : uint(0);
           const uint offset = transpose ? uint(first_bit_t & uint(31)) : uint(0);
-          const uint low = transpose ? shift_right(q_runs[i & -run], offset) : uint(0);
-          const uint high = transpose && !bits_divides ?
+          const uint total_shifted = transpose ? shift_right(q_runs[i & -run], offset) : uint(0);
+          const uint total_shifted_2 = transpose && !bits_divides ?
               shift_left(q_runs_2[i & -run], uint(uint(32) - offset)) : uint(0);
-          const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
-          const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+          const uint total_bits = transpose && !bits_divides ?
+              uint(total_shifted | total_shifted_2) : uint(0);
+          const uint total_choice = transpose ? (bits_divides ? total_shifted : total_bits) :
               uint(0);
-          const float code_cast = transpose ? float(code) : 0.0f;
-          const float tangent_matrix_term = transpose && has_tangent_scales ? code_cast *
+          const uint total_bits_2 = transpose ?
+              uint(total_choice & uint(shift_left(long(1), bits) - 1)) : uint(0);
+          const float total_bits_2_cast = transpose ? float(total_bits_2) : 0.0f;
+          const uint offset_for_total = !transpose ? uint(first_bit & uint(31)) : uint(0);
+          const uint q_taken_masked = !transpose ? (q_test_2 ? q_taken : uint(0)) : uint(0);
+          const uint total_shifted_3 = !transpose ? shift_right(q_taken_masked, offset_for_total) :
+              uint(0);
+          const uint total_difference = !transpose && !bits_divides ?
+              uint(uint(32) - offset_for_total) : uint(0);
+          const uint total_shifted_4 = !transpose && !bits_divides ?
+              shift_left(q_test_3 ? q_taken_t : uint(0), total_difference) : uint(0);
+          const uint total_bits_3 = !transpose && !bits_divides ?
+              uint(total_shifted_3 | total_shifted_4) : uint(0);
+          const uint total_choice_2 = !transpose ?
+              (bits_divides ? total_shifted_3 : total_bits_3) : uint(0);
+          const uint total_bits_4 = !transpose ?
+              uint(total_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
+          const float total_bits_4_cast = !transpose ? float(total_bits_4) : 0.0f;
+          const float total_term = transpose && has_tangent_scales ? total_bits_2_cast *
               tangent_scales_taken_runs[i & -run_2] : 0.0f;
-          const float tangent_matrix_choice = transpose ?
+          const float total_choice_3 = transpose ?
               (has_tangent_biases ? tangent_biases_taken_runs[i & -run_2] : 0.0f) : 0.0f;
-          const float tangent_matrix_term_masked = transpose ?
-              (has_tangent_scales ? tangent_matrix_term : 0.0f) : 0.0f;
-          const float tangent_matrix = transpose ? tangent_matrix_term_masked +
-              tangent_matrix_choice : 0.0f;
-          const uint offset_for_low = !transpose ? uint(first_bit & uint(31)) : uint(0);
-          const uint low_t = !transpose ?
-              shift_right(q_test_2 ? q_taken : uint(0), offset_for_low) : uint(0);
-          const uint high_difference = !transpose && !bits_divides ?
-              uint(uint(32) - offset_for_low) : uint(0);
-          const uint high_t = !transpose && !bits_divides ?
-              shift_left(q_test_3 ? q_taken_t : uint(0), high_difference) : uint(0);
-          const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
-              uint(0);
-          const uint code_t = !transpose ?
-              uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
-          const float code_t_cast = !transpose ? float(code_t) : 0.0f;
-          const float tangent_matrix_term_2 = !transpose && has_tangent_scales ? code_t_cast *
+          const float total_sum = transpose ? (has_tangent_scales ? total_term : 0.0f) +
+              total_choice_3 : 0.0f;
+          const float total_term_2 = !transpose && has_tangent_scales ? total_bits_4_cast *
               tangent_scales_taken : 0.0f;
-          const float tangent_matrix_term_2_masked = !transpose ?
-              (has_tangent_scales ? tangent_matrix_term_2 : 0.0f) : 0.0f;
-          const float tangent_matrix_t = !transpose ? tangent_matrix_term_2_masked +
-              tangent_biases_taken : 0.0f;
-          const float tangent_matrix_t_masked = !transpose ?
-              (total_mask_t ? tangent_matrix_t : 0.0f) : 0.0f;
-          const float tangent_matrix_masked = transpose ? (total_mask ? tangent_matrix : 0.0f) :
-              0.0f;
-          const float tangent_weight = transpose ? tangent_matrix_masked : tangent_matrix_t_masked;
+          const float total_term_2_masked = !transpose ?
+              (has_tangent_scales ? total_term_2 : 0.0f) : 0.0f;
+          const float total_sum_2 = !transpose ? total_term_2_masked + tangent_biases_taken : 0.0f;
+          const float total_sum_2_masked = !transpose ? (total_mask_t ? total_sum_2 : 0.0f) : 0.0f;
+          const float total_sum_masked = transpose ? (total_mask ? total_sum : 0.0f) : 0.0f;
           const bool total_mask_2 = (transpose ? total_mask : total_mask_t) && depth_t_inside;
-          right_items[i] = total_mask_2 ? tangent_weight : 0.0f;
+          const float total_choice_4 = transpose ? total_sum_masked : total_sum_2_masked;
+          right_items[i] = total_mask_2 ? total_choice_4 : 0.0f;
         }
         stage_items(right_tile, cell, right_items);
       }
@@ -3137,12 +3210,30 @@ inline void tangent_y(
           for (int r = 0; r < BLOCKS; ++r) {
             const long row = min(own_row + 8 * r + team.row, rows - 1);
             const bool row_inside = own_row + 8 * r + team.row < rows;
+            const long tile_rows =
+                long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+            const long batch_maximum = max(tile_rows, long(0));
+            const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+            const long ia_row = has_ia ?
+                strided_offset(batch_for_ia, batch_axes, ia_batch_strides) : 0;
+            const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+            const bool batch_for_ia_below_batch = batch_for_ia < batch;
+            const bool in_range = batch_for_ia_at_least_zero && batch_for_ia_below_batch;
+            const bool ia_mask = in_range && row_inside;
+            const I ia = has_ia ? (ia_mask ? I(ia_ptr[ia_row]) : I(0)) : I(0);
+            const long ia_cast = long(ia);
+            const long x_maximum = max(ia_cast < 0 ? ia_cast + A : ia_cast, long(0));
+            const long x_minimum = min(x_maximum, x_difference);
+            const long tangent_x_row = strided_offset(x_minimum, A_axes, tangent_x_a_strides);
+            const long m = index_remainder(batch_maximum, M);
+            const bool m_below_M = m < M;
             const bool row_mask = row_inside || is_full;
-            const bool x_mask_3 = x_mask && row_mask;
-            const long tangent_x_row = tangent_x_base + row * tangent_x_m_stride;
+            const bool x_mask_2 = x_minimum >= 0 && x_minimum < A && m_below_M && row_mask;
+            const long tangent_x_row_2 = tangent_x_row + m * tangent_x_m_stride;
+            const bool tangent_x_mask = x_mask_2 && x_test;
             float tangent_x_line[8];
-            load_line<2, 8>(tangent_x_line, tangent_x_ptr, tangent_x_row, tangent_x_k_stride,
-                first_depth + team.lane, K, x_mask_3);
+            load_line<2, 8>(tangent_x_line, tangent_x_ptr, tangent_x_row_2, tangent_x_k_stride,
+                first_depth + team.lane, K, tangent_x_mask);
             #pragma unroll
             for (int i = 0; i < 8; ++i) {
               const float tangent_x_taken = tangent_x_line[i];
@@ -3299,7 +3390,7 @@ inline void tangent_y(
                 biases_r_stride : 0;
             const long biases_offset = !transpose && has_biases ? biases_depth_t + owner_cast *
                 biases_g_stride : 0;
-            const float biases = !transpose ?
+            const float biases_taken = !transpose ?
                 (has_biases ? (tangent_scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f) :
                 0.0f) : 0.0f;
             const bool col_below_R = transpose ? col < R : false;
@@ -3308,49 +3399,54 @@ inline void tangent_y(
             const uint column_t = transpose ? uint(depth_t) : uint(0);
             const uint first_bit_t = transpose ? uint(column_t * uint(bits)) : uint(0);
             const uint offset = transpose ? uint(first_bit_t & uint(31)) : uint(0);
-            const uint low = transpose ? shift_right(q_runs[i & -run], offset) : uint(0);
-            const uint high = transpose && !bits_divides ?
+            const uint total_shifted = transpose ? shift_right(q_runs[i & -run], offset) : uint(0);
+            const uint total_shifted_2 = transpose && !bits_divides ?
                 shift_left(q_runs_2[i & -run], uint(uint(32) - offset)) : uint(0);
-            const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
-            const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+            const uint total_bits = transpose && !bits_divides ?
+                uint(total_shifted | total_shifted_2) : uint(0);
+            const uint total_choice = transpose ? (bits_divides ? total_shifted : total_bits) :
                 uint(0);
-            const float code_cast = transpose ? float(code) : 0.0f;
+            const uint total_bits_2 = transpose ?
+                uint(total_choice & uint(shift_left(long(1), bits) - 1)) : uint(0);
+            const float total_bits_2_cast = transpose ? float(total_bits_2) : 0.0f;
             const uint owner_t = transpose ?
                 shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
             const long owner_t_cast = transpose ? long(owner_t) : 0;
             const bool tangent_scales_test = transpose ? owner_t_cast < G || is_full : false;
-            const float biases_t = transpose ?
-                (has_biases ? biases_taken_runs[i & -run_2] : 0.0f) : 0.0f;
-            const float biases_t_masked = transpose ? (tangent_scales_test ? biases_t : 0.0f) :
-                0.0f;
-            const float matrix_t = transpose ? code_cast * scales_runs[i & -run_2] +
-                biases_t_masked : 0.0f;
             const bool col_below_L = !transpose ? col < L : false;
             const bool total_test_3 = !transpose ? col_below_L || is_full : false;
-            const uint offset_for_low = !transpose ? uint(first_bit & uint(31)) : uint(0);
-            const uint low_t = !transpose ?
-                shift_right(q_test_2 ? q_taken : uint(0), offset_for_low) : uint(0);
-            const uint high_difference = !transpose && !bits_divides ?
-                uint(uint(32) - offset_for_low) : uint(0);
+            const uint offset_for_total = !transpose ? uint(first_bit & uint(31)) : uint(0);
+            const uint q_taken_masked = !transpose ? (q_test_2 ? q_taken : uint(0)) : uint(0);
+            const uint total_shifted_3 = !transpose ?
+                shift_right(q_taken_masked, offset_for_total) : uint(0);
+            const uint total_difference = !transpose && !bits_divides ?
+                uint(uint(32) - offset_for_total) : uint(0);
             const uint q_taken_t_masked = !transpose && !bits_divides ?
                 (q_test_3 ? q_taken_t : uint(0)) : uint(0);
-            const uint high_t = !transpose && !bits_divides ?
-                shift_left(q_taken_t_masked, high_difference) : uint(0);
-            const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
-                uint(0);
-            const uint code_t = !transpose ?
-                uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
-            const float code_t_cast = !transpose ? float(code_t) : 0.0f;
-            const float matrix_term = !transpose ? code_t_cast *
+            const uint total_shifted_4 = !transpose && !bits_divides ?
+                shift_left(q_taken_t_masked, total_difference) : uint(0);
+            const uint total_bits_3 = !transpose && !bits_divides ?
+                uint(total_shifted_3 | total_shifted_4) : uint(0);
+            const uint total_choice_2 = !transpose ?
+                (bits_divides ? total_shifted_3 : total_bits_3) : uint(0);
+            const uint total_bits_4 = !transpose ?
+                uint(total_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
+            const float total_bits_4_cast = !transpose ? float(total_bits_4) : 0.0f;
+            const float total_choice_3 = transpose ?
+                (has_biases ? biases_taken_runs[i & -run_2] : 0.0f) : 0.0f;
+            const float total_term = transpose ? total_bits_2_cast * scales_runs[i & -run_2] : 0.0f;
+            const float total_sum = transpose ? total_term +
+                (tangent_scales_test ? total_choice_3 : 0.0f) : 0.0f;
+            const float total_term_2 = !transpose ? total_bits_4_cast *
                 (total_test_2 ? scales_taken : 0.0f) : 0.0f;
-            const float matrix_for_weight = !transpose ? matrix_term +
-                (total_test_2 ? biases : 0.0f) : 0.0f;
-            const float matrix_for_weight_masked = !transpose ?
-                (total_test && total_test_3 ? matrix_for_weight : 0.0f) : 0.0f;
-            const float matrix_t_masked = transpose ?
-                (q_test_4 && total_test_t ? matrix_t : 0.0f) : 0.0f;
-            const float weight = transpose ? matrix_t_masked : matrix_for_weight_masked;
-            right_items[i] = depth_t_inside ? weight : 0.0f;
+            const float total_sum_2 = !transpose ? total_term_2 +
+                (total_test_2 ? biases_taken : 0.0f) : 0.0f;
+            const float total_sum_2_masked = !transpose ?
+                (total_test && total_test_3 ? total_sum_2 : 0.0f) : 0.0f;
+            const float total_sum_masked = transpose ?
+                (q_test_4 && total_test_t ? total_sum : 0.0f) : 0.0f;
+            const float total_choice_4 = transpose ? total_sum_masked : total_sum_2_masked;
+            right_items[i] = depth_t_inside ? total_choice_4 : 0.0f;
           }
           stage_items(right_tile_2, cell, right_items);
         }
@@ -3360,183 +3456,77 @@ inline void tangent_y(
     }
   }
 
-  const float tangent_y_sum = !splits && !has_tangent_x && transpose ?
-      float(tangent_y_sum_ptr[0]) : 0.0f;
-  const bool tangent_y_mask = !splits && !has_tangent_x && !transpose ? K - 1 >= 0 &&
-      can_be_full_test_3 : false;
-  const bool tangent_y_test = !splits && !has_tangent_x ?
+  const float tangent_y_sum = !has_tangent_x && transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
+  const bool tangent_y_mask = !has_tangent_x && !transpose ? K - 1 >= 0 && can_be_full_test : false;
+  const bool tangent_y_test = !has_tangent_x ?
       (transpose ? tangent_y_sum > 0.0f : tangent_y_mask) : false;
-  const long global_scale_base = !splits && has_global_scale ?
-      strided_offset(can_be_full_minimum_2, E_axes, global_scale_e_strides) : 0;
-  const bool in_range = !splits && has_global_scale ? can_be_full_test_2 &&
-      can_be_full_minimum_2_below_E : false;
-  const float global_scale = !splits && has_global_scale ?
-      (in_range ? float(global_scale_ptr[global_scale_base]) : 0.0f) : 0.0f;
-  const float tangent_y_term = !splits && has_global_scale ? 0.00037202382f * global_scale : 0.0f;
+  const long global_scale_difference = has_global_scale ? E - 1 : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + 8 * r + team.row, rows - 1);
     const bool row_inside = own_row + 8 * r + team.row < rows;
+    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+    const long batch_maximum = max(tile_rows, long(0));
+    const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+    const bool batch_for_ia_below_batch = batch_for_ia < batch;
+    const long ib_row = has_global_scale && has_ib ?
+        strided_offset(batch_for_ia, batch_axes, ib_batch_strides) : 0;
+    const bool ia_mask = batch_for_ia_at_least_zero && batch_for_ia_below_batch && row_inside;
+    const I ib = has_global_scale ? (has_ib ? (ia_mask ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
+    const long ib_cast = has_global_scale ? long(ib) : 0;
+    const long global_scale_maximum = has_global_scale ?
+        max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+    const long global_scale_minimum = has_global_scale ?
+        min(global_scale_maximum, global_scale_difference) : 0;
+    const long global_scale_row = has_global_scale ?
+        strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
+    const bool in_range = has_global_scale ? global_scale_minimum >= 0 &&
+        global_scale_minimum < E : false;
+    const bool global_scale_mask = has_global_scale ? in_range && row_inside : false;
+    const float global_scale = has_global_scale ?
+        (global_scale_mask ? float(global_scale_ptr[global_scale_row]) : 0.0f) : 0.0f;
+    const float tangent_y_term = has_global_scale ? 0.00037202382f * global_scale : 0.0f;
+    const long m = index_remainder(batch_maximum, M);
+    const bool m_below_M = m < M;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
       const long col = first_col + at;
       const bool col_inside = col < N;
-      const long piece_offset = splits ? ((piece * batch + matrix) * rows + row) * N + col : 0;
-      const bool inside = row_inside && col_inside;
-      if (splits && has_tangent_x) {
-        if (inside) tangent_product_product_pieces_ptr[piece_offset] =
-            tangent_product_product_so_far_2[r * 16 + i];
-      }
-      if (splits) {
-        if (inside) tangent_product_product_pieces_2_ptr[piece_offset] =
-            tangent_product_product_so_far[r * 16 + i];
-      } else {
-        const bool col_below_R = transpose ? col < R : false;
-        const uint column_for_owner = !transpose ? uint(col) : uint(0);
-        const uint owner = !transpose ?
-            shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long owner_cast = !transpose ? long(owner) : 0;
-        const bool owner_cast_below_G = !transpose ? owner_cast < G : false;
-        const bool col_below_L = !transpose ? col < L : false;
-        const float tangent_product_choice = has_tangent_scales || has_tangent_biases ?
-            tangent_product_product_so_far[r * 16 + i] : 0.0f;
-        const float tangent_product_choice_2 = has_tangent_x ?
-            tangent_product_product_so_far_2[r * 16 + i] : 0.0f;
-        const float tangent_product = tangent_product_choice_2 + tangent_product_choice;
-        const float tangent_y_term_2 = has_global_scale ? tangent_y_term * tangent_product : 0.0f;
-        const float tangent_y = has_global_scale ? tangent_y_term_2 : tangent_product;
-        const bool tangent_y_test_2 = !has_tangent_x ? (transpose ? col_below_R : true) : false;
-        const bool tangent_y_mask_2 = !has_tangent_x ?
-            (has_tangent_scales || has_tangent_biases) && tangent_y_test_2 : false;
-        const bool tangent_y_mask_3 = !has_tangent_x ? tangent_y_mask_2 &&
-            (transpose ? true : owner_cast_below_G) : false;
-        const bool tangent_y_mask_4 = !has_tangent_x ? tangent_y_mask_3 &&
-            (transpose ? true : col_below_L) : false;
-        const bool tangent_y_test_3 = has_tangent_x ? true : tangent_y_mask_4 && tangent_y_test;
-        const float tangent_y_2 = tangent_y_test_3 ? tangent_y : 0.0f;
-        if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y_2);
-      }
+      const bool col_below_R = transpose ? col < R : false;
+      const uint column_for_owner = !transpose ? uint(col) : uint(0);
+      const uint owner = !transpose ?
+          shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = !transpose ? long(owner) : 0;
+      const bool owner_cast_below_G = !transpose ? owner_cast < G : false;
+      const bool col_below_L = !transpose ? col < L : false;
+      const float tangent_product_choice = has_tangent_product_product ?
+          tangent_product_product_so_far[r * 16 + i] : 0.0f;
+      const float tangent_product_choice_2 = has_tangent_x ?
+          tangent_product_product_so_far_2[r * 16 + i] : 0.0f;
+      const float tangent_product = tangent_product_choice_2 + tangent_product_choice;
+      const float tangent_y_term_2 = has_global_scale ? tangent_y_term * tangent_product : 0.0f;
+      const float tangent_y = has_global_scale ? tangent_y_term_2 : tangent_product;
+      const bool tangent_y_mask_2 = !has_tangent_x ? has_tangent_product_product &&
+          (transpose ? col_below_R : true) : false;
+      const bool tangent_y_mask_3 = !has_tangent_x ? tangent_y_mask_2 &&
+          (transpose ? true : owner_cast_below_G) : false;
+      const bool tangent_y_mask_4 = !has_tangent_x ? tangent_y_mask_3 &&
+          (transpose ? true : col_below_L) : false;
+      const bool tangent_y_test_2 = has_tangent_x ? true : tangent_y_mask_4 && tangent_y_test;
+      const float tangent_y_2 = tangent_y_test_2 ? tangent_y : 0.0f;
+      const bool tangent_y_mask_5 = row_inside && col_inside && batch_for_ia_at_least_zero;
+      if (tangent_y_mask_5 && batch_for_ia_below_batch &&
+          m_below_M) tangent_y_ptr[(batch_for_ia * M + m) * N + col] = T(tangent_y_2);
     }
   }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename F, typename I, long... FIXED, typename GlobalScalePtr,
-    typename IbPtr, typename TangentYSumPtr, typename TangentProductProductPiecesPtr,
-    typename TangentProductProductPieces2Ptr, typename Ints, typename Floats>
-inline void tangent_y_join(
-    GlobalScalePtr global_scale_ptr,
-    IbPtr ib_ptr,
-    TangentYSumPtr tangent_y_sum_ptr,
-    TangentProductProductPiecesPtr tangent_product_product_pieces_ptr,
-    TangentProductProductPieces2Ptr tangent_product_product_pieces_2_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long N = ints[3];
-  const long R = ints[4];
-  const long G = ints[5];
-  const long L = ints[6];
-  const long K = ints[7];
-  const long M = ints[8];
-  const long E = ints[9];
-  const long group_2 = fixed_or<0, FIXED...>(ints[10]);
-  const bool has_tangent_x = fixed_or<1, FIXED...>(ints[11]);
-  const bool has_tangent_scales = fixed_or<2, FIXED...>(ints[12]);
-  const bool has_tangent_biases = fixed_or<3, FIXED...>(ints[13]);
-  const bool transpose = fixed_or<4, FIXED...>(ints[14]);
-  const bool has_global_scale = fixed_or<5, FIXED...>(ints[15]);
-  const bool has_ib = fixed_or<6, FIXED...>(ints[16]);
-  const Ints batch_axes = ints + ints[17];
-  const Ints E_axes = ints + ints[18];
-  const Ints ib_batch_strides = ints + ints[19];
-  const Ints global_scale_e_strides = ints + ints[20];
-
-  const bool has_tangent_product_product = has_tangent_scales || has_tangent_biases;
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_product_product = 0.0f;
-  float lane_tangent_product_product_2 = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float tangent_product_product_pieces_2_items[ITEMS];
-    load_items(tangent_product_product_pieces_2_items, tangent_product_product_pieces_2_ptr, row,
-        rows, span, row_inside);
-    float tangent_product_product_pieces_items[ITEMS];
-    if (has_tangent_x) {
-      load_items(tangent_product_product_pieces_items, tangent_product_product_pieces_ptr, row,
-          rows, span, row_inside);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float tangent_product_product_pieces_2 = tangent_product_product_pieces_2_items[i];
-      const float tangent_product_product_pieces = has_tangent_x ?
-          tangent_product_product_pieces_items[i] : 0.0f;
-      lane_tangent_product_product += col_inside ? tangent_product_product_pieces_2 : 0.0f;
-      if (has_tangent_x) {
-        lane_tangent_product_product_2 += col_inside ? tangent_product_product_pieces : 0.0f;
-      }
-    }
-  }
-
-  const long n = !has_tangent_x ? index_remainder(row, N) : 0;
-  const uint column_for_owner = !has_tangent_x && !transpose ? uint(n) : uint(0);
-  const uint owner = !has_tangent_x && !transpose ?
-      shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-  const float tangent_y_sum = !has_tangent_x && transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
-  const long batch = has_global_scale && has_ib ? index_quotient(index_quotient(row, N), M) : 0;
-  const long ib_row = has_global_scale && has_ib ?
-      strided_offset(batch, batch_axes, ib_batch_strides) : 0;
-  const I ib = has_global_scale ? (has_ib ? (row_inside ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
-  const long ib_cast = has_global_scale ? long(ib) : 0;
-  const long global_scale_maximum = has_global_scale ?
-      max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
-  const long global_scale_minimum = has_global_scale ? min(global_scale_maximum, E - 1) : 0;
-  const long global_scale_row = has_global_scale ?
-      strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
-  const bool in_range = has_global_scale ? global_scale_minimum >= 0 && global_scale_minimum < E :
-      false;
-  const bool global_scale_mask = has_global_scale ? in_range && row_inside : false;
-  const float global_scale = has_global_scale ?
-      (global_scale_mask ? float(global_scale_ptr[global_scale_row]) : 0.0f) : 0.0f;
-  const float tangent_product_product = has_tangent_x ?
-      team_reduce<Sum>(lane_tangent_product_product_2, team, shared) : 0.0f;
-  const float tangent_product_product_2 = has_tangent_product_product ?
-      team_reduce<Sum>(lane_tangent_product_product, team, shared) : 0.0f;
-  const float tangent_product_product_2_masked = has_tangent_product_product ?
-      tangent_product_product_2 : 0.0f;
-  const float tangent_product_product_masked = has_tangent_x ? tangent_product_product : 0.0f;
-  const float tangent_product = tangent_product_product_masked + tangent_product_product_2_masked;
-  const float tangent_y_term = has_global_scale ? 0.00037202382f * global_scale * tangent_product :
-      0.0f;
-  const float tangent_y = has_global_scale ? tangent_y_term : tangent_product;
-  const bool tangent_y_mask = !has_tangent_x ? has_tangent_product_product &&
-      (transpose ? n < R : true) : false;
-  const bool tangent_y_mask_2 = !has_tangent_x ? tangent_y_mask &&
-      (transpose ? true : long(owner) < G) : false;
-  const bool tangent_y_test = !has_tangent_x ?
-      (transpose ? tangent_y_sum > 0.0f : K - 1 >= 0 && R - 1 >= 0) : false;
-  const bool tangent_y_mask_3 = !has_tangent_x ? tangent_y_mask_2 && (transpose ? true : n < L) &&
-      tangent_y_test : false;
-  const float tangent_y_2 = (has_tangent_x ? true : tangent_y_mask_3) ? tangent_y : 0.0f;
-  if (row_inside && team.lane == 0) tangent_y_ptr[row] = T(tangent_y_2);
 }
 
 // One or two vectors: each threadgroup multiplies one by some rows of the matrix.
 template <int ITEMS, typename T, typename F, typename I, long... FIXED, typename XPtr,
     typename QPtr, typename ScalesPtr, typename GlobalScalePtr, typename IaPtr, typename IbPtr,
-    typename Ints, typename Floats>
+    typename TileGroupPtr, typename TileRowsPtr, typename Ints, typename Floats>
 inline void int_forward_vectors(
     XPtr x_ptr,
     QPtr q_ptr,
@@ -3544,6 +3534,8 @@ inline void int_forward_vectors(
     GlobalScalePtr global_scale_ptr,
     IaPtr ia_ptr,
     IbPtr ib_ptr,
+    TileGroupPtr tile_group_ptr,
+    TileRowsPtr tile_rows_ptr,
     Ints ints,
     Floats floats,
     device T* y_ptr,
@@ -3552,34 +3544,36 @@ inline void int_forward_vectors(
   const long rows = ints[0];
   const long cols = ints[1];
   const long K = ints[2];
-  const long L = ints[3];
-  const long R = ints[4];
-  const long M = ints[5];
-  const long A = ints[6];
-  const long E = ints[7];
-  const long W = ints[8];
-  const long G = ints[9];
-  const bool transpose = fixed_or<0, FIXED...>(ints[10]);
-  const bool has_ia = fixed_or<1, FIXED...>(ints[11]);
-  const bool has_ib = fixed_or<2, FIXED...>(ints[12]);
-  const bool mode_is_mxfp8 = fixed_or<3, FIXED...>(ints[13]);
-  const bool mode_is_nvfp4 = fixed_or<4, FIXED...>(ints[14]);
-  const bool has_global_scale = fixed_or<5, FIXED...>(ints[15]);
-  const Ints batch_axes = ints + ints[16];
-  const Ints E_axes = ints + ints[17];
-  const Ints A_axes = ints + ints[18];
-  const Ints ia_batch_strides = ints + ints[19];
-  const Ints ib_batch_strides = ints + ints[20];
-  const Ints q_e_strides = ints + ints[21];
-  const long q_r_stride = fixed_or<6, FIXED...>(ints[22]);
-  const long q_w_stride = fixed_or<7, FIXED...>(ints[23]);
-  const Ints scales_e_strides = ints + ints[24];
-  const long scales_r_stride = fixed_or<8, FIXED...>(ints[25]);
-  const long scales_g_stride = fixed_or<9, FIXED...>(ints[26]);
-  const Ints x_a_strides = ints + ints[27];
-  const long x_m_stride = fixed_or<10, FIXED...>(ints[28]);
-  const long x_k_stride = fixed_or<11, FIXED...>(ints[29]);
-  const Ints global_scale_e_strides = ints + ints[30];
+  const long slots = ints[3];
+  const long L = ints[4];
+  const long R = ints[5];
+  const long E = ints[6];
+  const long M = ints[7];
+  const long batch = ints[8];
+  const long A = ints[9];
+  const long W = ints[10];
+  const long G = ints[11];
+  const bool transpose = fixed_or<0, FIXED...>(ints[12]);
+  const bool has_ia = fixed_or<1, FIXED...>(ints[13]);
+  const bool mode_is_mxfp8 = fixed_or<2, FIXED...>(ints[14]);
+  const bool mode_is_nvfp4 = fixed_or<3, FIXED...>(ints[15]);
+  const bool has_global_scale = fixed_or<4, FIXED...>(ints[16]);
+  const bool has_ib = fixed_or<5, FIXED...>(ints[17]);
+  const Ints batch_axes = ints + ints[18];
+  const Ints A_axes = ints + ints[19];
+  const Ints E_axes = ints + ints[20];
+  const Ints ia_batch_strides = ints + ints[21];
+  const Ints x_a_strides = ints + ints[22];
+  const long x_m_stride = fixed_or<6, FIXED...>(ints[23]);
+  const long x_k_stride = fixed_or<7, FIXED...>(ints[24]);
+  const Ints q_e_strides = ints + ints[25];
+  const long q_r_stride = fixed_or<8, FIXED...>(ints[26]);
+  const long q_w_stride = fixed_or<9, FIXED...>(ints[27]);
+  const Ints scales_e_strides = ints + ints[28];
+  const long scales_r_stride = fixed_or<10, FIXED...>(ints[29]);
+  const long scales_g_stride = fixed_or<11, FIXED...>(ints[30]);
+  const Ints ib_batch_strides = ints + ints[31];
+  const Ints global_scale_e_strides = ints + ints[32];
 
   const int BLOCKS = 8;
   const int ROWS = 2 * BLOCKS;
@@ -3593,71 +3587,93 @@ inline void int_forward_vectors(
   const bool tile_inside = first_col + COLS <= cols;
   const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
 
-  float product_so_far[BLOCKS] = {};
-  const long depth_end = min(min(K, transpose ? L : K), transpose ? K : R);
-  const long batch = index_quotient(matrix, M);
-  const long ia_base = has_ia ? strided_offset(batch, batch_axes, ia_batch_strides) : 0;
-  const I ia = has_ia ? I(ia_ptr[ia_base]) : I(0);
+  float product_product_so_far[BLOCKS] = {};
+  const long row_tiles = index_quotient(matrix, slots);
+  const long tile_rows_taken = long(slots > 0 ? int(tile_rows_ptr[row_tiles * slots]) : int(0));
+  const long depth_end_choice = transpose ? L : K;
+  const long depth_end_choice_2 = transpose ? K : R;
+  const long depth_end_minimum = min(min(K, tile_rows_taken < 0 ? 0 : K), depth_end_choice);
+  const long depth_end = min(depth_end_minimum, depth_end_choice_2);
+  const bool has_rows_2 = tile_rows_taken >= 0;
+  const long tile_group = long(int(tile_group_ptr[row_tiles]));
+  const bool tile_group_at_least_zero = tile_group >= 0;
+  const bool tile_group_below_E = tile_group < E;
+  const long tile_rows = long(int(tile_rows_ptr[matrix]));
+  const long batch_maximum = max(tile_rows, long(0));
+  const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+  const long ia_base = has_ia ? strided_offset(batch_for_ia, batch_axes, ia_batch_strides) : 0;
+  const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+  const bool batch_for_ia_below_batch = batch_for_ia < batch;
+  const bool in_range = batch_for_ia_at_least_zero && batch_for_ia_below_batch;
+  const I ia = has_ia ? (in_range ? I(ia_ptr[ia_base]) : I(0)) : I(0);
   const long ia_cast = long(ia);
   const long can_be_full_minimum = min(max(ia_cast < 0 ? ia_cast + A : ia_cast, long(0)), A - 1);
   const bool can_be_full_test = can_be_full_minimum >= 0;
   const bool can_be_full_minimum_below_A = can_be_full_minimum < A;
-  const long ib_base = has_ib ? strided_offset(batch, batch_axes, ib_batch_strides) : 0;
-  const I ib = has_ib ? I(ib_ptr[ib_base]) : I(0);
-  const long ib_cast = long(ib);
-  const long can_be_full_minimum_2 = min(max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)), E - 1);
-  const bool can_be_full_test_2 = can_be_full_minimum_2 >= 0;
-  const bool can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E;
-  const bool in_range = can_be_full_test && can_be_full_minimum_below_A && can_be_full_test_2;
-  const bool can_be_full_mask = in_range && can_be_full_minimum_2_below_E && tile_inside;
-  const bool can_be_full_mask_2 = can_be_full_mask && (transpose ? R - last_row - 1 >= 0 : true);
-  const bool can_be_full = can_be_full_mask_2 && (transpose ? true : L - last_row - 1 >= 0);
-  const long depth_end_masked = can_be_full ? depth_end : 0;
-  const long q_base = strided_offset(can_be_full_minimum_2, E_axes, q_e_strides);
-  const long scales_base = strided_offset(can_be_full_minimum_2, E_axes, scales_e_strides);
+  const long m = index_remainder(batch_maximum, M);
+  const bool m_below_M = m < M;
+  const bool can_be_full_in_range = has_rows_2 && tile_group_at_least_zero && tile_group_below_E;
+  const bool can_be_full_mask = can_be_full_in_range && tile_inside && can_be_full_test;
+  const bool can_be_full_mask_2 = can_be_full_mask && can_be_full_minimum_below_A && m_below_M;
+  const bool can_be_full_mask_3 = can_be_full_mask_2 && (transpose ? R - last_row - 1 >= 0 : true);
+  const bool can_be_full = can_be_full_mask_3 && (transpose ? true : L - last_row - 1 >= 0);
+  const long full_end = min(min(K, depth_end_choice), depth_end_choice_2);
+  const long full_end_masked = can_be_full ? full_end : 0;
   const long x_base = strided_offset(can_be_full_minimum, A_axes, x_a_strides);
-  const long m = index_remainder(matrix, M);
-  const Parts parts = split_range(0, depth_end, 0, depth_end_masked, DEPTH);
+  const long q_base = strided_offset(tile_group, E_axes, q_e_strides);
+  const long scales_base = strided_offset(tile_group, E_axes, scales_e_strides);
+  const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool q_test = can_be_full_minimum_2_below_E || is_full;
-      const bool q_mask = (can_be_full_test_2 || is_full) && q_test;
+      const bool product_product_test = has_rows_2 || is_full;
       const bool x_test = can_be_full_minimum_below_A || is_full;
-      const bool x_mask = (can_be_full_test || is_full) && x_test;
+      const bool x_mask = (can_be_full_test || is_full) && x_test && (m_below_M || is_full);
       float x_line[16];
       load_line<1, 1>(x_line, x_ptr, x_base + m * x_m_stride, x_k_stride, first_depth + 16 *
           team.lane, K, x_mask);
+      const bool q_test = tile_group_at_least_zero || is_full;
+      const bool q_mask = q_test && (tile_group_below_E || is_full);
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
         const long row = min(own_row + r, rows - 1);
         const bool row_inside = own_row + r < rows;
-        const bool weight_test = transpose ? row < R || is_full : false;
-        const bool q_mask_2 = transpose ? q_mask && weight_test : false;
+        const bool product_product_test_2 = transpose ? row < R || is_full : false;
+        const bool q_mask_2 = transpose ? q_mask && product_product_test_2 : false;
         const bool row_mask = row_inside || is_full;
-        const bool weight_test_2 = !transpose ? row < L || is_full : false;
+        const bool product_product_test_3 = !transpose ? row < L || is_full : false;
         const long first_bit_shifted = !transpose && mode_is_mxfp8 ? shift_left(row, long(3)) : 0;
         const long first_bit = !transpose ?
             (mode_is_mxfp8 ? first_bit_shifted : shift_left(row, long(2))) : 0;
-        const long byte_shifted = !transpose ? shift_right(first_bit, long(5)) : 0;
-        const bool byte_shifted_at_least_zero = !transpose ? byte_shifted >= 0 : false;
-        const bool byte_shifted_below_W = !transpose ? byte_shifted < W : false;
-        const bool byte_in_range = !transpose ? byte_shifted_at_least_zero &&
-            byte_shifted_below_W : false;
-        const long byte_bits = !transpose ? first_bit & 31 : 0;
-        const uint byte_cast = !transpose ? uint(byte_bits < 0 ? 64 : min(byte_bits, long(64))) :
+        const long product_product_shifted = !transpose ? shift_right(first_bit, long(5)) : 0;
+        const bool product_product_test_4 = !transpose ? product_product_shifted >= 0 : false;
+        const bool product_product_shifted_below_W = !transpose ? product_product_shifted < W :
+            false;
+        const bool product_product_in_range = !transpose ? product_product_test_4 &&
+            product_product_shifted_below_W : false;
+        const long product_product_bits = !transpose ? first_bit & 31 : 0;
+        const long product_product_minimum = !transpose ? min(product_product_bits, long(64)) : 0;
+        const bool product_product_bits_below_zero = !transpose ? product_product_bits < 0 : false;
+        const long product_product_choice = !transpose ?
+            (product_product_bits_below_zero ? 64 : product_product_minimum) : 0;
+        const uint product_product_choice_cast = !transpose ? uint(product_product_choice) :
             uint(0);
-        const long scale_shifted = !transpose && mode_is_nvfp4 ? shift_right(row, long(4)) : 0;
-        const long scale_choice = !transpose ?
-            (mode_is_nvfp4 ? scale_shifted : shift_right(row, long(5))) : 0;
-        const bool scale_choice_at_least_zero = !transpose ? scale_choice >= 0 : false;
-        const bool scale_choice_below_G = !transpose ? scale_choice < G : false;
-        const bool scale_in_range = !transpose ? scale_choice_at_least_zero &&
-            scale_choice_below_G : false;
-        const bool scales_mask = !transpose ? q_mask && scale_choice_at_least_zero &&
-            scale_choice_below_G : false;
+        const long product_product_shifted_2 = !transpose && mode_is_nvfp4 ?
+            shift_right(row, long(4)) : 0;
+        const long product_product_shifted_3 = !transpose && !mode_is_nvfp4 ?
+            shift_right(row, long(5)) : 0;
+        const long product_product_choice_2 = !transpose ?
+            (mode_is_nvfp4 ? product_product_shifted_2 : product_product_shifted_3) : 0;
+        const bool product_product_test_5 = !transpose ? product_product_choice_2 >= 0 : false;
+        const bool product_product_choice_2_below_G = !transpose ? product_product_choice_2 < G :
+            false;
+        const bool product_product_mask = !transpose ? product_product_test_5 &&
+            product_product_choice_2_below_G : false;
+        const bool scales_mask = !transpose ? q_mask && product_product_test_5 : false;
+        const bool scales_mask_2 = !transpose ? scales_mask && product_product_choice_2_below_G :
+            false;
         #pragma unroll
         for (int i = 0; i < 16; ++i) {
           const int at = 16 * team.lane + i;
@@ -3667,206 +3683,254 @@ inline void int_forward_vectors(
               shift_left(depth, long(3)) : 0;
           const long first_bit_shifted_3 = transpose && !mode_is_mxfp8 ?
               shift_left(depth, long(2)) : 0;
-          const long first_bit_for_byte = transpose ?
+          const long first_bit_2 = transpose ?
               (mode_is_mxfp8 ? first_bit_shifted_2 : first_bit_shifted_3) : 0;
-          const long byte_shifted_2 = transpose ? shift_right(first_bit_for_byte, long(5)) : 0;
-          const bool byte_shifted_2_at_least_zero = transpose ? byte_shifted_2 >= 0 : false;
-          const bool byte_shifted_2_below_W = transpose ? byte_shifted_2 < W : false;
+          const long product_product_shifted_4 = transpose ? shift_right(first_bit_2, long(5)) : 0;
+          const bool product_product_test_6 = transpose ? product_product_shifted_4 >= 0 : false;
+          const bool product_product_test_7 = transpose ? product_product_shifted_4 < W : false;
           const bool depth_inside = depth < K || is_full;
-          const bool q_mask_3 = transpose ? q_mask_2 && byte_shifted_2_at_least_zero : false;
-          const bool q_mask_4 = transpose ? q_mask_3 && byte_shifted_2_below_W && row_mask : false;
-          const long q_offset = transpose ? q_base + row * q_r_stride + byte_shifted_2 *
-              q_w_stride : 0;
-          const uint q_taken = transpose ?
-              (q_mask_4 && depth_inside ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
-          const long scale_shifted_2 = transpose && mode_is_nvfp4 ? shift_right(depth, long(4)) : 0;
-          const long scale_shifted_3 = transpose && !mode_is_nvfp4 ? shift_right(depth, long(5)) :
-              0;
-          const long scale_choice_2 = transpose ?
-              (mode_is_nvfp4 ? scale_shifted_2 : scale_shifted_3) : 0;
-          const bool scale_choice_2_at_least_zero = transpose ? scale_choice_2 >= 0 : false;
-          const bool scale_choice_2_below_G = transpose ? scale_choice_2 < G : false;
-          const long scales_row = transpose ? scales_base + row * scales_r_stride : 0;
-          const bool scales_mask_2 = transpose ? q_mask && scale_choice_2_at_least_zero : false;
-          const bool scales_mask_3 = transpose ? scales_mask_2 && scale_choice_2_below_G &&
-              weight_test : false;
-          const long scales_offset = transpose ? scales_row + scale_choice_2 * scales_g_stride : 0;
-          const bool scales_mask_4 = transpose ? scales_mask_3 && row_mask && depth_inside : false;
-          const uchar scales_taken = transpose ?
-              uchar(scales_mask_4 ? F(scales_ptr[scales_offset]) : F(0)) : uchar(0);
-          const bool q_test_2 = !transpose ? depth < R || is_full : false;
-          const bool q_mask_5 = !transpose ? q_mask && q_test_2 && byte_shifted_at_least_zero :
+          const long q_depth = transpose ? product_product_shifted_4 * q_w_stride : 0;
+          const bool q_mask_3 = transpose ? q_mask_2 && product_product_test_6 &&
+              product_product_test_7 : false;
+          const bool q_mask_4 = transpose ? q_mask_3 && row_mask && depth_inside : false;
+          const long q_offset = transpose ? q_base + row * q_r_stride + q_depth : 0;
+          const uint q_taken = transpose ? (q_mask_4 ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+          const long product_product_shifted_5 = transpose && mode_is_nvfp4 ?
+              shift_right(depth, long(4)) : 0;
+          const long product_product_shifted_6 = transpose && !mode_is_nvfp4 ?
+              shift_right(depth, long(5)) : 0;
+          const long product_product_choice_3 = transpose ?
+              (mode_is_nvfp4 ? product_product_shifted_5 : product_product_shifted_6) : 0;
+          const bool product_product_test_8 = transpose ? product_product_choice_3 >= 0 : false;
+          const bool product_product_choice_3_below_G = transpose ? product_product_choice_3 < G :
               false;
-          const bool q_mask_6 = !transpose ? q_mask_5 && byte_shifted_below_W && row_mask &&
+          const long scales_depth = transpose ? product_product_choice_3 * scales_g_stride : 0;
+          const bool scales_mask_3 = transpose ? q_mask && product_product_test_8 : false;
+          const bool scales_mask_4 = transpose ? scales_mask_3 &&
+              product_product_choice_3_below_G : false;
+          const bool scales_mask_5 = transpose ? scales_mask_4 && product_product_test_2 &&
+              row_mask : false;
+          const long scales_offset = transpose ? scales_base + row * scales_r_stride +
+              scales_depth : 0;
+          const bool scales_mask_6 = transpose ? scales_mask_5 && depth_inside : false;
+          const uchar scales_taken = transpose ?
+              uchar(scales_mask_6 ? F(scales_ptr[scales_offset]) : F(0)) : uchar(0);
+          const bool q_test_2 = !transpose ? depth < R || is_full : false;
+          const long q_row = !transpose ? product_product_shifted * q_w_stride : 0;
+          const bool q_mask_5 = !transpose ? q_mask && q_test_2 && product_product_test_4 : false;
+          const bool q_mask_6 = !transpose ? q_mask_5 && product_product_shifted_below_W &&
+              row_mask : false;
+          const long q_offset_2 = !transpose ? q_base + depth * q_r_stride + q_row : 0;
+          const uint q_for_product_product = !transpose ?
+              (q_mask_6 && depth_inside ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+          const long scales_row = !transpose ? product_product_choice_2 * scales_g_stride : 0;
+          const bool scales_mask_7 = !transpose ? scales_mask_2 && q_test_2 && row_mask &&
               depth_inside : false;
-          const long q_offset_2 = !transpose ? q_base + depth * q_r_stride + byte_shifted *
-              q_w_stride : 0;
-          const uint q_for_byte = !transpose ? (q_mask_6 ? uint(q_ptr[q_offset_2]) : uint(0)) :
-              uint(0);
-          const long scales_depth = !transpose ? scales_base + depth * scales_r_stride : 0;
-          const bool scales_mask_5 = !transpose ? scales_mask && q_test_2 && row_mask &&
-              depth_inside : false;
-          const long scales_offset_2 = !transpose ? scales_depth + scale_choice * scales_g_stride :
-              0;
+          const long scales_offset_2 = !transpose ? scales_base + depth * scales_r_stride +
+              scales_row : 0;
           const uchar scales_taken_2 = !transpose ?
-              uchar(scales_mask_5 ? F(scales_ptr[scales_offset_2]) : F(0)) : uchar(0);
-          const long byte_bits_2 = transpose ? first_bit_for_byte & 31 : 0;
-          const bool byte_mask = transpose ? byte_shifted_2_at_least_zero &&
-              byte_shifted_2_below_W : false;
-          const uint byte_cast_2 = transpose ?
-              uint(byte_bits_2 < 0 ? 64 : min(byte_bits_2, long(64))) : uint(0);
-          const uint byte_shifted_3 = transpose ?
-              shift_right(byte_mask ? q_taken : uint(0), byte_cast_2) : uint(0);
-          const uchar byte = transpose ? uchar(byte_shifted_3) : uchar(0);
-          const ushort nibble = transpose && !mode_is_mxfp8 ? ushort(byte) : ushort(0);
-          const ushort decode_e2m1_out_shifted = transpose && !mode_is_mxfp8 ?
-              shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-          const ushort decode_e2m1_out_shifted_2 = transpose && !mode_is_mxfp8 ?
-              shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-          const ushort decode_e2m1_out_bits = transpose && !mode_is_mxfp8 ?
-              ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-          const float decode_e2m1_out = transpose && !mode_is_mxfp8 ?
-              float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-          const float bitcast_byte = transpose && mode_is_mxfp8 ?
-              float(same_bits<Float8<3>>(byte)) : 0.0f;
-          const float code = transpose ? (mode_is_mxfp8 ? bitcast_byte : decode_e2m1_out) : 0.0f;
-          const bool scale_mask = transpose ? scale_choice_2_at_least_zero &&
-              scale_choice_2_below_G : false;
-          const uchar scale = transpose ? (scale_mask ? scales_taken : uchar(0)) : uchar(0);
-          const uint power_maximum = transpose && !mode_is_nvfp4 ?
-              max(shift_left(uint(scale), uint(23)), uint(4194304)) : uint(0);
-          const float power = transpose && !mode_is_nvfp4 ?
-              float(same_bits<float>(power_maximum)) : 0.0f;
-          const float decode_e8m0_out = transpose && !mode_is_nvfp4 ?
-              (scale == uchar(255) ? NAN : power) : 0.0f;
-          const float bitcast_scale = transpose && mode_is_nvfp4 ?
-              float(same_bits<Float8<3>>(scale)) : 0.0f;
-          const float matrix_for_weight = transpose ? code *
-              (mode_is_nvfp4 ? bitcast_scale : decode_e8m0_out) : 0.0f;
-          const uint byte_shifted_4 = !transpose ?
-              shift_right(byte_in_range ? q_for_byte : uint(0), byte_cast) : uint(0);
-          const uchar byte_for_code = !transpose ? uchar(byte_shifted_4) : uchar(0);
-          const ushort nibble_2 = !transpose && !mode_is_mxfp8 ? ushort(byte_for_code) : ushort(0);
-          const ushort decode_e2m1_out_shifted_3 = !transpose && !mode_is_mxfp8 ?
-              shift_left(ushort(nibble_2 & ushort(8)), ushort(12)) : ushort(0);
-          const ushort decode_e2m1_out_shifted_4 = !transpose && !mode_is_mxfp8 ?
-              shift_left(ushort(nibble_2 & ushort(7)), ushort(9)) : ushort(0);
-          const ushort decode_e2m1_out_bits_2 = !transpose && !mode_is_mxfp8 ?
-              ushort(decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4) : ushort(0);
-          const float bitcast_decode_e2m1_out_bits_2 = !transpose && !mode_is_mxfp8 ?
-              float(same_bits<half>(decode_e2m1_out_bits_2)) : 0.0f;
-          const float decode_e2m1_out_2 = !transpose && !mode_is_mxfp8 ?
-              bitcast_decode_e2m1_out_bits_2 * 16384.0f : 0.0f;
-          const float bitcast_byte_for_code = !transpose && mode_is_mxfp8 ?
-              float(same_bits<Float8<3>>(byte_for_code)) : 0.0f;
-          const float code_for_matrix = !transpose ?
-              (mode_is_mxfp8 ? bitcast_byte_for_code : decode_e2m1_out_2) : 0.0f;
-          const uchar scale_for_matrix = !transpose ?
-              (scale_in_range ? scales_taken_2 : uchar(0)) : uchar(0);
-          const uint power_shifted = !transpose && !mode_is_nvfp4 ?
-              shift_left(uint(scale_for_matrix), uint(23)) : uint(0);
-          const float power_2 = !transpose && !mode_is_nvfp4 ?
-              float(same_bits<float>(max(power_shifted, uint(4194304)))) : 0.0f;
-          const float decode_e8m0_out_2 = !transpose && !mode_is_nvfp4 ?
-              (scale_for_matrix == uchar(255) ? NAN : power_2) : 0.0f;
-          const float bitcast_scale_for_matrix = !transpose && mode_is_nvfp4 ?
-              float(same_bits<Float8<3>>(scale_for_matrix)) : 0.0f;
-          const float matrix_choice = !transpose ?
-              (mode_is_nvfp4 ? bitcast_scale_for_matrix : decode_e8m0_out_2) : 0.0f;
-          const float matrix_2 = !transpose ? code_for_matrix * matrix_choice : 0.0f;
-          const bool weight_mask = transpose ? weight_test &&
-              (at < ahead(first_depth, L) || is_full) : false;
-          const bool weight_mask_2 = !transpose ? (at < ahead(first_depth, R) || is_full) &&
-              weight_test_2 : false;
-          const float matrix_for_weight_masked = transpose ?
-              (weight_mask ? matrix_for_weight : 0.0f) : 0.0f;
-          const float matrix_2_masked = !transpose ? (weight_mask_2 ? matrix_2 : 0.0f) : 0.0f;
-          const float weight = transpose ? matrix_for_weight_masked : matrix_2_masked;
-          const bool product_test = at < ahead(first_depth, K) || is_full;
-          product_so_far[r] += product_test ? weight * x_taken : 0.0f;
+              uchar(scales_mask_7 ? F(scales_ptr[scales_offset_2]) : F(0)) : uchar(0);
+          const long product_product_bits_2 = transpose ? first_bit_2 & 31 : 0;
+          const bool in_range_2 = transpose ? product_product_test_6 && product_product_test_7 :
+              false;
+          const long product_product_minimum_2 = transpose ?
+              min(product_product_bits_2, long(64)) : 0;
+          const bool product_product_test_9 = transpose ? product_product_bits_2 < 0 : false;
+          const long product_product_choice_4 = transpose ?
+              (product_product_test_9 ? 64 : product_product_minimum_2) : 0;
+          const uint q_taken_masked = transpose ? (in_range_2 ? q_taken : uint(0)) : uint(0);
+          const uint product_product_choice_4_cast = transpose ? uint(product_product_choice_4) :
+              uint(0);
+          const uint product_product_shifted_7 = transpose ?
+              shift_right(q_taken_masked, product_product_choice_4_cast) : uint(0);
+          const uchar product_product_shifted_7_cast = transpose ?
+              uchar(product_product_shifted_7) : uchar(0);
+          const ushort product_product_cast = transpose && !mode_is_mxfp8 ?
+              ushort(product_product_shifted_7_cast) : ushort(0);
+          const bool in_range_3 = transpose ? product_product_test_8 &&
+              product_product_choice_3_below_G : false;
+          const uchar scales_taken_masked = transpose ? (in_range_3 ? scales_taken : uchar(0)) :
+              uchar(0);
+          const uint q_for_product_product_masked = !transpose ?
+              (product_product_in_range ? q_for_product_product : uint(0)) : uint(0);
+          const uint product_product_shifted_8 = !transpose ?
+              shift_right(q_for_product_product_masked, product_product_choice_cast) : uint(0);
+          const uchar product_product_shifted_8_cast = !transpose ?
+              uchar(product_product_shifted_8) : uchar(0);
+          const ushort product_product_cast_2 = !transpose && !mode_is_mxfp8 ?
+              ushort(product_product_shifted_8_cast) : ushort(0);
+          const uchar scales_taken_2_masked = !transpose ?
+              (product_product_mask ? scales_taken_2 : uchar(0)) : uchar(0);
+          const bool product_product_test_10 = transpose ? at < ahead(first_depth, L) || is_full :
+              false;
+          const ushort product_product_bits_3 = transpose && !mode_is_mxfp8 ?
+              ushort(product_product_cast & ushort(8)) : ushort(0);
+          const ushort product_product_bits_4 = transpose && !mode_is_mxfp8 ?
+              ushort(product_product_cast & ushort(7)) : ushort(0);
+          const ushort product_product_shifted_9 = transpose && !mode_is_mxfp8 ?
+              shift_left(product_product_bits_3, ushort(12)) : ushort(0);
+          const ushort product_product_shifted_10 = transpose && !mode_is_mxfp8 ?
+              shift_left(product_product_bits_4, ushort(9)) : ushort(0);
+          const ushort product_product_bits_5 = transpose && !mode_is_mxfp8 ?
+              ushort(product_product_shifted_9 | product_product_shifted_10) : ushort(0);
+          const float product_product_bitcast = transpose && mode_is_mxfp8 ?
+              float(same_bits<Float8<3>>(product_product_shifted_7_cast)) : 0.0f;
+          const float product_product_term = transpose && !mode_is_mxfp8 ?
+              float(same_bits<half>(product_product_bits_5)) * 16384.0f : 0.0f;
+          const uint product_product_shifted_11 = transpose && !mode_is_nvfp4 ?
+              shift_left(uint(scales_taken_masked), uint(23)) : uint(0);
+          const uint product_product_maximum = transpose && !mode_is_nvfp4 ?
+              max(product_product_shifted_11, uint(4194304)) : uint(0);
+          const float bitcast_product_product_maximum = transpose && !mode_is_nvfp4 ?
+              float(same_bits<float>(product_product_maximum)) : 0.0f;
+          const bool product_product_test_11 = transpose && !mode_is_nvfp4 ?
+              scales_taken_masked == uchar(255) : false;
+          const float product_product_choice_5 = transpose && !mode_is_nvfp4 ?
+              (product_product_test_11 ? NAN : bitcast_product_product_maximum) : 0.0f;
+          const float bitcast_scales_taken_masked = transpose && mode_is_nvfp4 ?
+              float(same_bits<Float8<3>>(scales_taken_masked)) : 0.0f;
+          const float product_product_choice_6 = transpose ?
+              (mode_is_nvfp4 ? bitcast_scales_taken_masked : product_product_choice_5) : 0.0f;
+          const float product_product_choice_7 = transpose ?
+              (mode_is_mxfp8 ? product_product_bitcast : product_product_term) : 0.0f;
+          const float product_product_term_2 = transpose ? product_product_choice_7 *
+              product_product_choice_6 : 0.0f;
+          const bool product_product_mask_2 = transpose ? product_product_test_2 &&
+              product_product_test_10 : false;
+          const bool product_product_test_12 = !transpose ? at < ahead(first_depth, R) || is_full :
+              false;
+          const ushort product_product_bits_6 = !transpose && !mode_is_mxfp8 ?
+              ushort(product_product_cast_2 & ushort(8)) : ushort(0);
+          const ushort product_product_bits_7 = !transpose && !mode_is_mxfp8 ?
+              ushort(product_product_cast_2 & ushort(7)) : ushort(0);
+          const ushort product_product_shifted_12 = !transpose && !mode_is_mxfp8 ?
+              shift_left(product_product_bits_6, ushort(12)) : ushort(0);
+          const ushort product_product_shifted_13 = !transpose && !mode_is_mxfp8 ?
+              shift_left(product_product_bits_7, ushort(9)) : ushort(0);
+          const ushort product_product_bits_8 = !transpose && !mode_is_mxfp8 ?
+              ushort(product_product_shifted_12 | product_product_shifted_13) : ushort(0);
+          const float product_product_bitcast_2 = !transpose && mode_is_mxfp8 ?
+              float(same_bits<Float8<3>>(product_product_shifted_8_cast)) : 0.0f;
+          const float product_product_term_3 = !transpose && !mode_is_mxfp8 ?
+              float(same_bits<half>(product_product_bits_8)) * 16384.0f : 0.0f;
+          const uint product_product_shifted_14 = !transpose && !mode_is_nvfp4 ?
+              shift_left(uint(scales_taken_2_masked), uint(23)) : uint(0);
+          const uint product_product_maximum_2 = !transpose && !mode_is_nvfp4 ?
+              max(product_product_shifted_14, uint(4194304)) : uint(0);
+          const float product_product_bitcast_3 = !transpose && !mode_is_nvfp4 ?
+              float(same_bits<float>(product_product_maximum_2)) : 0.0f;
+          const bool product_product_test_13 = !transpose && !mode_is_nvfp4 ?
+              scales_taken_2_masked == uchar(255) : false;
+          const float product_product_choice_8 = !transpose && !mode_is_nvfp4 ?
+              (product_product_test_13 ? NAN : product_product_bitcast_3) : 0.0f;
+          const float bitcast_scales_taken_2_masked = !transpose && mode_is_nvfp4 ?
+              float(same_bits<Float8<3>>(scales_taken_2_masked)) : 0.0f;
+          const float product_product_choice_9 = !transpose ?
+              (mode_is_nvfp4 ? bitcast_scales_taken_2_masked : product_product_choice_8) : 0.0f;
+          const float product_product_choice_10 = !transpose ?
+              (mode_is_mxfp8 ? product_product_bitcast_2 : product_product_term_3) : 0.0f;
+          const float product_product_term_4 = !transpose ? product_product_choice_10 *
+              product_product_choice_9 : 0.0f;
+          const bool product_product_mask_3 = !transpose ? product_product_test_12 &&
+              product_product_test_3 : false;
+          const float product_product_term_2_masked = transpose ?
+              (product_product_mask_2 ? product_product_term_2 : 0.0f) : 0.0f;
+          const float product_product_term_4_masked = !transpose ?
+              (product_product_mask_3 ? product_product_term_4 : 0.0f) : 0.0f;
+          const float product_product_choice_11 = transpose ? product_product_term_2_masked :
+              product_product_term_4_masked;
+          const float x_taken_masked = product_product_test ? x_taken : 0.0f;
+          const float product_product_term_5 = x_taken_masked * product_product_choice_11;
+          const bool product_product_test_14 = at < ahead(first_depth, K) || is_full;
+          product_product_so_far[r] += product_product_test_14 ? product_product_term_5 : 0.0f;
         }
       }
     }
   }
 
+  const long ib_base = has_global_scale && has_ib ?
+      strided_offset(batch_for_ia, batch_axes, ib_batch_strides) : 0;
+  const I ib = has_global_scale ? (has_ib ? (in_range ? I(ib_ptr[ib_base]) : I(0)) : I(0)) : I(0);
+  const long ib_cast = has_global_scale ? long(ib) : 0;
+  const long global_scale_maximum = has_global_scale ?
+      max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+  const long global_scale_minimum = has_global_scale ? min(global_scale_maximum, E - 1) : 0;
   const long global_scale_base = has_global_scale ?
-      strided_offset(can_be_full_minimum_2, E_axes, global_scale_e_strides) : 0;
-  const bool global_scale_in_range = has_global_scale ? can_be_full_test_2 &&
-      can_be_full_minimum_2_below_E : false;
+      strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
+  const bool global_scale_in_range = has_global_scale ? global_scale_minimum >= 0 &&
+      global_scale_minimum < E : false;
   const float global_scale = has_global_scale ?
       (global_scale_in_range ? float(global_scale_ptr[global_scale_base]) : 0.0f) : 0.0f;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + r, rows - 1);
     const bool row_inside = own_row + r < rows;
-    const float product = Sum::simd(product_so_far[r]);
-    const float y = has_global_scale ? product * global_scale / 2688.0f : product;
-    if (row_inside && team.lane == 0) y_ptr[matrix * rows + row] = T(y);
+    const float product_product = Sum::simd(product_product_so_far[r]);
+    const float y_ratio = has_global_scale ? product_product * global_scale / 2688.0f : 0.0f;
+    const float y = has_global_scale ? y_ratio : product_product;
+    const bool y_mask = row_inside && batch_for_ia_at_least_zero && batch_for_ia_below_batch;
+    if (y_mask && m_below_M && team.lane == 0) y_ptr[(batch_for_ia * M + m) * rows + row] = T(y);
   }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
-// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename F, typename I, long... FIXED, typename XPtr,
     typename QPtr, typename ScalesPtr, typename GlobalScalePtr, typename IaPtr, typename IbPtr,
-    typename Ints, typename Floats>
-inline void int_forward(
+    typename TileGroupPtr, typename TileRowsPtr, typename Ints, typename Floats>
+inline void int_forward_y(
     XPtr x_ptr,
     QPtr q_ptr,
     ScalesPtr scales_ptr,
     GlobalScalePtr global_scale_ptr,
     IaPtr ia_ptr,
     IbPtr ib_ptr,
+    TileGroupPtr tile_group_ptr,
+    TileRowsPtr tile_rows_ptr,
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    device float* product_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long rows = ints[0];
   const long N = ints[1];
-  const long pieces = ints[2];
-  const long width = ints[3];
-  const long K = ints[4];
-  const long L = ints[5];
-  const long R = ints[6];
-  const long A = ints[7];
-  const long E = ints[8];
+  const long K = ints[2];
+  const long L = ints[3];
+  const long R = ints[4];
+  const long E = ints[5];
+  const long M = ints[6];
+  const long batch = ints[7];
+  const long A = ints[8];
   const long W = ints[9];
   const long G = ints[10];
-  const long batch = ints[11];
-  const bool splits = fixed_or<0, FIXED...>(ints[12]);
-  const bool transpose = fixed_or<1, FIXED...>(ints[13]);
-  const bool has_ia = fixed_or<2, FIXED...>(ints[14]);
-  const bool has_ib = fixed_or<3, FIXED...>(ints[15]);
-  const bool mode_is_mxfp8 = fixed_or<4, FIXED...>(ints[16]);
-  const bool mode_is_nvfp4 = fixed_or<5, FIXED...>(ints[17]);
-  const bool has_global_scale = fixed_or<6, FIXED...>(ints[18]);
-  const Ints batch_axes = ints + ints[19];
-  const Ints A_axes = ints + ints[20];
-  const Ints E_axes = ints + ints[21];
-  const Ints ia_batch_strides = ints + ints[22];
-  const Ints ib_batch_strides = ints + ints[23];
-  const Ints x_a_strides = ints + ints[24];
-  const long x_m_stride = fixed_or<7, FIXED...>(ints[25]);
-  const long x_k_stride = fixed_or<8, FIXED...>(ints[26]);
-  const Ints q_e_strides = ints + ints[27];
-  const long q_w_stride = fixed_or<9, FIXED...>(ints[28]);
-  const long q_r_stride = fixed_or<10, FIXED...>(ints[29]);
-  const Ints scales_e_strides = ints + ints[30];
-  const long scales_g_stride = fixed_or<11, FIXED...>(ints[31]);
-  const long scales_r_stride = fixed_or<12, FIXED...>(ints[32]);
-  const Ints global_scale_e_strides = ints + ints[33];
+  const bool transpose = fixed_or<0, FIXED...>(ints[11]);
+  const bool has_ia = fixed_or<1, FIXED...>(ints[12]);
+  const bool mode_is_mxfp8 = fixed_or<2, FIXED...>(ints[13]);
+  const bool mode_is_nvfp4 = fixed_or<3, FIXED...>(ints[14]);
+  const bool has_global_scale = fixed_or<4, FIXED...>(ints[15]);
+  const bool has_ib = fixed_or<5, FIXED...>(ints[16]);
+  const Ints batch_axes = ints + ints[17];
+  const Ints A_axes = ints + ints[18];
+  const Ints E_axes = ints + ints[19];
+  const Ints ia_batch_strides = ints + ints[20];
+  const Ints x_a_strides = ints + ints[21];
+  const long x_m_stride = fixed_or<6, FIXED...>(ints[22]);
+  const long x_k_stride = fixed_or<7, FIXED...>(ints[23]);
+  const Ints q_e_strides = ints + ints[24];
+  const long q_w_stride = fixed_or<8, FIXED...>(ints[25]);
+  const long q_r_stride = fixed_or<9, FIXED...>(ints[26]);
+  const Ints scales_e_strides = ints + ints[27];
+  const long scales_g_stride = fixed_or<10, FIXED...>(ints[28]);
+  const long scales_r_stride = fixed_or<11, FIXED...>(ints[29]);
+  const Ints ib_batch_strides = ints + ints[30];
+  const Ints global_scale_e_strides = ints + ints[31];
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
   const int COLS = 64;
   const int DEPTH = 32;
   const Place team = find_place(thread_index);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
+  const Corner corner = find_corner(group, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
   const long first_col = corner.first_col;
   const long last_col = min(corner.first_col + COLS, N) - 1;
@@ -3875,54 +3939,62 @@ inline void int_forward(
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
 
-  float product_so_far[BLOCKS * 16] = {};
-  const long depth_start = splits ? piece * width : 0;
+  float product_product_so_far[BLOCKS * 16] = {};
+  const long base_offset = matrix * rows;
+  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
   const long depth_end_choice = transpose ? L : K;
   const long depth_end_choice_2 = transpose ? K : R;
-  const long depth_end_minimum = min(splits ? min(K, (piece + 1) * width) : K, depth_end_choice);
+  const long depth_end_minimum = min(min(K, tile_rows_taken < 0 ? 0 : K), depth_end_choice);
   const long depth_end = min(depth_end_minimum, depth_end_choice_2);
-  const long ia_base = has_ia ? strided_offset(matrix, batch_axes, ia_batch_strides) : 0;
-  const I ia = has_ia ? I(ia_ptr[ia_base]) : I(0);
-  const long ia_cast = long(ia);
-  const long can_be_full_minimum = min(max(ia_cast < 0 ? ia_cast + A : ia_cast, long(0)), A - 1);
-  const bool can_be_full_test = can_be_full_minimum >= 0;
-  const bool can_be_full_minimum_below_A = can_be_full_minimum < A;
-  const long ib_base = has_ib ? strided_offset(matrix, batch_axes, ib_batch_strides) : 0;
-  const I ib = has_ib ? I(ib_ptr[ib_base]) : I(0);
-  const long ib_cast = long(ib);
-  const long can_be_full_minimum_2 = min(max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)), E - 1);
-  const bool can_be_full_test_2 = can_be_full_minimum_2 >= 0;
-  const bool can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E;
-  const bool can_be_full_mask = can_be_full_test && can_be_full_minimum_below_A && tile_inside;
-  const bool can_be_full_mask_2 = can_be_full_mask && can_be_full_test_2;
-  const bool can_be_full_mask_3 = can_be_full_mask_2 && can_be_full_minimum_2_below_E;
-  const bool can_be_full_mask_4 = can_be_full_mask_3 && (transpose ? R - last_col - 1 >= 0 : true);
-  const bool can_be_full = can_be_full_mask_4 && (transpose ? true : L - last_col - 1 >= 0);
-  const long depth_end_2 = min(min(K, depth_end_choice), depth_end_choice_2);
-  const long depth_end_2_masked = can_be_full ? depth_end_2 : 0;
-  const long x_base = has_rows ? strided_offset(can_be_full_minimum, A_axes, x_a_strides) : 0;
-  const long q_base = strided_offset(can_be_full_minimum_2, E_axes, q_e_strides);
-  const long scales_base = strided_offset(can_be_full_minimum_2, E_axes, scales_e_strides);
-  const Parts parts = split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH);
+  const bool has_rows_2 = tile_rows_taken >= 0;
+  const long tile_group = long(int(tile_group_ptr[matrix]));
+  const bool tile_group_at_least_zero = tile_group >= 0;
+  const bool tile_group_below_E = tile_group < E;
+  const bool can_be_full_mask = tile_inside && has_rows_2 && tile_group_at_least_zero;
+  const bool can_be_full_test = transpose ? R - last_col - 1 >= 0 : true;
+  const bool can_be_full_mask_2 = can_be_full_mask && tile_group_below_E && can_be_full_test;
+  const bool can_be_full = can_be_full_mask_2 && (transpose ? true : L - last_col - 1 >= 0);
+  const long full_end = min(min(K, depth_end_choice), depth_end_choice_2);
+  const long full_end_masked = can_be_full ? full_end : 0;
+  const long x_difference = has_rows ? A - 1 : 0;
+  const long q_base = strided_offset(tile_group, E_axes, q_e_strides);
+  const long scales_base = strided_offset(tile_group, E_axes, scales_e_strides);
+  const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool x_test = has_rows ? can_be_full_minimum_below_A || is_full : false;
-      const bool x_mask = has_rows ? (can_be_full_test || is_full) && x_test : false;
-      const bool q_test = can_be_full_minimum_2_below_E || is_full;
-      const bool q_mask = (can_be_full_test_2 || is_full) && q_test;
+      const bool x_test = has_rows ? has_rows_2 || is_full : false;
+      const bool q_test = tile_group_at_least_zero || is_full;
+      const bool q_mask = q_test && (tile_group_below_E || is_full);
       float x_taken_items[BLOCKS * 8];
       if (has_rows) {
         #pragma unroll
         for (int r = 0; r < BLOCKS; ++r) {
           const long row = min(own_row + 8 * r + team.row, rows - 1);
           const bool row_inside = own_row + 8 * r + team.row < rows;
+          const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+          const long batch_maximum = max(tile_rows, long(0));
+          const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+          const long ia_row = has_ia ? strided_offset(batch_for_ia, batch_axes, ia_batch_strides) :
+              0;
+          const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+          const bool batch_for_ia_below_batch = batch_for_ia < batch;
+          const bool in_range = batch_for_ia_at_least_zero && batch_for_ia_below_batch;
+          const bool ia_mask = in_range && row_inside;
+          const I ia = has_ia ? (ia_mask ? I(ia_ptr[ia_row]) : I(0)) : I(0);
+          const long ia_cast = long(ia);
+          const long x_maximum = max(ia_cast < 0 ? ia_cast + A : ia_cast, long(0));
+          const long x_minimum = min(x_maximum, x_difference);
+          const long x_row = strided_offset(x_minimum, A_axes, x_a_strides);
+          const long m = index_remainder(batch_maximum, M);
+          const bool m_below_M = m < M;
           const bool row_mask = row_inside || is_full;
-          const bool x_mask_2 = x_mask && row_mask;
+          const bool x_mask = x_minimum >= 0 && x_minimum < A && m_below_M && row_mask;
+          const bool x_mask_2 = x_mask && x_test;
           float x_line[8];
-          load_line<2, 8>(x_line, x_ptr, x_base + row * x_m_stride, x_k_stride, first_depth +
+          load_line<2, 8>(x_line, x_ptr, x_row + m * x_m_stride, x_k_stride, first_depth +
               team.lane, K, x_mask_2);
           #pragma unroll
           for (int i = 0; i < 8; ++i) {
@@ -3947,30 +4019,31 @@ inline void int_forward(
               shift_left(depth_t, long(2)) : 0;
           const long first_bit = transpose ?
               (mode_is_mxfp8 ? first_bit_shifted : first_bit_shifted_2) : 0;
-          const long byte_shifted = transpose ? shift_right(first_bit, long(5)) : 0;
-          const bool weight_test = transpose ? col < R || is_full : false;
-          const bool byte_shifted_at_least_zero = transpose ? byte_shifted >= 0 : false;
-          const bool byte_shifted_below_W = transpose ? byte_shifted < W : false;
+          const long total_shifted = transpose ? shift_right(first_bit, long(5)) : 0;
+          const bool total_test = transpose ? col < R || is_full : false;
+          const bool total_shifted_at_least_zero = transpose ? total_shifted >= 0 : false;
+          const bool total_shifted_below_W = transpose ? total_shifted < W : false;
           const bool col_mask = col_inside || is_full;
           const bool depth_t_inside = depth_t < K || is_full;
-          const bool q_mask_t = transpose ? q_mask && weight_test && byte_shifted_at_least_zero :
+          const bool q_mask_t = transpose ? q_mask && total_test && total_shifted_at_least_zero :
               false;
-          const bool q_mask_2 = transpose ? q_mask_t && byte_shifted_below_W && col_mask : false;
-          const long q_offset = transpose ? q_base + byte_shifted * q_w_stride + col * q_r_stride :
-              0;
+          const bool q_mask_2 = transpose ? q_mask_t && total_shifted_below_W && col_mask : false;
+          const long q_offset = transpose ? q_base + total_shifted * q_w_stride + col *
+              q_r_stride : 0;
           const uint q_taken = transpose ?
               (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
-          const long scale_shifted = transpose && mode_is_nvfp4 ? shift_right(depth_t, long(4)) : 0;
-          const long scale_shifted_2 = transpose && !mode_is_nvfp4 ?
-              shift_right(depth_t, long(5)) : 0;
-          const long scale_choice = transpose ? (mode_is_nvfp4 ? scale_shifted : scale_shifted_2) :
+          const long total_shifted_2 = transpose && mode_is_nvfp4 ? shift_right(depth_t, long(4)) :
               0;
-          const bool scale_choice_at_least_zero = transpose ? scale_choice >= 0 : false;
-          const bool scale_choice_below_G = transpose ? scale_choice < G : false;
-          const long scales_depth_t = transpose ? scales_base + scale_choice * scales_g_stride : 0;
-          const bool scales_mask = transpose ? q_mask && scale_choice_at_least_zero : false;
-          const bool scales_mask_t = transpose ? scales_mask && scale_choice_below_G &&
-              weight_test : false;
+          const long total_shifted_3 = transpose && !mode_is_nvfp4 ?
+              shift_right(depth_t, long(5)) : 0;
+          const long total_choice = transpose ?
+              (mode_is_nvfp4 ? total_shifted_2 : total_shifted_3) : 0;
+          const bool total_choice_at_least_zero = transpose ? total_choice >= 0 : false;
+          const bool total_choice_below_G = transpose ? total_choice < G : false;
+          const long scales_depth_t = transpose ? scales_base + total_choice * scales_g_stride : 0;
+          const bool scales_mask = transpose ? q_mask && total_choice_at_least_zero : false;
+          const bool scales_mask_t = transpose ? scales_mask && total_choice_below_G &&
+              total_test : false;
           const bool scales_mask_2 = transpose ? scales_mask_t && col_mask && depth_t_inside :
               false;
           const long scales_offset = transpose ? scales_depth_t + col * scales_r_stride : 0;
@@ -3980,391 +4053,583 @@ inline void int_forward(
               0;
           const long first_bit_shifted_4 = !transpose && !mode_is_mxfp8 ?
               shift_left(col, long(2)) : 0;
-          const long first_bit_for_byte = !transpose ?
+          const long first_bit_for_total = !transpose ?
               (mode_is_mxfp8 ? first_bit_shifted_3 : first_bit_shifted_4) : 0;
-          const long byte_shifted_2 = !transpose ? shift_right(first_bit_for_byte, long(5)) : 0;
-          const bool weight_test_t = !transpose ? depth_t < R || is_full : false;
-          const bool byte_shifted_2_at_least_zero = !transpose ? byte_shifted_2 >= 0 : false;
-          const bool byte_shifted_2_below_W = !transpose ? byte_shifted_2 < W : false;
-          const bool q_mask_3 = !transpose ? q_mask && weight_test_t &&
-              byte_shifted_2_at_least_zero : false;
-          const bool q_mask_4 = !transpose ? q_mask_3 && byte_shifted_2_below_W && col_mask : false;
-          const long q_offset_t = !transpose ? q_base + depth_t * q_r_stride + byte_shifted_2 *
+          const long total_shifted_4 = !transpose ? shift_right(first_bit_for_total, long(5)) : 0;
+          const bool total_test_t = !transpose ? depth_t < R || is_full : false;
+          const bool total_shifted_4_at_least_zero = !transpose ? total_shifted_4 >= 0 : false;
+          const bool total_shifted_4_below_W = !transpose ? total_shifted_4 < W : false;
+          const bool q_mask_3 = !transpose ? q_mask && total_test_t &&
+              total_shifted_4_at_least_zero : false;
+          const bool q_mask_4 = !transpose ? q_mask_3 && total_shifted_4_below_W && col_mask :
+              false;
+          const long q_offset_t = !transpose ? q_base + depth_t * q_r_stride + total_shifted_4 *
               q_w_stride : 0;
           const bool q_mask_5 = !transpose ? q_mask_4 && depth_t_inside : false;
           const uint q_taken_t = !transpose ? (q_mask_5 ? uint(q_ptr[q_offset_t]) : uint(0)) :
               uint(0);
-          const long scale_shifted_3 = !transpose && mode_is_nvfp4 ? shift_right(col, long(4)) : 0;
-          const long scale_shifted_4 = !transpose && !mode_is_nvfp4 ? shift_right(col, long(5)) : 0;
-          const long scale_choice_2 = !transpose ?
-              (mode_is_nvfp4 ? scale_shifted_3 : scale_shifted_4) : 0;
-          const bool scale_choice_2_at_least_zero = !transpose ? scale_choice_2 >= 0 : false;
-          const bool scale_choice_2_below_G = !transpose ? scale_choice_2 < G : false;
+          const long total_shifted_5 = !transpose && mode_is_nvfp4 ? shift_right(col, long(4)) : 0;
+          const long total_shifted_6 = !transpose && !mode_is_nvfp4 ? shift_right(col, long(5)) : 0;
+          const long total_choice_2 = !transpose ?
+              (mode_is_nvfp4 ? total_shifted_5 : total_shifted_6) : 0;
+          const bool total_choice_2_at_least_zero = !transpose ? total_choice_2 >= 0 : false;
+          const bool total_choice_2_below_G = !transpose ? total_choice_2 < G : false;
           const long scales_depth_t_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
-          const bool scales_mask_3 = !transpose ? q_mask && scale_choice_2_at_least_zero : false;
-          const bool scales_mask_4 = !transpose ? scales_mask_3 && scale_choice_2_below_G &&
-              weight_test_t : false;
-          const long scales_offset_t = !transpose ? scales_depth_t_t + scale_choice_2 *
+          const bool scales_mask_3 = !transpose ? q_mask && total_choice_2_at_least_zero : false;
+          const bool scales_mask_4 = !transpose ? scales_mask_3 && total_choice_2_below_G &&
+              total_test_t : false;
+          const long scales_offset_t = !transpose ? scales_depth_t_t + total_choice_2 *
               scales_g_stride : 0;
           const bool scales_mask_5 = !transpose ? scales_mask_4 && col_mask && depth_t_inside :
               false;
           const uchar scales_taken_t = !transpose ?
               uchar(scales_mask_5 ? F(scales_ptr[scales_offset_t]) : F(0)) : uchar(0);
-          const long byte_bits = transpose ? first_bit & 31 : 0;
-          const bool in_range = transpose ? byte_shifted_at_least_zero && byte_shifted_below_W :
+          const long total_bits = transpose ? first_bit & 31 : 0;
+          const bool in_range = transpose ? total_shifted_at_least_zero && total_shifted_below_W :
               false;
-          const uint byte_cast = transpose ? uint(byte_bits < 0 ? 64 : min(byte_bits, long(64))) :
-              uint(0);
-          const uchar byte = transpose ?
-              uchar(shift_right(in_range ? q_taken : uint(0), byte_cast)) : uchar(0);
-          const ushort nibble = transpose && !mode_is_mxfp8 ? ushort(byte) : ushort(0);
-          const ushort decode_e2m1_out_shifted = transpose && !mode_is_mxfp8 ?
-              shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-          const ushort decode_e2m1_out_shifted_2 = transpose && !mode_is_mxfp8 ?
-              shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-          const ushort decode_e2m1_out_bits = transpose && !mode_is_mxfp8 ?
-              ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-          const float decode_e2m1_out = transpose && !mode_is_mxfp8 ?
-              float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-          const float bitcast_byte = transpose && mode_is_mxfp8 ?
-              float(same_bits<Float8<3>>(byte)) : 0.0f;
-          const float code = transpose ? (mode_is_mxfp8 ? bitcast_byte : decode_e2m1_out) : 0.0f;
-          const bool scale_in_range = transpose ? scale_choice_at_least_zero &&
-              scale_choice_below_G : false;
-          const uchar scale = transpose ? (scale_in_range ? scales_taken : uchar(0)) : uchar(0);
-          const uint power_maximum = transpose && !mode_is_nvfp4 ?
-              max(shift_left(uint(scale), uint(23)), uint(4194304)) : uint(0);
-          const float power = transpose && !mode_is_nvfp4 ?
-              float(same_bits<float>(power_maximum)) : 0.0f;
-          const float decode_e8m0_out = transpose && !mode_is_nvfp4 ?
-              (scale == uchar(255) ? NAN : power) : 0.0f;
-          const float bitcast_scale = transpose && mode_is_nvfp4 ?
-              float(same_bits<Float8<3>>(scale)) : 0.0f;
-          const float matrix_t = transpose ? code *
-              (mode_is_nvfp4 ? bitcast_scale : decode_e8m0_out) : 0.0f;
-          const long byte_bits_2 = !transpose ? first_bit_for_byte & 31 : 0;
-          const bool byte_in_range = !transpose ? byte_shifted_2_at_least_zero &&
-              byte_shifted_2_below_W : false;
-          const uint byte_cast_2 = !transpose ?
-              uint(byte_bits_2 < 0 ? 64 : min(byte_bits_2, long(64))) : uint(0);
-          const uint q_taken_t_masked = !transpose ? (byte_in_range ? q_taken_t : uint(0)) :
-              uint(0);
-          const uchar byte_t = !transpose ? uchar(shift_right(q_taken_t_masked, byte_cast_2)) :
-              uchar(0);
-          const ushort nibble_t = !transpose && !mode_is_mxfp8 ? ushort(byte_t) : ushort(0);
-          const ushort decode_e2m1_out_shifted_3 = !transpose && !mode_is_mxfp8 ?
-              shift_left(ushort(nibble_t & ushort(8)), ushort(12)) : ushort(0);
-          const ushort decode_e2m1_out_shifted_4 = !transpose && !mode_is_mxfp8 ?
-              shift_left(ushort(nibble_t & ushort(7)), ushort(9)) : ushort(0);
-          const ushort decode_e2m1_out_bits_2 = !transpose && !mode_is_mxfp8 ?
-              ushort(decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4) : ushort(0);
-          const float bitcast_decode_e2m1_out_bits_2 = !transpose && !mode_is_mxfp8 ?
-              float(same_bits<half>(decode_e2m1_out_bits_2)) : 0.0f;
-          const float decode_e2m1_out_t = !transpose && !mode_is_mxfp8 ?
-              bitcast_decode_e2m1_out_bits_2 * 16384.0f : 0.0f;
-          const float bitcast_byte_t = !transpose && mode_is_mxfp8 ?
-              float(same_bits<Float8<3>>(byte_t)) : 0.0f;
-          const float code_t = !transpose ? (mode_is_mxfp8 ? bitcast_byte_t : decode_e2m1_out_t) :
-              0.0f;
-          const bool scale_mask = !transpose ? scale_choice_2_at_least_zero &&
-              scale_choice_2_below_G : false;
-          const uchar scale_t = !transpose ? (scale_mask ? scales_taken_t : uchar(0)) : uchar(0);
-          const uint power_maximum_2 = !transpose && !mode_is_nvfp4 ?
-              max(shift_left(uint(scale_t), uint(23)), uint(4194304)) : uint(0);
-          const float power_t = !transpose && !mode_is_nvfp4 ?
-              float(same_bits<float>(power_maximum_2)) : 0.0f;
-          const float decode_e8m0_out_t = !transpose && !mode_is_nvfp4 ?
-              (scale_t == uchar(255) ? NAN : power_t) : 0.0f;
-          const float bitcast_scale_t = !transpose && mode_is_nvfp4 ?
-              float(same_bits<Float8<3>>(scale_t)) : 0.0f;
-          const float matrix_choice = !transpose ?
-              (mode_is_nvfp4 ? bitcast_scale_t : decode_e8m0_out_t) : 0.0f;
-          const float matrix_for_weight = !transpose ? code_t * matrix_choice : 0.0f;
-          const bool weight_mask = !transpose ? weight_test_t && (col < L || is_full) : false;
-          const float matrix_t_masked = transpose ?
-              (weight_test && (depth_t < L || is_full) ? matrix_t : 0.0f) : 0.0f;
-          const float matrix_for_weight_masked = !transpose ?
-              (weight_mask ? matrix_for_weight : 0.0f) : 0.0f;
-          const float weight = transpose ? matrix_t_masked : matrix_for_weight_masked;
-          right_items[i] = depth_t_inside ? weight : 0.0f;
+          const uint total_cast = transpose ?
+              uint(total_bits < 0 ? 64 : min(total_bits, long(64))) : uint(0);
+          const uchar total_cast_2 = transpose ?
+              uchar(shift_right(in_range ? q_taken : uint(0), total_cast)) : uchar(0);
+          const ushort total_cast_2_cast = transpose && !mode_is_mxfp8 ? ushort(total_cast_2) :
+              ushort(0);
+          const bool total_in_range = transpose ? total_choice_at_least_zero &&
+              total_choice_below_G : false;
+          const uchar scales_taken_masked = transpose ?
+              (total_in_range ? scales_taken : uchar(0)) : uchar(0);
+          const long total_bits_2 = !transpose ? first_bit_for_total & 31 : 0;
+          const bool total_mask = !transpose ? total_shifted_4_at_least_zero &&
+              total_shifted_4_below_W : false;
+          const uint total_cast_3 = !transpose ?
+              uint(total_bits_2 < 0 ? 64 : min(total_bits_2, long(64))) : uint(0);
+          const uint total_shifted_7 = !transpose ?
+              shift_right(total_mask ? q_taken_t : uint(0), total_cast_3) : uint(0);
+          const uchar total_shifted_7_cast = !transpose ? uchar(total_shifted_7) : uchar(0);
+          const ushort total_shifted_7_cast_cast = !transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_7_cast) : ushort(0);
+          const bool in_range_2 = !transpose ? total_choice_2_at_least_zero &&
+              total_choice_2_below_G : false;
+          const uchar scales_taken_t_masked = !transpose ?
+              (in_range_2 ? scales_taken_t : uchar(0)) : uchar(0);
+          const ushort total_bits_3 = transpose && !mode_is_mxfp8 ?
+              ushort(total_cast_2_cast & ushort(8)) : ushort(0);
+          const ushort total_shifted_8 = transpose && !mode_is_mxfp8 ?
+              shift_left(ushort(total_cast_2_cast & ushort(7)), ushort(9)) : ushort(0);
+          const ushort total_shifted_9 = transpose && !mode_is_mxfp8 ?
+              shift_left(total_bits_3, ushort(12)) : ushort(0);
+          const ushort total_bits_4 = transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_9 | total_shifted_8) : ushort(0);
+          const float total_term = transpose && !mode_is_mxfp8 ?
+              float(same_bits<half>(total_bits_4)) * 16384.0f : 0.0f;
+          const float bitcast_total_cast_2 = transpose && mode_is_mxfp8 ?
+              float(same_bits<Float8<3>>(total_cast_2)) : 0.0f;
+          const uint total_shifted_10 = transpose && !mode_is_nvfp4 ?
+              shift_left(uint(scales_taken_masked), uint(23)) : uint(0);
+          const uint total_maximum = transpose && !mode_is_nvfp4 ?
+              max(total_shifted_10, uint(4194304)) : uint(0);
+          const float bitcast_total_maximum = transpose && !mode_is_nvfp4 ?
+              float(same_bits<float>(total_maximum)) : 0.0f;
+          const bool total_test_2 = transpose && !mode_is_nvfp4 ?
+              scales_taken_masked == uchar(255) : false;
+          const float bitcast_scales_taken_masked = transpose && mode_is_nvfp4 ?
+              float(same_bits<Float8<3>>(scales_taken_masked)) : 0.0f;
+          const float total_choice_3 = transpose && !mode_is_nvfp4 ?
+              (total_test_2 ? NAN : bitcast_total_maximum) : 0.0f;
+          const float total_choice_4 = transpose ?
+              (mode_is_nvfp4 ? bitcast_scales_taken_masked : total_choice_3) : 0.0f;
+          const float total_choice_5 = transpose ?
+              (mode_is_mxfp8 ? bitcast_total_cast_2 : total_term) : 0.0f;
+          const bool total_mask_t = transpose ? total_test && (depth_t < L || is_full) : false;
+          const ushort total_bits_5 = !transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_7_cast_cast & ushort(8)) : ushort(0);
+          const ushort total_bits_6 = !transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_7_cast_cast & ushort(7)) : ushort(0);
+          const ushort total_shifted_11 = !transpose && !mode_is_mxfp8 ?
+              shift_left(total_bits_5, ushort(12)) : ushort(0);
+          const ushort total_shifted_12 = !transpose && !mode_is_mxfp8 ?
+              shift_left(total_bits_6, ushort(9)) : ushort(0);
+          const ushort total_bits_7 = !transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_11 | total_shifted_12) : ushort(0);
+          const float bitcast_total_shifted_7_cast = !transpose && mode_is_mxfp8 ?
+              float(same_bits<Float8<3>>(total_shifted_7_cast)) : 0.0f;
+          const float total_term_2 = !transpose && !mode_is_mxfp8 ?
+              float(same_bits<half>(total_bits_7)) * 16384.0f : 0.0f;
+          const uint total_shifted_13 = !transpose && !mode_is_nvfp4 ?
+              shift_left(uint(scales_taken_t_masked), uint(23)) : uint(0);
+          const uint total_maximum_2 = !transpose && !mode_is_nvfp4 ?
+              max(total_shifted_13, uint(4194304)) : uint(0);
+          const float bitcast_total_maximum_2 = !transpose && !mode_is_nvfp4 ?
+              float(same_bits<float>(total_maximum_2)) : 0.0f;
+          const bool total_test_3 = !transpose && !mode_is_nvfp4 ?
+              scales_taken_t_masked == uchar(255) : false;
+          const float bitcast_scales_taken_t_masked = !transpose && mode_is_nvfp4 ?
+              float(same_bits<Float8<3>>(scales_taken_t_masked)) : 0.0f;
+          const float total_choice_6 = !transpose && !mode_is_nvfp4 ?
+              (total_test_3 ? NAN : bitcast_total_maximum_2) : 0.0f;
+          const float total_choice_7 = !transpose ?
+              (mode_is_nvfp4 ? bitcast_scales_taken_t_masked : total_choice_6) : 0.0f;
+          const float total_choice_8 = !transpose ?
+              (mode_is_mxfp8 ? bitcast_total_shifted_7_cast : total_term_2) : 0.0f;
+          const bool total_mask_2 = !transpose ? total_test_t && (col < L || is_full) : false;
+          const float total_choice_9 = transpose ?
+              (total_mask_t ? total_choice_5 * total_choice_4 : 0.0f) : 0.0f;
+          const float total_choice_10 = !transpose ?
+              (total_mask_2 ? total_choice_8 * total_choice_7 : 0.0f) : 0.0f;
+          const float total_choice_11 = transpose ? total_choice_9 : total_choice_10;
+          right_items[i] = depth_t_inside ? total_choice_11 : 0.0f;
         }
         stage_items(right_tile, cell, right_items);
       }
-      multiply_add(product_so_far, x_taken_items, right_tile, has_rows);
+      multiply_add(product_product_so_far, x_taken_items, right_tile, has_rows);
     }
   }
 
-  const long global_scale_base = !splits && has_global_scale ?
-      strided_offset(can_be_full_minimum_2, E_axes, global_scale_e_strides) : 0;
-  const bool in_range = !splits && has_global_scale ? can_be_full_test_2 &&
-      can_be_full_minimum_2_below_E : false;
-  const float global_scale = !splits && has_global_scale ?
-      (in_range ? float(global_scale_ptr[global_scale_base]) : 0.0f) : 0.0f;
+  const long global_scale_difference = has_global_scale ? E - 1 : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + 8 * r + team.row, rows - 1);
     const bool row_inside = own_row + 8 * r + team.row < rows;
+    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+    const long batch_maximum = max(tile_rows, long(0));
+    const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+    const bool batch_for_ia_below_batch = batch_for_ia < batch;
+    const long ib_row = has_global_scale && has_ib ?
+        strided_offset(batch_for_ia, batch_axes, ib_batch_strides) : 0;
+    const bool ia_mask = batch_for_ia_at_least_zero && batch_for_ia_below_batch && row_inside;
+    const I ib = has_global_scale ? (has_ib ? (ia_mask ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
+    const long ib_cast = has_global_scale ? long(ib) : 0;
+    const long global_scale_maximum = has_global_scale ?
+        max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+    const long global_scale_minimum = has_global_scale ?
+        min(global_scale_maximum, global_scale_difference) : 0;
+    const long global_scale_row = has_global_scale ?
+        strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
+    const bool in_range = has_global_scale ? global_scale_minimum >= 0 &&
+        global_scale_minimum < E : false;
+    const bool global_scale_mask = has_global_scale ? in_range && row_inside : false;
+    const float global_scale = has_global_scale ?
+        (global_scale_mask ? float(global_scale_ptr[global_scale_row]) : 0.0f) : 0.0f;
+    const long m = index_remainder(batch_maximum, M);
+    const bool m_below_M = m < M;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
       const long col = first_col + at;
       const bool col_inside = col < N;
-      const bool inside = row_inside && col_inside;
-      if (splits) {
-        if (inside) product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-            product_so_far[r * 16 + i];
-      } else {
-        const float y_ratio = has_global_scale ? product_so_far[r * 16 + i] * global_scale /
-            2688.0f : 0.0f;
-        const float y = has_global_scale ? y_ratio : product_so_far[r * 16 + i];
-        if (inside) y_ptr[(matrix * rows + row) * N + col] = T(y);
-      }
+      const float y_ratio = has_global_scale ? product_product_so_far[r * 16 + i] * global_scale /
+          2688.0f : 0.0f;
+      const float y = has_global_scale ? y_ratio : product_product_so_far[r * 16 + i];
+      const bool y_mask = row_inside && col_inside && batch_for_ia_at_least_zero;
+      if (y_mask && batch_for_ia_below_batch && m_below_M) y_ptr[(batch_for_ia * M + m) * N +
+          col] = T(y);
     }
   }
 }
 
-// One tile per team.
-template <int ITEMS, typename T, typename F, typename I, typename QPtr, typename ScalesPtr,
-    typename IbPtr, typename Ints, typename Floats>
-inline void int_vjp_operand(
-    QPtr q_ptr,
-    ScalesPtr scales_ptr,
-    IbPtr ib_ptr,
-    Ints ints,
-    Floats floats,
-    device float* weight_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long R = ints[4];
-  const long K = ints[5];
-  const long L = ints[6];
-  const long W = ints[7];
-  const long E = ints[8];
-  const long G = ints[9];
-  const bool transpose = ints[10];
-  const bool mode_is_mxfp8 = ints[11];
-  const bool has_ib = ints[12];
-  const bool mode_is_nvfp4 = ints[13];
-  const Ints batch_axes = ints + ints[14];
-  const Ints E_axes = ints + ints[15];
-  const Ints ib_batch_strides = ints + ints[16];
-  const Ints q_e_strides = ints + ints[17];
-  const long q_w_stride = ints[18];
-  const long q_r_stride = ints[19];
-  const Ints scales_e_strides = ints + ints[20];
-  const long scales_g_stride = ints[21];
-  const long scales_r_stride = ints[22];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  float weight_items[ITEMS];
-  const long k = index_remainder(row, K);
-  const bool k_below_L = transpose ? k < L : false;
-  const long first_bit = transpose ?
-      (mode_is_mxfp8 ? shift_left(k, long(3)) : shift_left(k, long(2))) : 0;
-  const long byte_shifted = transpose ? shift_right(first_bit, long(5)) : 0;
-  const bool byte_shifted_at_least_zero = transpose ? byte_shifted >= 0 : false;
-  const bool byte_shifted_below_W = transpose ? byte_shifted < W : false;
-  const bool in_range = transpose ? byte_shifted_at_least_zero && byte_shifted_below_W : false;
-  const long batch = has_ib ? index_quotient(row, K) : 0;
-  const long ib_row = has_ib ? strided_offset(batch, batch_axes, ib_batch_strides) : 0;
-  const I ib = has_ib ? (row_inside ? I(ib_ptr[ib_row]) : I(0)) : I(0);
-  const long ib_cast = long(ib);
-  const long q_minimum = min(max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)), E - 1);
-  const long q_row = strided_offset(q_minimum, E_axes, q_e_strides);
-  const bool q_in_range = q_minimum >= 0 && q_minimum < E;
-  const long byte_bits = transpose ? first_bit & 31 : 0;
-  const uint byte_cast = transpose ? uint(byte_bits < 0 ? 64 : min(byte_bits, long(64))) : uint(0);
-  const long scale_choice = transpose ?
-      (mode_is_nvfp4 ? shift_right(k, long(4)) : shift_right(k, long(5))) : 0;
-  const bool scale_choice_at_least_zero = transpose ? scale_choice >= 0 : false;
-  const bool scale_choice_below_G = transpose ? scale_choice < G : false;
-  const bool scale_in_range = transpose ? scale_choice_at_least_zero && scale_choice_below_G :
-      false;
-  const long scales_row = strided_offset(q_minimum, E_axes, scales_e_strides);
-  const bool scales_in_range = transpose ? q_in_range && scale_choice_at_least_zero &&
-      scale_choice_below_G : false;
-  const bool k_below_R = !transpose ? k < R : false;
-  const bool q_mask = !transpose ? q_in_range && k_below_R : false;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const bool col_below_R = transpose ? col < R : false;
-    const bool in_range_2 = transpose ? q_in_range && col_below_R && byte_shifted_at_least_zero :
-        false;
-    const bool q_mask_2 = transpose ? in_range_2 && byte_shifted_below_W && row_inside &&
-        col_inside : false;
-    const long q_offset = transpose ? q_row + byte_shifted * q_w_stride + col * q_r_stride : 0;
-    const uint q_taken = transpose ? (q_mask_2 ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
-    const long scales_row_2 = transpose ? scales_row + scale_choice * scales_g_stride : 0;
-    const bool scales_mask = transpose ? scales_in_range && col_below_R && row_inside &&
-        col_inside : false;
-    const long scales_offset = transpose ? scales_row_2 + col * scales_r_stride : 0;
-    const uchar scales_taken = transpose ?
-        uchar(scales_mask ? F(scales_ptr[scales_offset]) : F(0)) : uchar(0);
-    const long first_bit_shifted = !transpose && mode_is_mxfp8 ? shift_left(col, long(3)) : 0;
-    const long first_bit_for_byte = !transpose ?
-        (mode_is_mxfp8 ? first_bit_shifted : shift_left(col, long(2))) : 0;
-    const long byte_shifted_2 = !transpose ? shift_right(first_bit_for_byte, long(5)) : 0;
-    const bool byte_shifted_2_at_least_zero = !transpose ? byte_shifted_2 >= 0 : false;
-    const bool byte_shifted_2_below_W = !transpose ? byte_shifted_2 < W : false;
-    const bool in_range_3 = !transpose ? q_mask && byte_shifted_2_at_least_zero &&
-        byte_shifted_2_below_W : false;
-    const long q_offset_2 = !transpose ? q_row + k * q_r_stride + byte_shifted_2 * q_w_stride : 0;
-    const bool q_mask_3 = !transpose ? in_range_3 && row_inside && col_inside : false;
-    const uint q_for_byte = !transpose ? (q_mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-    const long scale_shifted = !transpose && mode_is_nvfp4 ? shift_right(col, long(4)) : 0;
-    const long scale_choice_2 = !transpose ?
-        (mode_is_nvfp4 ? scale_shifted : shift_right(col, long(5))) : 0;
-    const bool scale_choice_2_at_least_zero = !transpose ? scale_choice_2 >= 0 : false;
-    const bool scale_choice_2_below_G = !transpose ? scale_choice_2 < G : false;
-    const long scales_row_3 = !transpose ? scales_row + k * scales_r_stride : 0;
-    const bool in_range_4 = !transpose ? q_in_range && scale_choice_2_at_least_zero : false;
-    const bool scales_mask_2 = !transpose ? in_range_4 && scale_choice_2_below_G && k_below_R &&
-        row_inside : false;
-    const long scales_offset_2 = !transpose ? scales_row_3 + scale_choice_2 * scales_g_stride : 0;
-    const bool scales_mask_3 = !transpose ? scales_mask_2 && col_inside : false;
-    const uchar scales_taken_2 = !transpose ?
-        uchar(scales_mask_3 ? F(scales_ptr[scales_offset_2]) : F(0)) : uchar(0);
-    const uchar byte = transpose ? uchar(shift_right(in_range ? q_taken : uint(0), byte_cast)) :
-        uchar(0);
-    const ushort nibble = transpose && !mode_is_mxfp8 ? ushort(byte) : ushort(0);
-    const ushort decode_e2m1_out_shifted = transpose && !mode_is_mxfp8 ?
-        shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-    const ushort decode_e2m1_out_shifted_2 = transpose && !mode_is_mxfp8 ?
-        shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-    const ushort decode_e2m1_out_bits = transpose && !mode_is_mxfp8 ?
-        ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-    const float decode_e2m1_out = transpose && !mode_is_mxfp8 ?
-        float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-    const float bitcast_byte = transpose && mode_is_mxfp8 ? float(same_bits<Float8<3>>(byte)) :
-        0.0f;
-    const float code = transpose ? (mode_is_mxfp8 ? bitcast_byte : decode_e2m1_out) : 0.0f;
-    const uchar scale = transpose ? (scale_in_range ? scales_taken : uchar(0)) : uchar(0);
-    const uint power_maximum = transpose && !mode_is_nvfp4 ?
-        max(shift_left(uint(scale), uint(23)), uint(4194304)) : uint(0);
-    const float power = transpose && !mode_is_nvfp4 ? float(same_bits<float>(power_maximum)) : 0.0f;
-    const float decode_e8m0_out = transpose && !mode_is_nvfp4 ?
-        (scale == uchar(255) ? NAN : power) : 0.0f;
-    const float bitcast_scale = transpose && mode_is_nvfp4 ? float(same_bits<Float8<3>>(scale)) :
-        0.0f;
-    const float matrix_for_weight = transpose ? code *
-        (mode_is_nvfp4 ? bitcast_scale : decode_e8m0_out) : 0.0f;
-    const long byte_bits_2 = !transpose ? first_bit_for_byte & 31 : 0;
-    const bool byte_in_range = !transpose ? byte_shifted_2_at_least_zero &&
-        byte_shifted_2_below_W : false;
-    const uint byte_cast_2 = !transpose ? uint(byte_bits_2 < 0 ? 64 : min(byte_bits_2, long(64))) :
-        uint(0);
-    const uint byte_shifted_3 = !transpose ?
-        shift_right(byte_in_range ? q_for_byte : uint(0), byte_cast_2) : uint(0);
-    const uchar byte_for_code = !transpose ? uchar(byte_shifted_3) : uchar(0);
-    const ushort nibble_2 = !transpose && !mode_is_mxfp8 ? ushort(byte_for_code) : ushort(0);
-    const ushort decode_e2m1_out_shifted_3 = !transpose && !mode_is_mxfp8 ?
-        shift_left(ushort(nibble_2 & ushort(8)), ushort(12)) : ushort(0);
-    const ushort decode_e2m1_out_shifted_4 = !transpose && !mode_is_mxfp8 ?
-        shift_left(ushort(nibble_2 & ushort(7)), ushort(9)) : ushort(0);
-    const ushort decode_e2m1_out_bits_2 = !transpose && !mode_is_mxfp8 ?
-        ushort(decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4) : ushort(0);
-    const float decode_e2m1_out_2 = !transpose && !mode_is_mxfp8 ?
-        float(same_bits<half>(decode_e2m1_out_bits_2)) * 16384.0f : 0.0f;
-    const float bitcast_byte_for_code = !transpose && mode_is_mxfp8 ?
-        float(same_bits<Float8<3>>(byte_for_code)) : 0.0f;
-    const float code_for_matrix = !transpose ?
-        (mode_is_mxfp8 ? bitcast_byte_for_code : decode_e2m1_out_2) : 0.0f;
-    const bool scale_mask = !transpose ? scale_choice_2_at_least_zero && scale_choice_2_below_G :
-        false;
-    const uchar scale_for_matrix = !transpose ? (scale_mask ? scales_taken_2 : uchar(0)) : uchar(0);
-    const uint power_maximum_2 = !transpose && !mode_is_nvfp4 ?
-        max(shift_left(uint(scale_for_matrix), uint(23)), uint(4194304)) : uint(0);
-    const float power_2 = !transpose && !mode_is_nvfp4 ? float(same_bits<float>(power_maximum_2)) :
-        0.0f;
-    const float decode_e8m0_out_2 = !transpose && !mode_is_nvfp4 ?
-        (scale_for_matrix == uchar(255) ? NAN : power_2) : 0.0f;
-    const float bitcast_scale_for_matrix = !transpose && mode_is_nvfp4 ?
-        float(same_bits<Float8<3>>(scale_for_matrix)) : 0.0f;
-    const float matrix_choice = !transpose ?
-        (mode_is_nvfp4 ? bitcast_scale_for_matrix : decode_e8m0_out_2) : 0.0f;
-    const float matrix_2 = !transpose ? code_for_matrix * matrix_choice : 0.0f;
-    const float matrix_for_weight_masked = transpose ?
-        (col_below_R && k_below_L ? matrix_for_weight : 0.0f) : 0.0f;
-    const float matrix_2_masked = !transpose ? (k_below_R && col < L ? matrix_2 : 0.0f) : 0.0f;
-    const float weight = transpose ? matrix_for_weight_masked : matrix_2_masked;
-    weight_items[i] = weight;
-  }
-  store_items(weight_items, weight_ptr, row * N, 1, span, row_inside);
-}
-
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
-// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename F, typename I, long... FIXED, typename QPtr,
-    typename ScalesPtr, typename GlobalScalePtr, typename IaPtr, typename IbPtr,
-    typename TangentXPtr, typename Ints, typename Floats>
-inline void int_jvp(
+    typename ScalesPtr, typename GlobalScalePtr, typename IbPtr, typename GradYPtr,
+    typename TileGroupPtr, typename TileRowsPtr, typename Ints, typename Floats>
+inline void int_grad_x_placed(
     QPtr q_ptr,
     ScalesPtr scales_ptr,
     GlobalScalePtr global_scale_ptr,
-    IaPtr ia_ptr,
     IbPtr ib_ptr,
-    TangentXPtr tangent_x_ptr,
+    GradYPtr grad_y_ptr,
+    TileGroupPtr tile_group_ptr,
+    TileRowsPtr tile_rows_ptr,
     Ints ints,
     Floats floats,
-    device T* tangent_y_ptr,
-    device float* tangent_product_pieces_ptr,
+    device float* grad_x_placed_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long rows = ints[0];
-  const long N = ints[1];
-  const long pieces = ints[2];
-  const long width = ints[3];
-  const long K = ints[4];
-  const long L = ints[5];
-  const long R = ints[6];
-  const long A = ints[7];
-  const long E = ints[8];
-  const long W = ints[9];
-  const long G = ints[10];
-  const long batch = ints[11];
-  const bool splits = fixed_or<0, FIXED...>(ints[12]);
-  const bool transpose = fixed_or<1, FIXED...>(ints[13]);
-  const bool has_ia = fixed_or<2, FIXED...>(ints[14]);
-  const bool has_ib = fixed_or<3, FIXED...>(ints[15]);
-  const bool mode_is_mxfp8 = fixed_or<4, FIXED...>(ints[16]);
-  const bool mode_is_nvfp4 = fixed_or<5, FIXED...>(ints[17]);
-  const bool has_global_scale = fixed_or<6, FIXED...>(ints[18]);
-  const Ints batch_axes = ints + ints[19];
-  const Ints A_axes = ints + ints[20];
-  const Ints E_axes = ints + ints[21];
-  const Ints ia_batch_strides = ints + ints[22];
-  const Ints ib_batch_strides = ints + ints[23];
-  const Ints tangent_x_a_strides = ints + ints[24];
-  const long tangent_x_m_stride = fixed_or<7, FIXED...>(ints[25]);
-  const long tangent_x_k_stride = fixed_or<8, FIXED...>(ints[26]);
-  const Ints q_e_strides = ints + ints[27];
-  const long q_w_stride = fixed_or<9, FIXED...>(ints[28]);
-  const long q_r_stride = fixed_or<10, FIXED...>(ints[29]);
-  const Ints scales_e_strides = ints + ints[30];
-  const long scales_g_stride = fixed_or<11, FIXED...>(ints[31]);
-  const long scales_r_stride = fixed_or<12, FIXED...>(ints[32]);
-  const Ints global_scale_e_strides = ints + ints[33];
+  const long K = ints[1];
+  const long N = ints[2];
+  const long R = ints[3];
+  const long L = ints[4];
+  const long E = ints[5];
+  const long M = ints[6];
+  const long batch = ints[7];
+  const long W = ints[8];
+  const long G = ints[9];
+  const bool transpose = fixed_or<0, FIXED...>(ints[10]);
+  const bool has_global_scale = fixed_or<1, FIXED...>(ints[11]);
+  const bool has_ib = fixed_or<2, FIXED...>(ints[12]);
+  const bool mode_is_mxfp8 = fixed_or<3, FIXED...>(ints[13]);
+  const bool mode_is_nvfp4 = fixed_or<4, FIXED...>(ints[14]);
+  const Ints batch_axes = ints + ints[15];
+  const Ints E_axes = ints + ints[16];
+  const Ints ib_batch_strides = ints + ints[17];
+  const Ints global_scale_e_strides = ints + ints[18];
+  const Ints grad_y_batch_strides = ints + ints[19];
+  const long grad_y_m_stride = fixed_or<5, FIXED...>(ints[20]);
+  const long grad_y_n_stride = fixed_or<6, FIXED...>(ints[21]);
+  const Ints q_e_strides = ints + ints[22];
+  const long q_r_stride = fixed_or<7, FIXED...>(ints[23]);
+  const long q_w_stride = fixed_or<8, FIXED...>(ints[24]);
+  const Ints scales_e_strides = ints + ints[25];
+  const long scales_r_stride = fixed_or<9, FIXED...>(ints[26]);
+  const long scales_g_stride = fixed_or<10, FIXED...>(ints[27]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
   const int COLS = 64;
   const int DEPTH = 32;
   const Place team = find_place(thread_index);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
+  const Corner corner = find_corner(group, rows, K, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const long last_col = min(corner.first_col + COLS, K) - 1;
+  const bool tile_inside = first_col + COLS <= K;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
+
+  float grad_x_product_so_far[BLOCKS * 16] = {};
+  const long base_offset = matrix * rows;
+  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
+  const long depth_end_choice = transpose ? R : N;
+  const long depth_end_choice_2 = transpose ? N : L;
+  const long depth_end_minimum = min(min(N, tile_rows_taken < 0 ? 0 : N), depth_end_choice);
+  const long depth_end = min(depth_end_minimum, depth_end_choice_2);
+  const bool has_rows_2 = tile_rows_taken >= 0;
+  const long tile_group = long(int(tile_group_ptr[matrix]));
+  const bool tile_group_at_least_zero = tile_group >= 0;
+  const bool tile_group_below_E = tile_group < E;
+  const bool in_range = has_rows_2 && tile_group_at_least_zero && tile_group_below_E;
+  const bool can_be_full_mask = in_range && tile_inside &&
+      (transpose ? L - last_col - 1 >= 0 : true);
+  const bool can_be_full = can_be_full_mask && (transpose ? true : R - last_col - 1 >= 0);
+  const long full_end = min(min(N, depth_end_choice), depth_end_choice_2);
+  const long full_end_masked = can_be_full ? full_end : 0;
+  const long global_scale_difference = has_rows && has_global_scale ? E - 1 : 0;
+  const long q_base = strided_offset(tile_group, E_axes, q_e_strides);
+  const long scales_base = strided_offset(tile_group, E_axes, scales_e_strides);
+  const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool total_test = has_rows ? has_rows_2 || is_full : false;
+      const bool q_test = tile_group_at_least_zero || is_full;
+      const bool q_mask = q_test && (tile_group_below_E || is_full);
+      float grad_x_product_left_items[BLOCKS * 8];
+      if (has_rows) {
+        #pragma unroll
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = min(own_row + 8 * r + team.row, rows - 1);
+          const bool row_inside = own_row + 8 * r + team.row < rows;
+          const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+          const long batch_maximum = max(tile_rows, long(0));
+          const long batch_for_ib = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+          const long ib_row = has_global_scale && has_ib ?
+              strided_offset(batch_for_ib, batch_axes, ib_batch_strides) : 0;
+          const bool batch_for_ib_at_least_zero = batch_for_ib >= 0;
+          const bool batch_for_ib_below_batch = batch_for_ib < batch;
+          const bool ib_in_range = batch_for_ib_at_least_zero && batch_for_ib_below_batch;
+          const I ib = has_global_scale ?
+              (has_ib ? (ib_in_range && row_inside ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
+          const long ib_cast = has_global_scale ? long(ib) : 0;
+          const long global_scale_maximum = has_global_scale ?
+              max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+          const long global_scale_minimum = has_global_scale ?
+              min(global_scale_maximum, global_scale_difference) : 0;
+          const long global_scale_row = has_global_scale ?
+              strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
+          const bool row_mask = row_inside || is_full;
+          const bool global_scale_in_range = has_global_scale ? global_scale_minimum >= 0 &&
+              global_scale_minimum < E : false;
+          const bool global_scale_mask = has_global_scale ? global_scale_in_range && row_mask :
+              false;
+          const float global_scale = has_global_scale ?
+              (global_scale_mask ? float(global_scale_ptr[global_scale_row]) : 0.0f) : 0.0f;
+          const float grad_product_term = has_global_scale ? 0.00037202382f * global_scale : 0.0f;
+          const long grad_y_row = strided_offset(batch_for_ib, batch_axes, grad_y_batch_strides);
+          const long m = index_remainder(batch_maximum, M);
+          const bool m_below_M = m < M;
+          const bool grad_y_mask = ib_in_range && m_below_M && row_mask;
+          float grad_y_line[8];
+          load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_row + m * grad_y_m_stride,
+              grad_y_n_stride, first_depth + team.lane, N, grad_y_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const float grad_y_taken = grad_y_line[i];
+            const float grad_product_term_2 = has_global_scale ? grad_product_term * grad_y_taken :
+                0.0f;
+            const float grad_product = has_global_scale ? grad_product_term_2 : grad_y_taken;
+            const bool total_mask = total_test && (at < ahead(first_depth, N) || is_full);
+            grad_x_product_left_items[r * 8 + i] = total_mask ? grad_product : 0.0f;
+          }
+        }
+      }
+      const auto right_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, true);
+        float right_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < K;
+          const long first_bit_shifted = transpose && mode_is_mxfp8 ? shift_left(col, long(3)) : 0;
+          const long first_bit = transpose ?
+              (mode_is_mxfp8 ? first_bit_shifted : shift_left(col, long(2))) : 0;
+          const long total_shifted = transpose ? shift_right(first_bit, long(5)) : 0;
+          const bool total_test_t = transpose ? depth_t < R || is_full : false;
+          const bool total_shifted_at_least_zero = transpose ? total_shifted >= 0 : false;
+          const bool total_shifted_below_W = transpose ? total_shifted < W : false;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < N || is_full;
+          const bool q_mask_t = transpose ? q_mask && total_test_t && total_shifted_at_least_zero :
+              false;
+          const bool q_mask_2 = transpose ? q_mask_t && total_shifted_below_W && col_mask : false;
+          const long q_offset = transpose ? q_base + depth_t * q_r_stride + total_shifted *
+              q_w_stride : 0;
+          const uint q_taken = transpose ?
+              (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+          const long total_shifted_2 = transpose && mode_is_nvfp4 ? shift_right(col, long(4)) : 0;
+          const long total_shifted_3 = transpose && !mode_is_nvfp4 ? shift_right(col, long(5)) : 0;
+          const long total_choice = transpose ?
+              (mode_is_nvfp4 ? total_shifted_2 : total_shifted_3) : 0;
+          const bool total_choice_at_least_zero = transpose ? total_choice >= 0 : false;
+          const bool total_choice_below_G = transpose ? total_choice < G : false;
+          const long scales_depth_t = transpose ? scales_base + depth_t * scales_r_stride : 0;
+          const bool scales_mask = transpose ? q_mask && total_choice_at_least_zero : false;
+          const bool scales_mask_t = transpose ? scales_mask && total_choice_below_G &&
+              total_test_t : false;
+          const long scales_offset = transpose ? scales_depth_t + total_choice * scales_g_stride :
+              0;
+          const bool scales_mask_2 = transpose ? scales_mask_t && col_mask && depth_t_inside :
+              false;
+          const uchar scales_taken = transpose ?
+              uchar(scales_mask_2 ? F(scales_ptr[scales_offset]) : F(0)) : uchar(0);
+          const long first_bit_shifted_2 = !transpose && mode_is_mxfp8 ?
+              shift_left(depth_t, long(3)) : 0;
+          const long first_bit_shifted_3 = !transpose && !mode_is_mxfp8 ?
+              shift_left(depth_t, long(2)) : 0;
+          const long first_bit_t = !transpose ?
+              (mode_is_mxfp8 ? first_bit_shifted_2 : first_bit_shifted_3) : 0;
+          const long total_shifted_4 = !transpose ? shift_right(first_bit_t, long(5)) : 0;
+          const bool total_test_2 = !transpose ? col < R || is_full : false;
+          const bool total_shifted_4_at_least_zero = !transpose ? total_shifted_4 >= 0 : false;
+          const bool total_shifted_4_below_W = !transpose ? total_shifted_4 < W : false;
+          const bool q_mask_3 = !transpose ? q_mask && total_test_2 &&
+              total_shifted_4_at_least_zero : false;
+          const bool q_mask_4 = !transpose ? q_mask_3 && total_shifted_4_below_W && col_mask :
+              false;
+          const long q_offset_t = !transpose ? q_base + total_shifted_4 * q_w_stride + col *
+              q_r_stride : 0;
+          const bool q_mask_5 = !transpose ? q_mask_4 && depth_t_inside : false;
+          const uint q_taken_t = !transpose ? (q_mask_5 ? uint(q_ptr[q_offset_t]) : uint(0)) :
+              uint(0);
+          const long total_shifted_5 = !transpose && mode_is_nvfp4 ?
+              shift_right(depth_t, long(4)) : 0;
+          const long total_shifted_6 = !transpose && !mode_is_nvfp4 ?
+              shift_right(depth_t, long(5)) : 0;
+          const long total_choice_2 = !transpose ?
+              (mode_is_nvfp4 ? total_shifted_5 : total_shifted_6) : 0;
+          const bool total_choice_2_at_least_zero = !transpose ? total_choice_2 >= 0 : false;
+          const bool total_choice_2_below_G = !transpose ? total_choice_2 < G : false;
+          const long scales_depth_t_t = !transpose ? scales_base + total_choice_2 *
+              scales_g_stride : 0;
+          const bool scales_mask_3 = !transpose ? q_mask && total_choice_2_at_least_zero : false;
+          const bool scales_mask_4 = !transpose ? scales_mask_3 && total_choice_2_below_G &&
+              total_test_2 : false;
+          const bool scales_mask_5 = !transpose ? scales_mask_4 && col_mask && depth_t_inside :
+              false;
+          const long scales_offset_t = !transpose ? scales_depth_t_t + col * scales_r_stride : 0;
+          const uchar scales_taken_t = !transpose ?
+              uchar(scales_mask_5 ? F(scales_ptr[scales_offset_t]) : F(0)) : uchar(0);
+          const long total_bits = transpose ? first_bit & 31 : 0;
+          const bool total_in_range = transpose ? total_shifted_at_least_zero &&
+              total_shifted_below_W : false;
+          const uint total_cast = transpose ?
+              uint(total_bits < 0 ? 64 : min(total_bits, long(64))) : uint(0);
+          const uint total_shifted_7 = transpose ?
+              shift_right(total_in_range ? q_taken : uint(0), total_cast) : uint(0);
+          const uchar total_shifted_7_cast = transpose ? uchar(total_shifted_7) : uchar(0);
+          const ushort total_shifted_7_cast_cast = transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_7_cast) : ushort(0);
+          const bool total_mask = transpose ? total_choice_at_least_zero && total_choice_below_G :
+              false;
+          const uchar scales_taken_masked = transpose ? (total_mask ? scales_taken : uchar(0)) :
+              uchar(0);
+          const long total_bits_2 = !transpose ? first_bit_t & 31 : 0;
+          const bool total_mask_t = !transpose ? total_shifted_4_at_least_zero &&
+              total_shifted_4_below_W : false;
+          const uint total_cast_2 = !transpose ?
+              uint(total_bits_2 < 0 ? 64 : min(total_bits_2, long(64))) : uint(0);
+          const uint q_taken_t_masked = !transpose ? (total_mask_t ? q_taken_t : uint(0)) : uint(0);
+          const uchar total_cast_3 = !transpose ?
+              uchar(shift_right(q_taken_t_masked, total_cast_2)) : uchar(0);
+          const ushort total_cast_3_cast = !transpose && !mode_is_mxfp8 ? ushort(total_cast_3) :
+              ushort(0);
+          const bool in_range_2 = !transpose ? total_choice_2_at_least_zero &&
+              total_choice_2_below_G : false;
+          const uchar scales_taken_t_masked = !transpose ?
+              (in_range_2 ? scales_taken_t : uchar(0)) : uchar(0);
+          const ushort total_bits_3 = transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_7_cast_cast & ushort(8)) : ushort(0);
+          const ushort total_bits_4 = transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_7_cast_cast & ushort(7)) : ushort(0);
+          const ushort total_shifted_8 = transpose && !mode_is_mxfp8 ?
+              shift_left(total_bits_3, ushort(12)) : ushort(0);
+          const ushort total_shifted_9 = transpose && !mode_is_mxfp8 ?
+              shift_left(total_bits_4, ushort(9)) : ushort(0);
+          const ushort total_bits_5 = transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_8 | total_shifted_9) : ushort(0);
+          const float bitcast_total_shifted_7_cast = transpose && mode_is_mxfp8 ?
+              float(same_bits<Float8<3>>(total_shifted_7_cast)) : 0.0f;
+          const float total_term = transpose && !mode_is_mxfp8 ?
+              float(same_bits<half>(total_bits_5)) * 16384.0f : 0.0f;
+          const uint total_shifted_10 = transpose && !mode_is_nvfp4 ?
+              shift_left(uint(scales_taken_masked), uint(23)) : uint(0);
+          const uint total_maximum = transpose && !mode_is_nvfp4 ?
+              max(total_shifted_10, uint(4194304)) : uint(0);
+          const float bitcast_total_maximum = transpose && !mode_is_nvfp4 ?
+              float(same_bits<float>(total_maximum)) : 0.0f;
+          const bool total_test_3 = transpose && !mode_is_nvfp4 ?
+              scales_taken_masked == uchar(255) : false;
+          const float bitcast_scales_taken_masked = transpose && mode_is_nvfp4 ?
+              float(same_bits<Float8<3>>(scales_taken_masked)) : 0.0f;
+          const float total_choice_3 = transpose && !mode_is_nvfp4 ?
+              (total_test_3 ? NAN : bitcast_total_maximum) : 0.0f;
+          const float total_choice_4 = transpose ?
+              (mode_is_nvfp4 ? bitcast_scales_taken_masked : total_choice_3) : 0.0f;
+          const float total_choice_5 = transpose ?
+              (mode_is_mxfp8 ? bitcast_total_shifted_7_cast : total_term) : 0.0f;
+          const bool total_mask_2 = transpose ? total_test_t && (col < L || is_full) : false;
+          const ushort total_bits_6 = !transpose && !mode_is_mxfp8 ?
+              ushort(total_cast_3_cast & ushort(8)) : ushort(0);
+          const ushort total_shifted_11 = !transpose && !mode_is_mxfp8 ?
+              shift_left(ushort(total_cast_3_cast & ushort(7)), ushort(9)) : ushort(0);
+          const ushort total_shifted_12 = !transpose && !mode_is_mxfp8 ?
+              shift_left(total_bits_6, ushort(12)) : ushort(0);
+          const ushort total_bits_7 = !transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_12 | total_shifted_11) : ushort(0);
+          const float total_term_2 = !transpose && !mode_is_mxfp8 ?
+              float(same_bits<half>(total_bits_7)) * 16384.0f : 0.0f;
+          const float bitcast_total_cast_3 = !transpose && mode_is_mxfp8 ?
+              float(same_bits<Float8<3>>(total_cast_3)) : 0.0f;
+          const uint total_shifted_13 = !transpose && !mode_is_nvfp4 ?
+              shift_left(uint(scales_taken_t_masked), uint(23)) : uint(0);
+          const uint total_maximum_2 = !transpose && !mode_is_nvfp4 ?
+              max(total_shifted_13, uint(4194304)) : uint(0);
+          const float bitcast_total_maximum_2 = !transpose && !mode_is_nvfp4 ?
+              float(same_bits<float>(total_maximum_2)) : 0.0f;
+          const bool total_test_4 = !transpose && !mode_is_nvfp4 ?
+              scales_taken_t_masked == uchar(255) : false;
+          const float bitcast_scales_taken_t_masked = !transpose && mode_is_nvfp4 ?
+              float(same_bits<Float8<3>>(scales_taken_t_masked)) : 0.0f;
+          const float total_choice_6 = !transpose && !mode_is_nvfp4 ?
+              (total_test_4 ? NAN : bitcast_total_maximum_2) : 0.0f;
+          const float total_choice_7 = !transpose ?
+              (mode_is_nvfp4 ? bitcast_scales_taken_t_masked : total_choice_6) : 0.0f;
+          const float total_choice_8 = !transpose ?
+              (mode_is_mxfp8 ? bitcast_total_cast_3 : total_term_2) : 0.0f;
+          const bool total_mask_3 = !transpose ? total_test_2 && (depth_t < L || is_full) : false;
+          const float total_choice_9 = transpose ?
+              (total_mask_2 ? total_choice_5 * total_choice_4 : 0.0f) : 0.0f;
+          const float total_choice_10 = !transpose ?
+              (total_mask_3 ? total_choice_8 * total_choice_7 : 0.0f) : 0.0f;
+          const float total_choice_11 = transpose ? total_choice_9 : total_choice_10;
+          right_items[i] = depth_t_inside ? total_choice_11 : 0.0f;
+        }
+        stage_items(right_tile, cell, right_items);
+      }
+      multiply_add(grad_x_product_so_far, grad_x_product_left_items, right_tile, has_rows);
+    }
+  }
+
+  #pragma unroll
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = min(own_row + 8 * r + team.row, rows - 1);
+    const bool row_inside = own_row + 8 * r + team.row < rows;
+    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+    const long batch_maximum = max(tile_rows, long(0));
+    const long batch_for_ib = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const long m = index_remainder(batch_maximum, M);
+    const bool batch_for_ib_at_least_zero = batch_for_ib >= 0;
+    const bool batch_for_ib_below_batch = batch_for_ib < batch;
+    const bool m_below_M = m < M;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < K;
+      const bool grad_x_placed_mask = row_inside && col_inside && batch_for_ib_at_least_zero;
+      if (grad_x_placed_mask && batch_for_ib_below_batch &&
+          m_below_M) grad_x_placed_ptr[(batch_for_ib * M + m) * K + col] =
+          grad_x_product_so_far[r * 16 + i];
+    }
+  }
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+template <int ITEMS, typename T, typename F, typename I, long... FIXED, typename QPtr,
+    typename ScalesPtr, typename GlobalScalePtr, typename IaPtr, typename IbPtr,
+    typename TangentXPtr, typename TileGroupPtr, typename TileRowsPtr, typename Ints,
+    typename Floats>
+inline void int_tangent_y(
+    QPtr q_ptr,
+    ScalesPtr scales_ptr,
+    GlobalScalePtr global_scale_ptr,
+    IaPtr ia_ptr,
+    IbPtr ib_ptr,
+    TangentXPtr tangent_x_ptr,
+    TileGroupPtr tile_group_ptr,
+    TileRowsPtr tile_rows_ptr,
+    Ints ints,
+    Floats floats,
+    device T* tangent_y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long K = ints[2];
+  const long L = ints[3];
+  const long R = ints[4];
+  const long E = ints[5];
+  const long M = ints[6];
+  const long batch = ints[7];
+  const long A = ints[8];
+  const long W = ints[9];
+  const long G = ints[10];
+  const bool transpose = fixed_or<0, FIXED...>(ints[11]);
+  const bool has_ia = fixed_or<1, FIXED...>(ints[12]);
+  const bool mode_is_mxfp8 = fixed_or<2, FIXED...>(ints[13]);
+  const bool mode_is_nvfp4 = fixed_or<3, FIXED...>(ints[14]);
+  const bool has_global_scale = fixed_or<4, FIXED...>(ints[15]);
+  const bool has_ib = fixed_or<5, FIXED...>(ints[16]);
+  const Ints batch_axes = ints + ints[17];
+  const Ints A_axes = ints + ints[18];
+  const Ints E_axes = ints + ints[19];
+  const Ints ia_batch_strides = ints + ints[20];
+  const Ints tangent_x_a_strides = ints + ints[21];
+  const long tangent_x_m_stride = fixed_or<6, FIXED...>(ints[22]);
+  const long tangent_x_k_stride = fixed_or<7, FIXED...>(ints[23]);
+  const Ints q_e_strides = ints + ints[24];
+  const long q_w_stride = fixed_or<8, FIXED...>(ints[25]);
+  const long q_r_stride = fixed_or<9, FIXED...>(ints[26]);
+  const Ints scales_e_strides = ints + ints[27];
+  const long scales_g_stride = fixed_or<10, FIXED...>(ints[28]);
+  const long scales_r_stride = fixed_or<11, FIXED...>(ints[29]);
+  const Ints ib_batch_strides = ints + ints[30];
+  const Ints global_scale_e_strides = ints + ints[31];
+
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const Corner corner = find_corner(group, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
   const long first_col = corner.first_col;
   const long last_col = min(corner.first_col + COLS, N) - 1;
@@ -4373,58 +4638,64 @@ inline void int_jvp(
   const bool has_rows = own_row < rows;
   Staging staging = {shared, false, false};
 
-  float tangent_product_so_far[BLOCKS * 16] = {};
-  const long depth_start = splits ? piece * width : 0;
+  float tangent_product_product_so_far[BLOCKS * 16] = {};
+  const long base_offset = matrix * rows;
+  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
   const long depth_end_choice = transpose ? L : K;
   const long depth_end_choice_2 = transpose ? K : R;
-  const long depth_end_minimum = min(splits ? min(K, (piece + 1) * width) : K, depth_end_choice);
+  const long depth_end_minimum = min(min(K, tile_rows_taken < 0 ? 0 : K), depth_end_choice);
   const long depth_end = min(depth_end_minimum, depth_end_choice_2);
-  const long ia_base = has_ia ? strided_offset(matrix, batch_axes, ia_batch_strides) : 0;
-  const I ia = has_ia ? I(ia_ptr[ia_base]) : I(0);
-  const long ia_cast = long(ia);
-  const long can_be_full_minimum = min(max(ia_cast < 0 ? ia_cast + A : ia_cast, long(0)), A - 1);
-  const bool can_be_full_test = can_be_full_minimum >= 0;
-  const bool can_be_full_minimum_below_A = can_be_full_minimum < A;
-  const long ib_base = has_ib ? strided_offset(matrix, batch_axes, ib_batch_strides) : 0;
-  const I ib = has_ib ? I(ib_ptr[ib_base]) : I(0);
-  const long ib_cast = long(ib);
-  const long can_be_full_minimum_2 = min(max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)), E - 1);
-  const bool can_be_full_test_2 = can_be_full_minimum_2 >= 0;
-  const bool can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E;
-  const bool can_be_full_mask = can_be_full_test && can_be_full_minimum_below_A && tile_inside;
-  const bool can_be_full_mask_2 = can_be_full_mask && can_be_full_test_2;
-  const bool can_be_full_mask_3 = can_be_full_mask_2 && can_be_full_minimum_2_below_E;
-  const bool can_be_full_mask_4 = can_be_full_mask_3 && (transpose ? R - last_col - 1 >= 0 : true);
-  const bool can_be_full = can_be_full_mask_4 && (transpose ? true : L - last_col - 1 >= 0);
-  const long depth_end_2 = min(min(K, depth_end_choice), depth_end_choice_2);
-  const long depth_end_2_masked = can_be_full ? depth_end_2 : 0;
-  const long tangent_x_base = has_rows ?
-      strided_offset(can_be_full_minimum, A_axes, tangent_x_a_strides) : 0;
-  const long q_base = strided_offset(can_be_full_minimum_2, E_axes, q_e_strides);
-  const long scales_base = strided_offset(can_be_full_minimum_2, E_axes, scales_e_strides);
-  const Parts parts = split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH);
+  const bool has_rows_2 = tile_rows_taken >= 0;
+  const long tile_group = long(int(tile_group_ptr[matrix]));
+  const bool tile_group_at_least_zero = tile_group >= 0;
+  const bool tile_group_below_E = tile_group < E;
+  const bool can_be_full_mask = tile_inside && has_rows_2 && tile_group_at_least_zero;
+  const bool can_be_full_test = transpose ? R - last_col - 1 >= 0 : true;
+  const bool can_be_full_mask_2 = can_be_full_mask && tile_group_below_E && can_be_full_test;
+  const bool can_be_full = can_be_full_mask_2 && (transpose ? true : L - last_col - 1 >= 0);
+  const long full_end = min(min(K, depth_end_choice), depth_end_choice_2);
+  const long full_end_masked = can_be_full ? full_end : 0;
+  const long tangent_x_difference = has_rows ? A - 1 : 0;
+  const long q_base = strided_offset(tile_group, E_axes, q_e_strides);
+  const long scales_base = strided_offset(tile_group, E_axes, scales_e_strides);
+  const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool tangent_x_test = has_rows ? can_be_full_minimum_below_A || is_full : false;
-      const bool tangent_x_mask = has_rows ? (can_be_full_test || is_full) && tangent_x_test :
-          false;
-      const bool q_test = can_be_full_minimum_2_below_E || is_full;
-      const bool q_mask = (can_be_full_test_2 || is_full) && q_test;
+      const bool tangent_x_test = has_rows ? has_rows_2 || is_full : false;
+      const bool q_test = tile_group_at_least_zero || is_full;
+      const bool q_mask = q_test && (tile_group_below_E || is_full);
       float tangent_x_taken_items[BLOCKS * 8];
       if (has_rows) {
         #pragma unroll
         for (int r = 0; r < BLOCKS; ++r) {
           const long row = min(own_row + 8 * r + team.row, rows - 1);
           const bool row_inside = own_row + 8 * r + team.row < rows;
+          const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+          const long batch_maximum = max(tile_rows, long(0));
+          const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+          const long ia_row = has_ia ? strided_offset(batch_for_ia, batch_axes, ia_batch_strides) :
+              0;
+          const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+          const bool batch_for_ia_below_batch = batch_for_ia < batch;
+          const bool in_range = batch_for_ia_at_least_zero && batch_for_ia_below_batch;
+          const bool ia_mask = in_range && row_inside;
+          const I ia = has_ia ? (ia_mask ? I(ia_ptr[ia_row]) : I(0)) : I(0);
+          const long ia_cast = long(ia);
+          const long tangent_x_maximum = max(ia_cast < 0 ? ia_cast + A : ia_cast, long(0));
+          const long tangent_x_minimum = min(tangent_x_maximum, tangent_x_difference);
+          const long tangent_x_row = strided_offset(tangent_x_minimum, A_axes, tangent_x_a_strides);
+          const long m = index_remainder(batch_maximum, M);
+          const bool m_below_M = m < M;
           const bool row_mask = row_inside || is_full;
-          const long tangent_x_row = tangent_x_base + row * tangent_x_m_stride;
-          const bool tangent_x_mask_2 = tangent_x_mask && row_mask;
+          const bool tangent_x_in_range = tangent_x_minimum >= 0 && tangent_x_minimum < A;
+          const bool tangent_x_mask = tangent_x_in_range && m_below_M && row_mask;
+          const bool tangent_x_mask_2 = tangent_x_mask && tangent_x_test;
           float tangent_x_line[8];
-          load_line<2, 8>(tangent_x_line, tangent_x_ptr, tangent_x_row, tangent_x_k_stride,
-              first_depth + team.lane, K, tangent_x_mask_2);
+          load_line<2, 8>(tangent_x_line, tangent_x_ptr, tangent_x_row + m * tangent_x_m_stride,
+              tangent_x_k_stride, first_depth + team.lane, K, tangent_x_mask_2);
           #pragma unroll
           for (int i = 0; i < 8; ++i) {
             const float tangent_x_taken = tangent_x_line[i];
@@ -4448,30 +4719,31 @@ inline void int_jvp(
               shift_left(depth_t, long(2)) : 0;
           const long first_bit = transpose ?
               (mode_is_mxfp8 ? first_bit_shifted : first_bit_shifted_2) : 0;
-          const long byte_shifted = transpose ? shift_right(first_bit, long(5)) : 0;
-          const bool weight_test = transpose ? col < R || is_full : false;
-          const bool byte_shifted_at_least_zero = transpose ? byte_shifted >= 0 : false;
-          const bool byte_shifted_below_W = transpose ? byte_shifted < W : false;
+          const long total_shifted = transpose ? shift_right(first_bit, long(5)) : 0;
+          const bool total_test = transpose ? col < R || is_full : false;
+          const bool total_shifted_at_least_zero = transpose ? total_shifted >= 0 : false;
+          const bool total_shifted_below_W = transpose ? total_shifted < W : false;
           const bool col_mask = col_inside || is_full;
           const bool depth_t_inside = depth_t < K || is_full;
-          const bool q_mask_t = transpose ? q_mask && weight_test && byte_shifted_at_least_zero :
+          const bool q_mask_t = transpose ? q_mask && total_test && total_shifted_at_least_zero :
               false;
-          const bool q_mask_2 = transpose ? q_mask_t && byte_shifted_below_W && col_mask : false;
-          const long q_offset = transpose ? q_base + byte_shifted * q_w_stride + col * q_r_stride :
-              0;
+          const bool q_mask_2 = transpose ? q_mask_t && total_shifted_below_W && col_mask : false;
+          const long q_offset = transpose ? q_base + total_shifted * q_w_stride + col *
+              q_r_stride : 0;
           const uint q_taken = transpose ?
               (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
-          const long scale_shifted = transpose && mode_is_nvfp4 ? shift_right(depth_t, long(4)) : 0;
-          const long scale_shifted_2 = transpose && !mode_is_nvfp4 ?
-              shift_right(depth_t, long(5)) : 0;
-          const long scale_choice = transpose ? (mode_is_nvfp4 ? scale_shifted : scale_shifted_2) :
+          const long total_shifted_2 = transpose && mode_is_nvfp4 ? shift_right(depth_t, long(4)) :
               0;
-          const bool scale_choice_at_least_zero = transpose ? scale_choice >= 0 : false;
-          const bool scale_choice_below_G = transpose ? scale_choice < G : false;
-          const long scales_depth_t = transpose ? scales_base + scale_choice * scales_g_stride : 0;
-          const bool scales_mask = transpose ? q_mask && scale_choice_at_least_zero : false;
-          const bool scales_mask_t = transpose ? scales_mask && scale_choice_below_G &&
-              weight_test : false;
+          const long total_shifted_3 = transpose && !mode_is_nvfp4 ?
+              shift_right(depth_t, long(5)) : 0;
+          const long total_choice = transpose ?
+              (mode_is_nvfp4 ? total_shifted_2 : total_shifted_3) : 0;
+          const bool total_choice_at_least_zero = transpose ? total_choice >= 0 : false;
+          const bool total_choice_below_G = transpose ? total_choice < G : false;
+          const long scales_depth_t = transpose ? scales_base + total_choice * scales_g_stride : 0;
+          const bool scales_mask = transpose ? q_mask && total_choice_at_least_zero : false;
+          const bool scales_mask_t = transpose ? scales_mask && total_choice_below_G &&
+              total_test : false;
           const bool scales_mask_2 = transpose ? scales_mask_t && col_mask && depth_t_inside :
               false;
           const long scales_offset = transpose ? scales_depth_t + col * scales_r_stride : 0;
@@ -4481,218 +4753,253 @@ inline void int_jvp(
               0;
           const long first_bit_shifted_4 = !transpose && !mode_is_mxfp8 ?
               shift_left(col, long(2)) : 0;
-          const long first_bit_for_byte = !transpose ?
+          const long first_bit_for_total = !transpose ?
               (mode_is_mxfp8 ? first_bit_shifted_3 : first_bit_shifted_4) : 0;
-          const long byte_shifted_2 = !transpose ? shift_right(first_bit_for_byte, long(5)) : 0;
-          const bool weight_test_t = !transpose ? depth_t < R || is_full : false;
-          const bool byte_shifted_2_at_least_zero = !transpose ? byte_shifted_2 >= 0 : false;
-          const bool byte_shifted_2_below_W = !transpose ? byte_shifted_2 < W : false;
-          const bool q_mask_3 = !transpose ? q_mask && weight_test_t &&
-              byte_shifted_2_at_least_zero : false;
-          const bool q_mask_4 = !transpose ? q_mask_3 && byte_shifted_2_below_W && col_mask : false;
-          const long q_offset_t = !transpose ? q_base + depth_t * q_r_stride + byte_shifted_2 *
+          const long total_shifted_4 = !transpose ? shift_right(first_bit_for_total, long(5)) : 0;
+          const bool total_test_t = !transpose ? depth_t < R || is_full : false;
+          const bool total_shifted_4_at_least_zero = !transpose ? total_shifted_4 >= 0 : false;
+          const bool total_shifted_4_below_W = !transpose ? total_shifted_4 < W : false;
+          const bool q_mask_3 = !transpose ? q_mask && total_test_t &&
+              total_shifted_4_at_least_zero : false;
+          const bool q_mask_4 = !transpose ? q_mask_3 && total_shifted_4_below_W && col_mask :
+              false;
+          const long q_offset_t = !transpose ? q_base + depth_t * q_r_stride + total_shifted_4 *
               q_w_stride : 0;
           const bool q_mask_5 = !transpose ? q_mask_4 && depth_t_inside : false;
           const uint q_taken_t = !transpose ? (q_mask_5 ? uint(q_ptr[q_offset_t]) : uint(0)) :
               uint(0);
-          const long scale_shifted_3 = !transpose && mode_is_nvfp4 ? shift_right(col, long(4)) : 0;
-          const long scale_shifted_4 = !transpose && !mode_is_nvfp4 ? shift_right(col, long(5)) : 0;
-          const long scale_choice_2 = !transpose ?
-              (mode_is_nvfp4 ? scale_shifted_3 : scale_shifted_4) : 0;
-          const bool scale_choice_2_at_least_zero = !transpose ? scale_choice_2 >= 0 : false;
-          const bool scale_choice_2_below_G = !transpose ? scale_choice_2 < G : false;
+          const long total_shifted_5 = !transpose && mode_is_nvfp4 ? shift_right(col, long(4)) : 0;
+          const long total_shifted_6 = !transpose && !mode_is_nvfp4 ? shift_right(col, long(5)) : 0;
+          const long total_choice_2 = !transpose ?
+              (mode_is_nvfp4 ? total_shifted_5 : total_shifted_6) : 0;
+          const bool total_choice_2_at_least_zero = !transpose ? total_choice_2 >= 0 : false;
+          const bool total_choice_2_below_G = !transpose ? total_choice_2 < G : false;
           const long scales_depth_t_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
-          const bool scales_mask_3 = !transpose ? q_mask && scale_choice_2_at_least_zero : false;
-          const bool scales_mask_4 = !transpose ? scales_mask_3 && scale_choice_2_below_G &&
-              weight_test_t : false;
-          const long scales_offset_t = !transpose ? scales_depth_t_t + scale_choice_2 *
+          const bool scales_mask_3 = !transpose ? q_mask && total_choice_2_at_least_zero : false;
+          const bool scales_mask_4 = !transpose ? scales_mask_3 && total_choice_2_below_G &&
+              total_test_t : false;
+          const long scales_offset_t = !transpose ? scales_depth_t_t + total_choice_2 *
               scales_g_stride : 0;
           const bool scales_mask_5 = !transpose ? scales_mask_4 && col_mask && depth_t_inside :
               false;
           const uchar scales_taken_t = !transpose ?
               uchar(scales_mask_5 ? F(scales_ptr[scales_offset_t]) : F(0)) : uchar(0);
-          const long byte_bits = transpose ? first_bit & 31 : 0;
-          const bool in_range = transpose ? byte_shifted_at_least_zero && byte_shifted_below_W :
+          const long total_bits = transpose ? first_bit & 31 : 0;
+          const bool in_range = transpose ? total_shifted_at_least_zero && total_shifted_below_W :
               false;
-          const uint byte_cast = transpose ? uint(byte_bits < 0 ? 64 : min(byte_bits, long(64))) :
-              uint(0);
-          const uchar byte = transpose ?
-              uchar(shift_right(in_range ? q_taken : uint(0), byte_cast)) : uchar(0);
-          const ushort nibble = transpose && !mode_is_mxfp8 ? ushort(byte) : ushort(0);
-          const ushort decode_e2m1_out_shifted = transpose && !mode_is_mxfp8 ?
-              shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-          const ushort decode_e2m1_out_shifted_2 = transpose && !mode_is_mxfp8 ?
-              shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-          const ushort decode_e2m1_out_bits = transpose && !mode_is_mxfp8 ?
-              ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-          const float decode_e2m1_out = transpose && !mode_is_mxfp8 ?
-              float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-          const float bitcast_byte = transpose && mode_is_mxfp8 ?
-              float(same_bits<Float8<3>>(byte)) : 0.0f;
-          const float code = transpose ? (mode_is_mxfp8 ? bitcast_byte : decode_e2m1_out) : 0.0f;
-          const bool scale_in_range = transpose ? scale_choice_at_least_zero &&
-              scale_choice_below_G : false;
-          const uchar scale = transpose ? (scale_in_range ? scales_taken : uchar(0)) : uchar(0);
-          const uint power_maximum = transpose && !mode_is_nvfp4 ?
-              max(shift_left(uint(scale), uint(23)), uint(4194304)) : uint(0);
-          const float power = transpose && !mode_is_nvfp4 ?
-              float(same_bits<float>(power_maximum)) : 0.0f;
-          const float decode_e8m0_out = transpose && !mode_is_nvfp4 ?
-              (scale == uchar(255) ? NAN : power) : 0.0f;
-          const float bitcast_scale = transpose && mode_is_nvfp4 ?
-              float(same_bits<Float8<3>>(scale)) : 0.0f;
-          const float matrix_t = transpose ? code *
-              (mode_is_nvfp4 ? bitcast_scale : decode_e8m0_out) : 0.0f;
-          const long byte_bits_2 = !transpose ? first_bit_for_byte & 31 : 0;
-          const bool byte_in_range = !transpose ? byte_shifted_2_at_least_zero &&
-              byte_shifted_2_below_W : false;
-          const uint byte_cast_2 = !transpose ?
-              uint(byte_bits_2 < 0 ? 64 : min(byte_bits_2, long(64))) : uint(0);
-          const uint q_taken_t_masked = !transpose ? (byte_in_range ? q_taken_t : uint(0)) :
-              uint(0);
-          const uchar byte_t = !transpose ? uchar(shift_right(q_taken_t_masked, byte_cast_2)) :
-              uchar(0);
-          const ushort nibble_t = !transpose && !mode_is_mxfp8 ? ushort(byte_t) : ushort(0);
-          const ushort decode_e2m1_out_shifted_3 = !transpose && !mode_is_mxfp8 ?
-              shift_left(ushort(nibble_t & ushort(8)), ushort(12)) : ushort(0);
-          const ushort decode_e2m1_out_shifted_4 = !transpose && !mode_is_mxfp8 ?
-              shift_left(ushort(nibble_t & ushort(7)), ushort(9)) : ushort(0);
-          const ushort decode_e2m1_out_bits_2 = !transpose && !mode_is_mxfp8 ?
-              ushort(decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4) : ushort(0);
-          const float bitcast_decode_e2m1_out_bits_2 = !transpose && !mode_is_mxfp8 ?
-              float(same_bits<half>(decode_e2m1_out_bits_2)) : 0.0f;
-          const float decode_e2m1_out_t = !transpose && !mode_is_mxfp8 ?
-              bitcast_decode_e2m1_out_bits_2 * 16384.0f : 0.0f;
-          const float bitcast_byte_t = !transpose && mode_is_mxfp8 ?
-              float(same_bits<Float8<3>>(byte_t)) : 0.0f;
-          const float code_t = !transpose ? (mode_is_mxfp8 ? bitcast_byte_t : decode_e2m1_out_t) :
-              0.0f;
-          const bool scale_mask = !transpose ? scale_choice_2_at_least_zero &&
-              scale_choice_2_below_G : false;
-          const uchar scale_t = !transpose ? (scale_mask ? scales_taken_t : uchar(0)) : uchar(0);
-          const uint power_maximum_2 = !transpose && !mode_is_nvfp4 ?
-              max(shift_left(uint(scale_t), uint(23)), uint(4194304)) : uint(0);
-          const float power_t = !transpose && !mode_is_nvfp4 ?
-              float(same_bits<float>(power_maximum_2)) : 0.0f;
-          const float decode_e8m0_out_t = !transpose && !mode_is_nvfp4 ?
-              (scale_t == uchar(255) ? NAN : power_t) : 0.0f;
-          const float bitcast_scale_t = !transpose && mode_is_nvfp4 ?
-              float(same_bits<Float8<3>>(scale_t)) : 0.0f;
-          const float matrix_choice = !transpose ?
-              (mode_is_nvfp4 ? bitcast_scale_t : decode_e8m0_out_t) : 0.0f;
-          const float matrix_for_weight = !transpose ? code_t * matrix_choice : 0.0f;
-          const bool weight_mask = !transpose ? weight_test_t && (col < L || is_full) : false;
-          const float matrix_t_masked = transpose ?
-              (weight_test && (depth_t < L || is_full) ? matrix_t : 0.0f) : 0.0f;
-          const float matrix_for_weight_masked = !transpose ?
-              (weight_mask ? matrix_for_weight : 0.0f) : 0.0f;
-          const float weight = transpose ? matrix_t_masked : matrix_for_weight_masked;
-          right_items[i] = depth_t_inside ? weight : 0.0f;
+          const uint total_cast = transpose ?
+              uint(total_bits < 0 ? 64 : min(total_bits, long(64))) : uint(0);
+          const uchar total_cast_2 = transpose ?
+              uchar(shift_right(in_range ? q_taken : uint(0), total_cast)) : uchar(0);
+          const ushort total_cast_2_cast = transpose && !mode_is_mxfp8 ? ushort(total_cast_2) :
+              ushort(0);
+          const bool total_in_range = transpose ? total_choice_at_least_zero &&
+              total_choice_below_G : false;
+          const uchar scales_taken_masked = transpose ?
+              (total_in_range ? scales_taken : uchar(0)) : uchar(0);
+          const long total_bits_2 = !transpose ? first_bit_for_total & 31 : 0;
+          const bool total_mask = !transpose ? total_shifted_4_at_least_zero &&
+              total_shifted_4_below_W : false;
+          const uint total_cast_3 = !transpose ?
+              uint(total_bits_2 < 0 ? 64 : min(total_bits_2, long(64))) : uint(0);
+          const uint total_shifted_7 = !transpose ?
+              shift_right(total_mask ? q_taken_t : uint(0), total_cast_3) : uint(0);
+          const uchar total_shifted_7_cast = !transpose ? uchar(total_shifted_7) : uchar(0);
+          const ushort total_shifted_7_cast_cast = !transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_7_cast) : ushort(0);
+          const bool in_range_2 = !transpose ? total_choice_2_at_least_zero &&
+              total_choice_2_below_G : false;
+          const uchar scales_taken_t_masked = !transpose ?
+              (in_range_2 ? scales_taken_t : uchar(0)) : uchar(0);
+          const ushort total_bits_3 = transpose && !mode_is_mxfp8 ?
+              ushort(total_cast_2_cast & ushort(8)) : ushort(0);
+          const ushort total_shifted_8 = transpose && !mode_is_mxfp8 ?
+              shift_left(ushort(total_cast_2_cast & ushort(7)), ushort(9)) : ushort(0);
+          const ushort total_shifted_9 = transpose && !mode_is_mxfp8 ?
+              shift_left(total_bits_3, ushort(12)) : ushort(0);
+          const ushort total_bits_4 = transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_9 | total_shifted_8) : ushort(0);
+          const float total_term = transpose && !mode_is_mxfp8 ?
+              float(same_bits<half>(total_bits_4)) * 16384.0f : 0.0f;
+          const float bitcast_total_cast_2 = transpose && mode_is_mxfp8 ?
+              float(same_bits<Float8<3>>(total_cast_2)) : 0.0f;
+          const uint total_shifted_10 = transpose && !mode_is_nvfp4 ?
+              shift_left(uint(scales_taken_masked), uint(23)) : uint(0);
+          const uint total_maximum = transpose && !mode_is_nvfp4 ?
+              max(total_shifted_10, uint(4194304)) : uint(0);
+          const float bitcast_total_maximum = transpose && !mode_is_nvfp4 ?
+              float(same_bits<float>(total_maximum)) : 0.0f;
+          const bool total_test_2 = transpose && !mode_is_nvfp4 ?
+              scales_taken_masked == uchar(255) : false;
+          const float bitcast_scales_taken_masked = transpose && mode_is_nvfp4 ?
+              float(same_bits<Float8<3>>(scales_taken_masked)) : 0.0f;
+          const float total_choice_3 = transpose && !mode_is_nvfp4 ?
+              (total_test_2 ? NAN : bitcast_total_maximum) : 0.0f;
+          const float total_choice_4 = transpose ?
+              (mode_is_nvfp4 ? bitcast_scales_taken_masked : total_choice_3) : 0.0f;
+          const float total_choice_5 = transpose ?
+              (mode_is_mxfp8 ? bitcast_total_cast_2 : total_term) : 0.0f;
+          const bool total_mask_t = transpose ? total_test && (depth_t < L || is_full) : false;
+          const ushort total_bits_5 = !transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_7_cast_cast & ushort(8)) : ushort(0);
+          const ushort total_bits_6 = !transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_7_cast_cast & ushort(7)) : ushort(0);
+          const ushort total_shifted_11 = !transpose && !mode_is_mxfp8 ?
+              shift_left(total_bits_5, ushort(12)) : ushort(0);
+          const ushort total_shifted_12 = !transpose && !mode_is_mxfp8 ?
+              shift_left(total_bits_6, ushort(9)) : ushort(0);
+          const ushort total_bits_7 = !transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_11 | total_shifted_12) : ushort(0);
+          const float bitcast_total_shifted_7_cast = !transpose && mode_is_mxfp8 ?
+              float(same_bits<Float8<3>>(total_shifted_7_cast)) : 0.0f;
+          const float total_term_2 = !transpose && !mode_is_mxfp8 ?
+              float(same_bits<half>(total_bits_7)) * 16384.0f : 0.0f;
+          const uint total_shifted_13 = !transpose && !mode_is_nvfp4 ?
+              shift_left(uint(scales_taken_t_masked), uint(23)) : uint(0);
+          const uint total_maximum_2 = !transpose && !mode_is_nvfp4 ?
+              max(total_shifted_13, uint(4194304)) : uint(0);
+          const float bitcast_total_maximum_2 = !transpose && !mode_is_nvfp4 ?
+              float(same_bits<float>(total_maximum_2)) : 0.0f;
+          const bool total_test_3 = !transpose && !mode_is_nvfp4 ?
+              scales_taken_t_masked == uchar(255) : false;
+          const float bitcast_scales_taken_t_masked = !transpose && mode_is_nvfp4 ?
+              float(same_bits<Float8<3>>(scales_taken_t_masked)) : 0.0f;
+          const float total_choice_6 = !transpose && !mode_is_nvfp4 ?
+              (total_test_3 ? NAN : bitcast_total_maximum_2) : 0.0f;
+          const float total_choice_7 = !transpose ?
+              (mode_is_nvfp4 ? bitcast_scales_taken_t_masked : total_choice_6) : 0.0f;
+          const float total_choice_8 = !transpose ?
+              (mode_is_mxfp8 ? bitcast_total_shifted_7_cast : total_term_2) : 0.0f;
+          const bool total_mask_2 = !transpose ? total_test_t && (col < L || is_full) : false;
+          const float total_choice_9 = transpose ?
+              (total_mask_t ? total_choice_5 * total_choice_4 : 0.0f) : 0.0f;
+          const float total_choice_10 = !transpose ?
+              (total_mask_2 ? total_choice_8 * total_choice_7 : 0.0f) : 0.0f;
+          const float total_choice_11 = transpose ? total_choice_9 : total_choice_10;
+          right_items[i] = depth_t_inside ? total_choice_11 : 0.0f;
         }
         stage_items(right_tile, cell, right_items);
       }
-      multiply_add(tangent_product_so_far, tangent_x_taken_items, right_tile, has_rows);
+      multiply_add(tangent_product_product_so_far, tangent_x_taken_items, right_tile, has_rows);
     }
   }
 
-  const long global_scale_base = !splits && has_global_scale ?
-      strided_offset(can_be_full_minimum_2, E_axes, global_scale_e_strides) : 0;
-  const bool in_range = !splits && has_global_scale ? can_be_full_test_2 &&
-      can_be_full_minimum_2_below_E : false;
-  const float global_scale = !splits && has_global_scale ?
-      (in_range ? float(global_scale_ptr[global_scale_base]) : 0.0f) : 0.0f;
+  const long global_scale_difference = has_global_scale ? E - 1 : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + 8 * r + team.row, rows - 1);
     const bool row_inside = own_row + 8 * r + team.row < rows;
+    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
+    const long batch_maximum = max(tile_rows, long(0));
+    const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
+    const bool batch_for_ia_below_batch = batch_for_ia < batch;
+    const long ib_row = has_global_scale && has_ib ?
+        strided_offset(batch_for_ia, batch_axes, ib_batch_strides) : 0;
+    const bool ia_mask = batch_for_ia_at_least_zero && batch_for_ia_below_batch && row_inside;
+    const I ib = has_global_scale ? (has_ib ? (ia_mask ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
+    const long ib_cast = has_global_scale ? long(ib) : 0;
+    const long global_scale_maximum = has_global_scale ?
+        max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+    const long global_scale_minimum = has_global_scale ?
+        min(global_scale_maximum, global_scale_difference) : 0;
+    const long global_scale_row = has_global_scale ?
+        strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
+    const bool in_range = has_global_scale ? global_scale_minimum >= 0 &&
+        global_scale_minimum < E : false;
+    const bool global_scale_mask = has_global_scale ? in_range && row_inside : false;
+    const float global_scale = has_global_scale ?
+        (global_scale_mask ? float(global_scale_ptr[global_scale_row]) : 0.0f) : 0.0f;
+    const long m = index_remainder(batch_maximum, M);
+    const bool m_below_M = m < M;
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int at = item_at(team, i);
       const long col = first_col + at;
       const bool col_inside = col < N;
-      const bool inside = row_inside && col_inside;
-      if (splits) {
-        if (inside) tangent_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-            tangent_product_so_far[r * 16 + i];
-      } else {
-        const float tangent_y_ratio = has_global_scale ? tangent_product_so_far[r * 16 + i] *
-            global_scale / 2688.0f : 0.0f;
-        const float tangent_y = has_global_scale ? tangent_y_ratio :
-            tangent_product_so_far[r * 16 + i];
-        if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
-      }
+      const float tangent_y_term = has_global_scale ? tangent_product_product_so_far[r * 16 + i] *
+          global_scale : 0.0f;
+      const float tangent_y_ratio = has_global_scale ? tangent_y_term / 2688.0f : 0.0f;
+      const float tangent_y = has_global_scale ? tangent_y_ratio :
+          tangent_product_product_so_far[r * 16 + i];
+      const bool tangent_y_mask = row_inside && col_inside && batch_for_ia_at_least_zero;
+      if (tangent_y_mask && batch_for_ia_below_batch &&
+          m_below_M) tangent_y_ptr[(batch_for_ia * M + m) * N + col] = T(tangent_y);
     }
   }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename F, typename I, typename GlobalScalePtr, typename IbPtr,
-    typename TangentProductPiecesPtr, typename Ints, typename Floats>
-inline void int_jvp_join(
-    GlobalScalePtr global_scale_ptr,
-    IbPtr ib_ptr,
-    TangentProductPiecesPtr tangent_product_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const long E = ints[5];
-  const bool has_global_scale = ints[6];
-  const bool has_ib = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints E_axes = ints + ints[9];
-  const Ints ib_batch_strides = ints + ints[10];
-  const Ints global_scale_e_strides = ints + ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_product = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float tangent_product_pieces_items[ITEMS];
-    load_items(tangent_product_pieces_items, tangent_product_pieces_ptr, row, rows, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float tangent_product_pieces = tangent_product_pieces_items[i];
-      lane_tangent_product += col_inside ? tangent_product_pieces : 0.0f;
-    }
-  }
-
-  const float tangent_product = team_reduce<Sum>(lane_tangent_product, team, shared);
-  const long batch = has_global_scale && has_ib ? index_quotient(index_quotient(row, N), M) : 0;
-  const long ib_row = has_global_scale && has_ib ?
-      strided_offset(batch, batch_axes, ib_batch_strides) : 0;
-  const I ib = has_global_scale ? (has_ib ? (row_inside ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
-  const long ib_cast = has_global_scale ? long(ib) : 0;
-  const long global_scale_maximum = has_global_scale ?
-      max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
-  const long global_scale_minimum = has_global_scale ? min(global_scale_maximum, E - 1) : 0;
-  const long global_scale_row = has_global_scale ?
-      strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
-  const bool in_range = has_global_scale ? global_scale_minimum >= 0 && global_scale_minimum < E :
-      false;
-  const bool global_scale_mask = has_global_scale ? in_range && row_inside : false;
-  const float global_scale = has_global_scale ?
-      (global_scale_mask ? float(global_scale_ptr[global_scale_row]) : 0.0f) : 0.0f;
-  const float tangent_y_ratio = has_global_scale ? tangent_product * global_scale / 2688.0f : 0.0f;
-  const float tangent_y = has_global_scale ? tangent_y_ratio : tangent_product;
-  if (row_inside && team.lane == 0) tangent_y_ptr[row] = T(tangent_y);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
+
+template <int ITEMS, typename T, typename F, typename I>
+[[kernel]] void forward_group_starts_entry(
+    device const I* ib_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device int* group_starts_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  forward_group_starts<ITEMS, T, F,
+      I>(ib_ptr, ints, floats, group_starts_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename F, typename I>
+[[kernel]] void forward_tile_group_entry(
+    device const I* ib_ptr [[buffer(0)]],
+    device const int* group_starts_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device int* tile_group_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  forward_tile_group<ITEMS, T, F,
+      I>(ib_ptr, group_starts_ptr, ints, floats, tile_group_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename F, typename I>
+[[kernel]] void forward_sort_entry(
+    device const I* ib_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device long* sorted_rows_ptr [[buffer(3)]],
+    device long* sorted_rows_keys_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  forward_sort<ITEMS, T, F, I>(ib_ptr, ints, floats, sorted_rows_ptr, sorted_rows_keys_ptr, shared,
+      group, thread_index);
+}
+
+template <int ITEMS, typename T, typename F, typename I>
+[[kernel]] void forward_merge_entry(
+    device const long* sorted_rows_ptr [[buffer(0)]],
+    device const long* sorted_rows_keys_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device long* sorted_rows_merged_keys_ptr [[buffer(4)]],
+    device long* sorted_rows_merged_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward_merge<ITEMS, T, F, I>(sorted_rows_ptr, sorted_rows_keys_ptr, ints, floats,
+      sorted_rows_merged_keys_ptr, sorted_rows_merged_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename F, typename I>
+[[kernel]] void forward_tile_rows_entry(
+    device const int* group_starts_ptr [[buffer(0)]],
+    device const int* tile_group_ptr [[buffer(1)]],
+    device const long* sorted_rows_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device int* tile_rows_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward_tile_rows<ITEMS, T, F, I>(group_starts_ptr, tile_group_ptr, sorted_rows_ptr, ints,
+      floats, tile_rows_ptr, group, thread_index);
+}
 
 template <int ITEMS, typename T, typename F, typename I>
 [[kernel]] void forward_vectors_entry(
@@ -4703,17 +5010,19 @@ template <int ITEMS, typename T, typename F, typename I>
     device const float* global_scale_ptr [[buffer(4)]],
     device const I* ia_ptr [[buffer(5)]],
     device const I* ib_ptr [[buffer(6)]],
-    constant long* ints [[buffer(7)]],
-    constant float* floats [[buffer(8)]],
-    device T* y_ptr [[buffer(9)]],
+    device const int* tile_group_ptr [[buffer(7)]],
+    device const int* tile_rows_ptr [[buffer(8)]],
+    constant long* ints [[buffer(9)]],
+    constant float* floats [[buffer(10)]],
+    device T* y_ptr [[buffer(11)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   forward_vectors<ITEMS, T, F, I>(x_ptr, q_ptr, scales_ptr, biases_ptr, global_scale_ptr, ia_ptr,
-      ib_ptr, ints, floats, y_ptr, group, thread_index);
+      ib_ptr, tile_group_ptr, tile_rows_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename F, typename I>
-[[kernel]] void forward_entry(
+[[kernel]] void forward_y_entry(
     device const T* x_ptr [[buffer(0)]],
     device const uint* q_ptr [[buffer(1)]],
     device const F* scales_ptr [[buffer(2)]],
@@ -4721,159 +5030,28 @@ template <int ITEMS, typename T, typename F, typename I>
     device const float* global_scale_ptr [[buffer(4)]],
     device const I* ia_ptr [[buffer(5)]],
     device const I* ib_ptr [[buffer(6)]],
-    constant long* ints [[buffer(7)]],
-    constant float* floats [[buffer(8)]],
-    device T* y_ptr [[buffer(9)]],
-    device float* product_pieces_ptr [[buffer(10)]],
+    device const int* tile_group_ptr [[buffer(7)]],
+    device const int* tile_rows_ptr [[buffer(8)]],
+    constant long* ints [[buffer(9)]],
+    constant float* floats [[buffer(10)]],
+    device T* y_ptr [[buffer(11)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2304];
-  forward<ITEMS, T, F, I>(x_ptr, q_ptr, scales_ptr, biases_ptr, global_scale_ptr, ia_ptr, ib_ptr,
-      ints, floats, y_ptr, product_pieces_ptr, shared, group, thread_index);
+  forward_y<ITEMS, T, F, I>(x_ptr, q_ptr, scales_ptr, biases_ptr, global_scale_ptr, ia_ptr, ib_ptr,
+      tile_group_ptr, tile_rows_ptr, ints, floats, y_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename F, typename I>
-[[kernel]] void forward_join_entry(
-    device const float* global_scale_ptr [[buffer(0)]],
-    device const I* ib_ptr [[buffer(1)]],
-    device const float* product_pieces_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* y_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_join<ITEMS, T, F, I>(global_scale_ptr, ib_ptr, product_pieces_ptr, ints, floats, y_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename F, typename I>
-[[kernel]] void vjp_group_starts_entry(
-    device const I* ia_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device int* group_starts_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_group_starts<ITEMS, T, F, I>(ia_ptr, ints, floats, group_starts_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename F, typename I>
-[[kernel]] void vjp_group_starts_2_entry(
-    device const I* ib_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device int* group_starts_2_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_group_starts_2<ITEMS, T, F,
-      I>(ib_ptr, ints, floats, group_starts_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename F, typename I>
-[[kernel]] void vjp_sorted_rows_keys_sort_entry(
-    device const I* ia_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* sorted_rows_ptr [[buffer(3)]],
-    device long* sorted_rows_keys_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  vjp_sorted_rows_keys_sort<ITEMS, T, F,
-      I>(ia_ptr, ints, floats, sorted_rows_ptr, sorted_rows_keys_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename F, typename I>
-[[kernel]] void vjp_sorted_rows_merged_keys_merge_entry(
-    device const long* sorted_rows_ptr [[buffer(0)]],
-    device const long* sorted_rows_keys_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device long* sorted_rows_merged_keys_ptr [[buffer(4)]],
-    device long* sorted_rows_merged_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_sorted_rows_merged_keys_merge<ITEMS, T, F,
-      I>(sorted_rows_ptr, sorted_rows_keys_ptr, ints, floats, sorted_rows_merged_keys_ptr,
-      sorted_rows_merged_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename F, typename I>
-[[kernel]] void vjp_scatter_entry(
+[[kernel]] void grad_scales_scatter_entry(
     device const I* ib_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* grad_scales_scatter_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_scatter<ITEMS, T, F, I>(ib_ptr, ints, floats, grad_scales_scatter_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename F, typename I>
-[[kernel]] void vjp_sorted_rows_keys_2_sort_entry(
-    device const I* ib_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* sorted_rows_2_ptr [[buffer(3)]],
-    device long* sorted_rows_keys_2_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  vjp_sorted_rows_keys_2_sort<ITEMS, T, F,
-      I>(ib_ptr, ints, floats, sorted_rows_2_ptr, sorted_rows_keys_2_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename F, typename I>
-[[kernel]] void vjp_sorted_rows_merged_keys_2_merge_entry(
-    device const long* sorted_rows_2_ptr [[buffer(0)]],
-    device const long* sorted_rows_keys_2_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device long* sorted_rows_merged_keys_2_ptr [[buffer(4)]],
-    device long* sorted_rows_merged_2_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_sorted_rows_merged_keys_2_merge<ITEMS, T, F,
-      I>(sorted_rows_2_ptr, sorted_rows_keys_2_ptr, ints, floats, sorted_rows_merged_keys_2_ptr,
-      sorted_rows_merged_2_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename F, typename I>
-[[kernel]] void vjp_operand_entry(
-    device const uint* q_ptr [[buffer(0)]],
-    device const F* scales_ptr [[buffer(1)]],
-    device const F* biases_ptr [[buffer(2)]],
-    device const I* ib_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* weight_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_operand<ITEMS, T, F, I>(q_ptr, scales_ptr, biases_ptr, ib_ptr, ints, floats, weight_ptr,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T, typename F, typename I>
-[[kernel]] void grad_x_entry(
-    device const float* global_scale_ptr [[buffer(0)]],
-    device const I* ib_ptr [[buffer(1)]],
-    device const T* grad_y_ptr [[buffer(2)]],
-    device const int* group_starts_ptr [[buffer(3)]],
-    device const long* sorted_rows_ptr [[buffer(4)]],
-    device const float* weight_ptr [[buffer(5)]],
-    constant long* ints [[buffer(6)]],
-    constant float* floats [[buffer(7)]],
-    device T* grad_x_ptr [[buffer(8)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2304];
-  grad_x<ITEMS, T, F, I>(global_scale_ptr, ib_ptr, grad_y_ptr, group_starts_ptr, sorted_rows_ptr,
-      weight_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
+  grad_scales_scatter<ITEMS, T, F,
+      I>(ib_ptr, ints, floats, grad_scales_scatter_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename F, typename I>
@@ -4883,8 +5061,8 @@ template <int ITEMS, typename T, typename F, typename I>
     device const I* ia_ptr [[buffer(2)]],
     device const I* ib_ptr [[buffer(3)]],
     device const T* grad_y_ptr [[buffer(4)]],
-    device const int* group_starts_2_ptr [[buffer(5)]],
-    device const long* sorted_rows_2_ptr [[buffer(6)]],
+    device const int* group_starts_ptr [[buffer(5)]],
+    device const long* sorted_rows_ptr [[buffer(6)]],
     constant long* ints [[buffer(7)]],
     constant float* floats [[buffer(8)]],
     device float* grad_weight_ptr [[buffer(9)]],
@@ -4892,7 +5070,28 @@ template <int ITEMS, typename T, typename F, typename I>
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2304];
   grad_weight<ITEMS, T, F, I>(x_ptr, global_scale_ptr, ia_ptr, ib_ptr, grad_y_ptr,
-      group_starts_2_ptr, sorted_rows_2_ptr, ints, floats, grad_weight_ptr, shared, group,
+      group_starts_ptr, sorted_rows_ptr, ints, floats, grad_weight_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename F, typename I>
+[[kernel]] void grad_x_placed_entry(
+    device const uint* q_ptr [[buffer(0)]],
+    device const F* scales_ptr [[buffer(1)]],
+    device const F* biases_ptr [[buffer(2)]],
+    device const float* global_scale_ptr [[buffer(3)]],
+    device const I* ib_ptr [[buffer(4)]],
+    device const T* grad_y_ptr [[buffer(5)]],
+    device const int* tile_group_ptr [[buffer(6)]],
+    device const int* tile_rows_ptr [[buffer(7)]],
+    constant long* ints [[buffer(8)]],
+    constant float* floats [[buffer(9)]],
+    device float* grad_x_placed_ptr [[buffer(10)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2304];
+  grad_x_placed<ITEMS, T, F, I>(q_ptr, scales_ptr, biases_ptr, global_scale_ptr, ib_ptr,
+      grad_y_ptr, tile_group_ptr, tile_rows_ptr, ints, floats, grad_x_placed_ptr, shared, group,
       thread_index);
 }
 
@@ -4931,6 +5130,30 @@ template <int ITEMS, typename T, typename F, typename I>
   vjp_join<ITEMS, T, F, I>(grad_scales_scatter_ptr, grad_scales_sum_pieces_ptr,
       grad_biases_pieces_ptr, ints, floats, grad_scales_ptr, grad_biases_ptr, shared, group,
       thread_index);
+}
+
+template <int ITEMS, typename T, typename F, typename I>
+[[kernel]] void grad_x_2_scatter_entry(
+    device const I* ia_ptr [[buffer(0)]],
+    device const float* grad_x_placed_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device float* grad_x_2_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  grad_x_2_scatter<ITEMS, T, F, I>(ia_ptr, grad_x_placed_ptr, ints, floats, grad_x_2_ptr, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename F, typename I>
+[[kernel]] void grad_x_entry(
+    device const float* grad_x_2_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* grad_x_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  grad_x<ITEMS, T, F, I>(grad_x_2_ptr, ints, floats, grad_x_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename F, typename I>
@@ -5022,38 +5245,20 @@ template <int ITEMS, typename T, typename F, typename I>
     device const T* tangent_x_ptr [[buffer(7)]],
     device const F* tangent_scales_ptr [[buffer(8)]],
     device const F* tangent_biases_ptr [[buffer(9)]],
-    device const float* tangent_y_sum_ptr [[buffer(10)]],
-    device const float* tangent_product_sum_ptr [[buffer(11)]],
-    constant long* ints [[buffer(12)]],
-    constant float* floats [[buffer(13)]],
-    device T* tangent_y_ptr [[buffer(14)]],
-    device float* tangent_product_product_pieces_ptr [[buffer(15)]],
-    device float* tangent_product_product_pieces_2_ptr [[buffer(16)]],
+    device const int* tile_group_ptr [[buffer(10)]],
+    device const int* tile_rows_ptr [[buffer(11)]],
+    device const float* tangent_y_sum_ptr [[buffer(12)]],
+    device const float* tangent_product_sum_ptr [[buffer(13)]],
+    constant long* ints [[buffer(14)]],
+    constant float* floats [[buffer(15)]],
+    device T* tangent_y_ptr [[buffer(16)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2304];
   tangent_y<ITEMS, T, F, I>(x_ptr, q_ptr, scales_ptr, biases_ptr, global_scale_ptr, ia_ptr, ib_ptr,
-      tangent_x_ptr, tangent_scales_ptr, tangent_biases_ptr, tangent_y_sum_ptr,
-      tangent_product_sum_ptr, ints, floats, tangent_y_ptr, tangent_product_product_pieces_ptr,
-      tangent_product_product_pieces_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename F, typename I>
-[[kernel]] void tangent_y_join_entry(
-    device const float* global_scale_ptr [[buffer(0)]],
-    device const I* ib_ptr [[buffer(1)]],
-    device const float* tangent_y_sum_ptr [[buffer(2)]],
-    device const float* tangent_product_product_pieces_ptr [[buffer(3)]],
-    device const float* tangent_product_product_pieces_2_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device T* tangent_y_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  tangent_y_join<ITEMS, T, F, I>(global_scale_ptr, ib_ptr, tangent_y_sum_ptr,
-      tangent_product_product_pieces_ptr, tangent_product_product_pieces_2_ptr, ints, floats,
-      tangent_y_ptr, shared, group, thread_index);
+      tangent_x_ptr, tangent_scales_ptr, tangent_biases_ptr, tile_group_ptr, tile_rows_ptr,
+      tangent_y_sum_ptr, tangent_product_sum_ptr, ints, floats, tangent_y_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename F, typename I>
@@ -5064,81 +5269,75 @@ template <int ITEMS, typename T, typename F, typename I>
     device const float* global_scale_ptr [[buffer(3)]],
     device const I* ia_ptr [[buffer(4)]],
     device const I* ib_ptr [[buffer(5)]],
-    constant long* ints [[buffer(6)]],
-    constant float* floats [[buffer(7)]],
-    device T* y_ptr [[buffer(8)]],
+    device const int* tile_group_ptr [[buffer(6)]],
+    device const int* tile_rows_ptr [[buffer(7)]],
+    constant long* ints [[buffer(8)]],
+    constant float* floats [[buffer(9)]],
+    device T* y_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   int_forward_vectors<ITEMS, T, F,
-      I>(x_ptr, q_ptr, scales_ptr, global_scale_ptr, ia_ptr, ib_ptr, ints, floats, y_ptr, group,
-      thread_index);
+      I>(x_ptr, q_ptr, scales_ptr, global_scale_ptr, ia_ptr, ib_ptr, tile_group_ptr, tile_rows_ptr,
+      ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename F, typename I>
-[[kernel]] void int_forward_entry(
+[[kernel]] void int_forward_y_entry(
     device const T* x_ptr [[buffer(0)]],
     device const uint* q_ptr [[buffer(1)]],
     device const F* scales_ptr [[buffer(2)]],
     device const float* global_scale_ptr [[buffer(3)]],
     device const I* ia_ptr [[buffer(4)]],
     device const I* ib_ptr [[buffer(5)]],
-    constant long* ints [[buffer(6)]],
-    constant float* floats [[buffer(7)]],
-    device T* y_ptr [[buffer(8)]],
-    device float* product_pieces_ptr [[buffer(9)]],
+    device const int* tile_group_ptr [[buffer(6)]],
+    device const int* tile_rows_ptr [[buffer(7)]],
+    constant long* ints [[buffer(8)]],
+    constant float* floats [[buffer(9)]],
+    device T* y_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2304];
-  int_forward<ITEMS, T, F, I>(x_ptr, q_ptr, scales_ptr, global_scale_ptr, ia_ptr, ib_ptr, ints,
-      floats, y_ptr, product_pieces_ptr, shared, group, thread_index);
+  int_forward_y<ITEMS, T, F, I>(x_ptr, q_ptr, scales_ptr, global_scale_ptr, ia_ptr, ib_ptr,
+      tile_group_ptr, tile_rows_ptr, ints, floats, y_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename F, typename I>
-[[kernel]] void int_vjp_operand_entry(
+[[kernel]] void int_grad_x_placed_entry(
     device const uint* q_ptr [[buffer(0)]],
     device const F* scales_ptr [[buffer(1)]],
-    device const I* ib_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* weight_ptr [[buffer(5)]],
+    device const float* global_scale_ptr [[buffer(2)]],
+    device const I* ib_ptr [[buffer(3)]],
+    device const T* grad_y_ptr [[buffer(4)]],
+    device const int* tile_group_ptr [[buffer(5)]],
+    device const int* tile_rows_ptr [[buffer(6)]],
+    constant long* ints [[buffer(7)]],
+    constant float* floats [[buffer(8)]],
+    device float* grad_x_placed_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_vjp_operand<ITEMS, T, F, I>(q_ptr, scales_ptr, ib_ptr, ints, floats, weight_ptr, group,
-      thread_index);
+  threadgroup long shared[2304];
+  int_grad_x_placed<ITEMS, T, F, I>(q_ptr, scales_ptr, global_scale_ptr, ib_ptr, grad_y_ptr,
+      tile_group_ptr, tile_rows_ptr, ints, floats, grad_x_placed_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename F, typename I>
-[[kernel]] void int_jvp_entry(
+[[kernel]] void int_tangent_y_entry(
     device const uint* q_ptr [[buffer(0)]],
     device const F* scales_ptr [[buffer(1)]],
     device const float* global_scale_ptr [[buffer(2)]],
     device const I* ia_ptr [[buffer(3)]],
     device const I* ib_ptr [[buffer(4)]],
     device const T* tangent_x_ptr [[buffer(5)]],
-    constant long* ints [[buffer(6)]],
-    constant float* floats [[buffer(7)]],
-    device T* tangent_y_ptr [[buffer(8)]],
-    device float* tangent_product_pieces_ptr [[buffer(9)]],
+    device const int* tile_group_ptr [[buffer(6)]],
+    device const int* tile_rows_ptr [[buffer(7)]],
+    constant long* ints [[buffer(8)]],
+    constant float* floats [[buffer(9)]],
+    device T* tangent_y_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2304];
-  int_jvp<ITEMS, T, F, I>(q_ptr, scales_ptr, global_scale_ptr, ia_ptr, ib_ptr, tangent_x_ptr, ints,
-      floats, tangent_y_ptr, tangent_product_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename F, typename I>
-[[kernel]] void int_jvp_join_entry(
-    device const float* global_scale_ptr [[buffer(0)]],
-    device const I* ib_ptr [[buffer(1)]],
-    device const float* tangent_product_pieces_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* tangent_y_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_jvp_join<ITEMS, T, F, I>(global_scale_ptr, ib_ptr, tangent_product_pieces_ptr, ints, floats,
-      tangent_y_ptr, shared, group, thread_index);
+  int_tangent_y<ITEMS, T, F, I>(q_ptr, scales_ptr, global_scale_ptr, ia_ptr, ib_ptr, tangent_x_ptr,
+      tile_group_ptr, tile_rows_ptr, ints, floats, tangent_y_ptr, shared, group, thread_index);
 }
 
 #define INSTANTIATE_ENTRY(name, entry, ...) \
@@ -5146,24 +5345,23 @@ template <int ITEMS, typename T, typename F, typename I>
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
 #define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_group_starts_8" dtypes, forward_group_starts_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_tile_group_8" dtypes, forward_tile_group_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_sort_8" dtypes, forward_sort_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_merge_8" dtypes, forward_merge_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_tile_rows_8" dtypes, forward_tile_rows_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_vectors_16" dtypes, forward_vectors_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_64" dtypes, forward_entry, 64, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_group_starts_8" dtypes, vjp_group_starts_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_group_starts_2_8" dtypes, vjp_group_starts_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_sorted_rows_keys_sort_8" dtypes, vjp_sorted_rows_keys_sort_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_sorted_rows_merged_keys_merge_8" dtypes, vjp_sorted_rows_merged_keys_merge_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scatter_8" dtypes, vjp_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_sorted_rows_keys_2_sort_8" dtypes, vjp_sorted_rows_keys_2_sort_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_sorted_rows_merged_keys_2_merge_8" dtypes, vjp_sorted_rows_merged_keys_2_merge_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_operand_8" dtypes, vjp_operand_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_16" dtypes, grad_x_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_64" dtypes, grad_x_entry, 64, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_16" dtypes, forward_y_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_64" dtypes, forward_y_entry, 64, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_scales_scatter_8" dtypes, grad_scales_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_weight_16" dtypes, grad_weight_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_weight_64" dtypes, grad_weight_entry, 64, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_placed_16" dtypes, grad_x_placed_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_placed_64" dtypes, grad_x_placed_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_scales_grad_biases_8" dtypes, grad_scales_grad_biases_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_2_scatter_8" dtypes, grad_x_2_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("tangent_y_sum_16" dtypes, tangent_y_sum_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("tangent_y_sum_32" dtypes, tangent_y_sum_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("tangent_y_sum_wide_8" dtypes, tangent_y_sum_wide_entry, 8, __VA_ARGS__) \
@@ -5173,8 +5371,7 @@ template <int ITEMS, typename T, typename F, typename I>
   INSTANTIATE_ENTRY("tangent_product_sum_wide_8" dtypes, tangent_product_sum_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("tangent_product_sum_join_8" dtypes, tangent_product_sum_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("tangent_y_16" dtypes, tangent_y_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_32" dtypes, tangent_y_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_join_8" dtypes, tangent_y_join_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("tangent_y_32" dtypes, tangent_y_entry, 32, __VA_ARGS__)
 
 INSTANTIATE("_float16_float16_int32", half, half, int)
 INSTANTIATE("_float16_float16_int64", half, half, long)
@@ -5206,19 +5403,20 @@ INSTANTIATE("_float32_float32_uint32", float, float, uint)
 #undef INSTANTIATE
 
 #define INSTANTIATE_INT(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_group_starts_8" dtypes, forward_group_starts_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_tile_group_8" dtypes, forward_tile_group_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_sort_8" dtypes, forward_sort_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_merge_8" dtypes, forward_merge_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_tile_rows_8" dtypes, forward_tile_rows_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_vectors_16" dtypes, int_forward_vectors_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_16" dtypes, int_forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_64" dtypes, int_forward_entry, 64, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_group_starts_8" dtypes, vjp_group_starts_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_sorted_rows_keys_sort_8" dtypes, vjp_sorted_rows_keys_sort_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_sorted_rows_merged_keys_merge_8" dtypes, vjp_sorted_rows_merged_keys_merge_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_vjp_operand_8" dtypes, int_vjp_operand_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_16" dtypes, grad_x_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_64" dtypes, grad_x_entry, 64, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_jvp_16" dtypes, int_jvp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_jvp_64" dtypes, int_jvp_entry, 64, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_jvp_join_8" dtypes, int_jvp_join_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("int_forward_y_16" dtypes, int_forward_y_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_64" dtypes, int_forward_y_entry, 64, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_grad_x_placed_16" dtypes, int_grad_x_placed_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_grad_x_placed_64" dtypes, int_grad_x_placed_entry, 64, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_2_scatter_8" dtypes, grad_x_2_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_tangent_y_16" dtypes, int_tangent_y_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_tangent_y_64" dtypes, int_tangent_y_entry, 64, __VA_ARGS__)
 
 INSTANTIATE_INT("_float16_uint8_int32", half, uchar, int)
 INSTANTIATE_INT("_float16_uint8_int64", half, uchar, long)

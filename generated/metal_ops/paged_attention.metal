@@ -285,71 +285,6 @@ inline void team_scan(
   for (int i = 0; i < ITEMS; ++i) items[i] = reverse ? own[ITEMS - 1 - i] : own[i];
 }
 
-// A test on the bits, which fast math cannot fold away.
-inline bool is_nan(float x) {
-  return (as_type<uint>(x) & 0x7fffffffu) > 0x7f800000u;
-}
-
-// NaN comes last, and ties with NaN.
-inline bool precedes(float a, float b, bool wins_ties) {
-  return wins_ties ? a <= b || is_nan(b) : a < b || (is_nan(b) && !is_nan(a));
-}
-
-template <typename I>
-inline bool precedes(I a, I b, bool wins_ties) {
-  return wins_ties ? a <= b : a < b;
-}
-
-// A bitonic network. Equal keys keep the order of their columns, which makes it stable.
-template <typename K, int ITEMS>
-inline void team_sort(
-    thread K (&keys)[ITEMS], thread long (&order)[ITEMS], Span span, Team team,
-    threadgroup long* shared) {
-  const uint width = team.lanes * ITEMS;
-  const uint first = (team.thread_index - team.lane) * ITEMS;
-  const long start = span.first - 4 * team.lane;
-  threadgroup K* tile = reinterpret_cast<threadgroup K*>(shared) + first;
-  threadgroup ushort* sources = reinterpret_cast<threadgroup ushort*>(shared + 256 * ITEMS) + first;
-  for (int i = 0; i < ITEMS; ++i) {
-    const ushort source = ushort(column(span, i) - start);
-    tile[source] = keys[i];
-    sources[source] = source;
-  }
-  for (uint size = 2; size <= width; size *= 2) {
-    for (uint distance = size / 2; distance > 0; distance /= 2) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      for (uint pair = team.lane; pair < width / 2; pair += team.lanes) {
-        const uint low = 2 * pair - (pair & (distance - 1));
-        const uint high = low + distance;
-        const K low_key = tile[low], high_key = tile[high];
-        const ushort low_source = sources[low], high_source = sources[high];
-        if (precedes(low_key, high_key, low_source < high_source) == ((low & size) == 0)) continue;
-        tile[low] = high_key;
-        tile[high] = low_key;
-        sources[low] = high_source;
-        sources[high] = low_source;
-      }
-    }
-  }
-  threadgroup_barrier(mem_flags::mem_threadgroup);
-  for (int i = 0; i < ITEMS; ++i) {
-    keys[i] = tile[column(span, i) - start];
-    order[i] = start + sources[column(span, i) - start];
-  }
-}
-
-// A binary search. `longest` is a power of two that no run exceeds.
-template <typename Ptr, typename K>
-inline long count_before(Ptr keys, long start, long length, K key, bool wins_ties, long longest) {
-  long count = 0;
-  for (long step = longest; step > 0; step /= 2) {
-    if (count + step <= length && precedes(K(keys[start + count + step - 1]), key, wins_ties)) {
-      count += step;
-    }
-  }
-  return count;
-}
-
 // Where a threadgroup's tile of the result begins.
 struct Corner {
   long matrix;
@@ -550,6 +485,11 @@ inline bool is_inf(float x) {
   return (as_type<uint>(x) & 0x7fffffffu) == 0x7f800000u;
 }
 
+// A test on the bits, which fast math cannot fold away.
+inline bool is_nan(float x) {
+  return (as_type<uint>(x) & 0x7fffffffu) > 0x7f800000u;
+}
+
 // Metal's own max drops NaN.
 inline float maximum(float a, float b) {
   return a > b || is_nan(a) ? a : b;
@@ -567,13 +507,6 @@ struct Sum {
   static V join(V a, V b) { return a + b; }
   template <typename V>
   static V simd(V x) { return simd_sum(x); }
-};
-
-struct IntegerSum {
-  template <typename V>
-  static V join(V a, V b) { return a + b; }
-  template <typename V>
-  static V simd(V x) { return butterfly<IntegerSum>(x, 32); }
 };
 
 struct AddOfFloat {
@@ -947,182 +880,80 @@ inline void forward_join(
   }
 }
 
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename I, typename F, typename TablesPtr, typename Ints,
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename F, typename LengthsPtr, typename Ints,
     typename Floats>
-inline void vjp_group_starts(
-    TablesPtr tables_ptr,
+inline void grad_k_scatter(
+    LengthsPtr lengths_ptr,
     Ints ints,
     Floats floats,
-    device int* group_starts_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long P = ints[3];
-  const long L = ints[4];
-  const long G = ints[5];
-  const long B = ints[6];
-  const long N = ints[7];
-  const long tables_b_stride = ints[8];
-  const long tables_p_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  long lane_earlier_rows = 0;
-  const long group_difference = N - 1;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const long tables_quotient = index_quotient(index_quotient(index_quotient(col, P), L), G);
-      const long tables_remainder = index_remainder(col, P);
-      const long tables_offset = tables_quotient * tables_b_stride + tables_remainder *
-          tables_p_stride;
-      const bool tables_mask = tables_quotient < B && tables_remainder < P && col_inside;
-      const I tables_taken = tables_mask ? I(tables_ptr[tables_offset]) : I(0);
-      const I block_for_group = max(tables_taken, I(0));
-      const long block_for_group_cast = long(block_for_group);
-      const bool block_for_group_cast_below_zero = block_for_group_cast < 0;
-      const long offset = block_for_group_cast + N;
-      const long group_choice = block_for_group_cast_below_zero ? offset : block_for_group_cast;
-      const long group_2 = min(max(group_choice, long(0)), group_difference);
-      lane_earlier_rows += col_inside ? (group_2 < row ? 1 : 0) : 0;
-    }
-  }
-
-  const long earlier_rows = team_reduce<IntegerSum>(lane_earlier_rows, team, shared);
-  if (row_inside && team.lane == 0) group_starts_ptr[row] = int(earlier_rows);
-}
-
-// Each team sorts one tile.
-template <int ITEMS, typename T, typename I, typename F, typename TablesPtr, typename Ints,
-    typename Floats>
-inline void vjp_sort(
-    TablesPtr tables_ptr,
-    Ints ints,
-    Floats floats,
-    device long* sorted_rows_ptr,
-    device long* sorted_rows_keys_ptr,
-    threadgroup long* shared,
+    device float* grad_k_scatter_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long tiles = ints[1];
   const long rows = ints[2];
-  const long cols = ints[3];
+  const long S = ints[3];
   const long P = ints[4];
   const long L = ints[5];
-  const long G = ints[6];
-  const long B = ints[7];
-  const long N = ints[8];
-  const bool has_sorted_rows_keys = ints[9];
-  const long tables_b_stride = ints[10];
-  const long tables_p_stride = ints[11];
+  const long window = ints[6];
+  const bool use_window = ints[7];
+  const long lengths_b_stride = ints[8];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+  const Span span = find_span(team, tile * lanes * ITEMS, S);
 
-  long keys_items[ITEMS];
-  long order_items[ITEMS];
-  const long group_difference = N - 1;
+  const long b = index_quotient(row, P);
+  const I lengths = row_inside ? I(lengths_ptr[b * lengths_b_stride]) : I(0);
+  const long base_offset = P * S;
+  const long length = min(long(max(lengths, I(0))), base_offset);
+  const long p = index_remainder(row, P);
+  const bool grad_k_scatter_test = length > -2147483647;
+  const bool grad_k_scatter_test_2 = length < 2147483647;
+  const long row_offset = p * S;
+  const bool grad_k_scatter_test_3 = row_offset > -2147483647;
+  const bool grad_k_scatter_test_4 = row_offset < 2147483647;
+  const bool grad_k_scatter_mask = grad_k_scatter_test && grad_k_scatter_test_2;
+  const bool grad_k_scatter_mask_2 = grad_k_scatter_mask && grad_k_scatter_test_3;
+  const bool grad_k_scatter_mask_3 = grad_k_scatter_mask_2 && grad_k_scatter_test_4;
+  const long reach = use_window ? min(window, base_offset) : base_offset;
+  const bool grad_k_scatter_mask_4 = grad_k_scatter_test_3 && grad_k_scatter_test_4;
+  const bool grad_k_scatter_mask_5 = grad_k_scatter_mask_4 && grad_k_scatter_test;
+  const bool grad_k_scatter_mask_6 = grad_k_scatter_mask_5 && grad_k_scatter_test_2;
+  const bool grad_k_scatter_mask_7 = grad_k_scatter_mask_6 && reach > -2147483647;
+  const bool grad_k_scatter_mask_8 = grad_k_scatter_mask_7 && reach < 2147483647;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const bool col_inside = col < cols;
-    const long tables_quotient = index_quotient(index_quotient(index_quotient(col, P), L), G);
-    const long tables_remainder = index_remainder(col, P);
-    const long tables_offset = tables_quotient * tables_b_stride + tables_remainder *
-        tables_p_stride;
-    const bool tables_mask = tables_quotient < B && tables_remainder < P && col_inside;
-    const I tables_taken = tables_mask ? I(tables_ptr[tables_offset]) : I(0);
-    const I block_for_group = max(tables_taken, I(0));
-    const long block_for_group_cast = long(block_for_group);
-    const bool block_for_group_cast_below_zero = block_for_group_cast < 0;
-    const long offset = block_for_group_cast + N;
-    const long group_choice = block_for_group_cast_below_zero ? offset : block_for_group_cast;
-    const long group_for_keys = min(max(group_choice, long(0)), group_difference);
-    keys_items[i] = col_inside ? group_for_keys : numeric_limits<long>::max();
-  }
-  team_sort(keys_items, order_items, span, team, shared);
-  if (has_sorted_rows_keys) {
-    store_items(keys_items, sorted_rows_keys_ptr, 0, 1, span, row_inside);
-  }
-  store_items(order_items, sorted_rows_ptr, 0, 1, span, row_inside);
-}
-
-// Merges sorted runs in pairs. The host repeats it until one run is left.
-template <int ITEMS, typename T, typename I, typename F, typename SortedRowsPtr,
-    typename SortedRowsKeysPtr, typename Ints, typename Floats>
-inline void vjp_merge(
-    SortedRowsPtr sorted_rows_ptr,
-    SortedRowsKeysPtr sorted_rows_keys_ptr,
-    Ints ints,
-    Floats floats,
-    device long* sorted_rows_merged_keys_ptr,
-    device long* sorted_rows_merged_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const long run = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  long sorted_rows_keys_items[ITEMS];
-  load_items(sorted_rows_keys_items, sorted_rows_keys_ptr, 0, 1, span, true);
-  long sorted_rows_items[ITEMS];
-  load_items(sorted_rows_items, sorted_rows_ptr, 0, 1, span, true);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < cols;
-    const long sorted_rows_keys = sorted_rows_keys_items[i];
-    const long sorted_rows = sorted_rows_items[i];
-    const long within_pair = index_remainder(col, run + run);
-    const bool is_second = within_pair >= run;
-    const long pair_start = col - within_pair;
-    const long other_start = is_second ? pair_start : pair_start + run;
-    const long other_length = min(run, cols - other_start);
-    const long other_length_masked = col_inside ? other_length : 0;
-    const long before = count_before(sorted_rows_keys_ptr, other_start, other_length_masked,
-        sorted_rows_keys, is_second, run);
-    const long place = (is_second ? col - run : col) + before;
-    const bool sorted_rows_merged_keys_mask = row_inside && col_inside && place >= 0;
-    const bool sorted_rows_merged_keys_mask_2 = sorted_rows_merged_keys_mask && place < cols;
-    if (sorted_rows_merged_keys_mask_2) sorted_rows_merged_keys_ptr[place] = sorted_rows_keys;
-    if (sorted_rows_merged_keys_mask_2) sorted_rows_merged_ptr[place] = sorted_rows;
+    const bool col_inside = col < S;
+    const long grad_k_scatter_maximum = max(long(0), L + row_offset + col - length);
+    const long grad_k_scatter_maximum_masked = grad_k_scatter_mask_3 ? grad_k_scatter_maximum : 0;
+    const long key = row_offset + col;
+    const long grad_k_scatter_choice = grad_k_scatter_mask_8 ? min(L, key + L + reach - length) : L;
+    const bool grad_k_scatter_mask_9 = row_inside && col_inside &&
+        grad_k_scatter_maximum_masked >= 0;
+    if (grad_k_scatter_mask_9 && grad_k_scatter_maximum_masked < L) scatter_add(grad_k_scatter_ptr + b * L + grad_k_scatter_maximum_masked, grad_k_scatter_maximum_masked < grad_k_scatter_choice ? 1.0f : 0.0f);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename F, typename LengthsPtr, typename Ints,
     typename Floats>
-inline void grad_kc_scatter(
+inline void grad_k_scatter_2_scatter(
     LengthsPtr lengths_ptr,
     Ints ints,
     Floats floats,
-    device float* grad_kc_scatter_ptr,
+    device float* grad_k_scatter_2_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long tiles = ints[1];
   const long rows = ints[2];
-  const long P = ints[3];
-  const long S = ints[4];
+  const long S = ints[3];
+  const long P = ints[4];
   const long L = ints[5];
   const long window = ints[6];
   const bool use_window = ints[7];
@@ -1132,125 +963,57 @@ inline void grad_kc_scatter(
   const long tile = index_quotient(team.index, rows);
   const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, P);
+  const Span span = find_span(team, tile * lanes * ITEMS, S);
 
-  const long b = index_quotient(row, S);
+  const long b = index_quotient(row, P);
   const I lengths = row_inside ? I(lengths_ptr[b * lengths_b_stride]) : I(0);
   const long base_offset = P * S;
   const long length = min(long(max(lengths, I(0))), base_offset);
-  const bool grad_kc_scatter_test = length > -2147483647;
-  const bool grad_kc_scatter_test_2 = length < 2147483647;
-  const bool grad_kc_scatter_mask = grad_kc_scatter_test && grad_kc_scatter_test_2;
-  const long s = index_remainder(row, S);
+  const long p = index_remainder(row, P);
+  const bool grad_k_scatter_2_test = length > -2147483647;
+  const bool grad_k_scatter_2_test_2 = length < 2147483647;
+  const long row_offset = p * S;
+  const bool grad_k_scatter_2_test_3 = row_offset > -2147483647;
+  const bool grad_k_scatter_2_test_4 = row_offset < 2147483647;
+  const bool grad_k_scatter_2_mask = grad_k_scatter_2_test && grad_k_scatter_2_test_2;
+  const bool grad_k_scatter_2_mask_2 = grad_k_scatter_2_mask && grad_k_scatter_2_test_3;
+  const bool grad_k_scatter_2_mask_3 = grad_k_scatter_2_mask_2 && grad_k_scatter_2_test_4;
   const long reach = use_window ? min(window, base_offset) : base_offset;
-  const bool grad_kc_scatter_test_3 = reach > -2147483647;
-  const bool grad_kc_scatter_test_4 = reach < 2147483647;
+  const bool grad_k_scatter_2_mask_4 = grad_k_scatter_2_test_3 && grad_k_scatter_2_test_4;
+  const bool grad_k_scatter_2_mask_5 = grad_k_scatter_2_mask_4 && grad_k_scatter_2_test;
+  const bool grad_k_scatter_2_mask_6 = grad_k_scatter_2_mask_5 && grad_k_scatter_2_test_2;
+  const bool grad_k_scatter_2_mask_7 = grad_k_scatter_2_mask_6 && reach > -2147483647;
+  const bool grad_k_scatter_2_mask_8 = grad_k_scatter_2_mask_7 && reach < 2147483647;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const bool col_inside = col < P;
-    const long offset = col * S;
-    const bool grad_kc_scatter_test_5 = offset > -2147483647;
-    const bool grad_kc_scatter_test_6 = offset < 2147483647;
-    const bool grad_kc_scatter_mask_2 = grad_kc_scatter_mask && grad_kc_scatter_test_5;
-    const bool grad_kc_scatter_mask_3 = grad_kc_scatter_mask_2 && grad_kc_scatter_test_6;
-    const long grad_kc_scatter_maximum = max(long(0), L + offset + s - length);
-    const long grad_kc_scatter_maximum_masked = grad_kc_scatter_mask_3 ? grad_kc_scatter_maximum :
-        0;
-    const long key = offset + s;
-    const bool grad_kc_scatter_mask_4 = grad_kc_scatter_test_5 && grad_kc_scatter_test_6;
-    const bool grad_kc_scatter_mask_5 = grad_kc_scatter_mask_4 && grad_kc_scatter_test;
-    const bool grad_kc_scatter_mask_6 = grad_kc_scatter_mask_5 && grad_kc_scatter_test_2;
-    const bool grad_kc_scatter_mask_7 = grad_kc_scatter_mask_6 && grad_kc_scatter_test_3;
-    const bool grad_kc_scatter_mask_8 = grad_kc_scatter_mask_7 && grad_kc_scatter_test_4;
-    const long grad_kc_scatter_choice = grad_kc_scatter_mask_8 ? min(L, key + L + reach - length) :
-        L;
-    const bool grad_kc_scatter_test_7 = grad_kc_scatter_maximum_masked < grad_kc_scatter_choice;
-    const bool grad_kc_scatter_mask_9 = row_inside && col_inside &&
-        grad_kc_scatter_maximum_masked >= 0;
-    if (grad_kc_scatter_mask_9 &&
-        grad_kc_scatter_maximum_masked < L) scatter_add(grad_kc_scatter_ptr + b * L +
-        grad_kc_scatter_maximum_masked, grad_kc_scatter_test_7 ? 1.0f : 0.0f);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename F, typename LengthsPtr, typename Ints,
-    typename Floats>
-inline void grad_kc_scatter_2_scatter(
-    LengthsPtr lengths_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_kc_scatter_2_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long P = ints[3];
-  const long S = ints[4];
-  const long L = ints[5];
-  const long window = ints[6];
-  const bool use_window = ints[7];
-  const long lengths_b_stride = ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, P);
-
-  const long b = index_quotient(row, S);
-  const I lengths = row_inside ? I(lengths_ptr[b * lengths_b_stride]) : I(0);
-  const long base_offset = P * S;
-  const long length = min(long(max(lengths, I(0))), base_offset);
-  const bool grad_kc_scatter_2_test = length > -2147483647;
-  const bool grad_kc_scatter_2_test_2 = length < 2147483647;
-  const bool grad_kc_scatter_2_mask = grad_kc_scatter_2_test && grad_kc_scatter_2_test_2;
-  const long s = index_remainder(row, S);
-  const long reach = use_window ? min(window, base_offset) : base_offset;
-  const bool grad_kc_scatter_2_test_3 = reach > -2147483647;
-  const bool grad_kc_scatter_2_test_4 = reach < 2147483647;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < P;
-    const long offset = col * S;
-    const bool grad_kc_scatter_2_test_5 = offset > -2147483647;
-    const bool grad_kc_scatter_2_test_6 = offset < 2147483647;
-    const long key = offset + s;
-    const bool grad_kc_scatter_2_mask_2 = grad_kc_scatter_2_test_5 && grad_kc_scatter_2_test_6;
-    const bool grad_kc_scatter_2_mask_3 = grad_kc_scatter_2_mask_2 && grad_kc_scatter_2_test;
-    const bool grad_kc_scatter_2_mask_4 = grad_kc_scatter_2_mask_3 && grad_kc_scatter_2_test_2;
-    const bool grad_kc_scatter_2_mask_5 = grad_kc_scatter_2_mask_4 && grad_kc_scatter_2_test_3;
-    const bool grad_kc_scatter_2_mask_6 = grad_kc_scatter_2_mask_5 && grad_kc_scatter_2_test_4;
-    const long grad_kc_scatter_2_minimum = min(L, key + L + reach - length);
-    const long grad_kc_scatter_2_choice = grad_kc_scatter_2_mask_6 ? grad_kc_scatter_2_minimum : L;
-    const bool grad_kc_scatter_2_mask_7 = grad_kc_scatter_2_mask && grad_kc_scatter_2_test_5;
-    const bool grad_kc_scatter_2_mask_8 = grad_kc_scatter_2_mask_7 && grad_kc_scatter_2_test_6;
-    const long grad_kc_scatter_2_choice_2 = grad_kc_scatter_2_mask_8 ?
-        max(long(0), L + offset + s - length) : 0;
-    const bool grad_kc_scatter_2_mask_9 = row_inside && col_inside && grad_kc_scatter_2_choice >= 0;
-    if (grad_kc_scatter_2_mask_9 &&
-        grad_kc_scatter_2_choice < L) scatter_add(grad_kc_scatter_2_ptr + b * L +
-        grad_kc_scatter_2_choice, grad_kc_scatter_2_choice_2 < grad_kc_scatter_2_choice ? 1.0f :
-        0.0f);
+    const bool col_inside = col < S;
+    const long key = row_offset + col;
+    const long grad_k_scatter_2_minimum = min(L, key + L + reach - length);
+    const long grad_k_scatter_2_choice = grad_k_scatter_2_mask_8 ? grad_k_scatter_2_minimum : L;
+    const long grad_k_scatter_2_maximum = max(long(0), L + row_offset + col - length);
+    const long grad_k_scatter_2_maximum_masked = grad_k_scatter_2_mask_3 ?
+        grad_k_scatter_2_maximum : 0;
+    const bool grad_k_scatter_2_test_5 = grad_k_scatter_2_maximum_masked < grad_k_scatter_2_choice;
+    const bool grad_k_scatter_2_mask_9 = row_inside && col_inside && grad_k_scatter_2_choice >= 0;
+    if (grad_k_scatter_2_mask_9 && grad_k_scatter_2_choice < L) scatter_add(grad_k_scatter_2_ptr +
+        b * L + grad_k_scatter_2_choice, grad_k_scatter_2_test_5 ? 1.0f : 0.0f);
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
 // With `splits`, each team reduces one piece of a row.
 // With `joins`, each team joins the earlier pieces' totals, then scans its own.
-template <int ITEMS, typename T, typename I, typename F, typename GradKcScatterPtr,
-    typename GradKcScatter2Ptr, typename GradKcScanPiecesPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename I, typename F, typename GradKScatterPtr,
+    typename GradKScatter2Ptr, typename GradKScanPiecesPtr, typename Ints, typename Floats>
 inline void vjp_scan(
-    GradKcScatterPtr grad_kc_scatter_ptr,
-    GradKcScatter2Ptr grad_kc_scatter_2_ptr,
-    GradKcScanPiecesPtr grad_kc_scan_pieces_ptr,
+    GradKScatterPtr grad_k_scatter_ptr,
+    GradKScatter2Ptr grad_k_scatter_2_ptr,
+    GradKScanPiecesPtr grad_k_scan_pieces_ptr,
     Ints ints,
     Floats floats,
-    device float* grad_kc_scan_ptr,
-    device float* grad_kc_scan_piece_ptr,
+    device float* grad_k_scan_ptr,
+    device float* grad_k_scan_piece_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1261,31 +1024,30 @@ inline void vjp_scan(
   const long width = ints[4];
   const bool joins = ints[5];
   const bool splits = ints[6];
-  const bool has_grad_kc_scatter = ints[7];
-  const bool has_grad_kc_scatter_2 = ints[8];
+  const bool has_grad_k_scatter = ints[7];
+  const bool has_grad_k_scatter_2 = ints[8];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  AddOfFloat grad_kc_scan_so_far = AddOfFloat{0.0f};
+  AddOfFloat grad_k_scan_so_far = AddOfFloat{0.0f};
   const long row_offset = row * pieces;
   if (joins) {
     for (long first_col = 0; first_col < piece; first_col += lanes * ITEMS) {
       const Span span = find_span(team, first_col, piece);
-      AddOfFloat grad_kc_scan_past_items[ITEMS];
-      float grad_kc_scan_pieces_items[ITEMS];
-      load_items(grad_kc_scan_pieces_items, grad_kc_scan_pieces_ptr, row_offset, 1, span,
-          row_inside);
+      AddOfFloat grad_k_scan_past_items[ITEMS];
+      float grad_k_scan_pieces_items[ITEMS];
+      load_items(grad_k_scan_pieces_items, grad_k_scan_pieces_ptr, row_offset, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece;
-        const float grad_kc_scan_pieces = grad_kc_scan_pieces_items[i];
-        grad_kc_scan_past_items[i] = AddOfFloat{col_inside ? grad_kc_scan_pieces : 0.0f};
+        const float grad_k_scan_pieces = grad_k_scan_pieces_items[i];
+        grad_k_scan_past_items[i] = AddOfFloat{col_inside ? grad_k_scan_pieces : 0.0f};
       }
-      team_scan(grad_kc_scan_past_items, grad_kc_scan_so_far, false, team, shared);
+      team_scan(grad_k_scan_past_items, grad_k_scan_so_far, false, team, shared);
     }
   }
 
@@ -1294,38 +1056,37 @@ inline void vjp_scan(
   const long end = splits || joins ? min(next_piece * width, L) : L;
   for (long first_col = first_piece; first_col < end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, end);
-    AddOfFloat grad_kc_scan_items[ITEMS];
-    float grad_kc_scatter_items[ITEMS];
-    load_items(grad_kc_scatter_items, grad_kc_scatter_ptr, row * L, 1, span, row_inside);
-    float grad_kc_scatter_2_items[ITEMS];
-    load_items(grad_kc_scatter_2_items, grad_kc_scatter_2_ptr, row * L, 1, span, row_inside);
+    AddOfFloat grad_k_scan_items[ITEMS];
+    float grad_k_scatter_items[ITEMS];
+    load_items(grad_k_scatter_items, grad_k_scatter_ptr, row * L, 1, span, row_inside);
+    float grad_k_scatter_2_items[ITEMS];
+    load_items(grad_k_scatter_2_items, grad_k_scatter_2_ptr, row * L, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < end;
-      const float grad_kc_scatter = grad_kc_scatter_items[i];
-      const float grad_kc_scatter_2 = grad_kc_scatter_2_items[i];
-      const float grad_kc_scatter_3 = splits ? (has_grad_kc_scatter ? grad_kc_scatter : 0.0f) :
+      const float grad_k_scatter = grad_k_scatter_items[i];
+      const float grad_k_scatter_2 = grad_k_scatter_2_items[i];
+      const float grad_k_scatter_3 = splits ? (has_grad_k_scatter ? grad_k_scatter : 0.0f) : 0.0f;
+      const float grad_k_scatter_4 = splits ? (has_grad_k_scatter_2 ? grad_k_scatter_2 : 0.0f) :
           0.0f;
-      const float grad_kc_scatter_4 = splits ? (has_grad_kc_scatter_2 ? grad_kc_scatter_2 : 0.0f) :
-          0.0f;
-      const float total_difference = splits ? grad_kc_scatter_3 - grad_kc_scatter_4 : 0.0f;
-      const float total_choice = splits ? total_difference : grad_kc_scatter - grad_kc_scatter_2;
-      grad_kc_scan_items[i] = AddOfFloat{col_inside ? total_choice : 0.0f};
+      const float total_difference = splits ? grad_k_scatter_3 - grad_k_scatter_4 : 0.0f;
+      const float total_choice = splits ? total_difference : grad_k_scatter - grad_k_scatter_2;
+      grad_k_scan_items[i] = AddOfFloat{col_inside ? total_choice : 0.0f};
     }
-    team_scan(grad_kc_scan_items, grad_kc_scan_so_far, false, team, shared);
-    float grad_kc_scan_items_2[ITEMS];
+    team_scan(grad_k_scan_items, grad_k_scan_so_far, false, team, shared);
+    float grad_k_scan_items_2[ITEMS];
     if (!splits) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
-        grad_kc_scan_items_2[i] = grad_kc_scan_items[i].v0;
+        grad_k_scan_items_2[i] = grad_k_scan_items[i].v0;
       }
-      store_items(grad_kc_scan_items_2, grad_kc_scan_ptr, row * L, 1, span, row_inside);
+      store_items(grad_k_scan_items_2, grad_k_scan_ptr, row * L, 1, span, row_inside);
     }
   }
   if (splits) {
-    if (row_inside && team.lane == 0) grad_kc_scan_piece_ptr[row_offset + piece] =
-        grad_kc_scan_so_far.v0;
+    if (row_inside && team.lane == 0) grad_k_scan_piece_ptr[row_offset + piece] =
+        grad_k_scan_so_far.v0;
   }
 }
 
@@ -1535,7 +1296,7 @@ inline void vjp_statistics(
 // One tile per team. Each team also sums over a strip of rows.
 template <int ITEMS, typename T, typename I, typename F, typename SinksPtr, typename MassPtr,
     typename PeakLog2Ptr, typename GradTotalSumPtr, typename Ints, typename Floats>
-inline void grad_sinks_sum_partial_wide(
+inline void vjp_wide(
     SinksPtr sinks_ptr,
     MassPtr mass_ptr,
     PeakLog2Ptr peak_log2_ptr,
@@ -1599,214 +1360,423 @@ inline void grad_sinks_sum_partial_wide(
       tiles_2 + tile] = grad_sinks_sum_partial;
 }
 
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename I, typename F, typename GradSinksSumPartialPtr,
-    typename Ints, typename Floats>
-inline void vjp_finish(
-    GradSinksSumPartialPtr grad_sinks_sum_partial_ptr,
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+template <int ITEMS, typename T, typename I, typename F, long... FIXED, typename QPtr,
+    typename KcPtr, typename VcPtr, typename TablesPtr, typename LengthsPtr, typename GradOutPtr,
+    typename GradKScanPtr, typename InverseTotalPtr, typename GradWeightOffsetPtr,
+    typename ShiftLog2Ptr, typename Ints, typename Floats>
+inline void grad_k_product(
+    QPtr q_ptr,
+    KcPtr kc_ptr,
+    VcPtr vc_ptr,
+    TablesPtr tables_ptr,
+    LengthsPtr lengths_ptr,
+    GradOutPtr grad_out_ptr,
+    GradKScanPtr grad_k_scan_ptr,
+    InverseTotalPtr inverse_total_ptr,
+    GradWeightOffsetPtr grad_weight_offset_ptr,
+    ShiftLog2Ptr shift_log2_ptr,
     Ints ints,
     Floats floats,
-    device F* grad_sinks_ptr,
+    device float* grad_k_product_ptr,
+    device float* grad_v_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long tiles_2 = ints[3];
+  const long rows = ints[0];
+  const long cols = ints[1];
+  const long H = ints[2];
+  const long L = ints[3];
+  const long G = ints[4];
+  const long E = fixed_or<4, FIXED...>(ints[5]);
+  const long S = ints[6];
+  const long N = ints[7];
+  const long D = fixed_or<5, FIXED...>(ints[8]);
+  const long P = ints[9];
+  const long window = ints[10];
+  const bool use_window = fixed_or<0, FIXED...>(ints[11]);
+  const bool has_grad_k_product = fixed_or<1, FIXED...>(ints[12]);
+  const bool has_grad_v = fixed_or<2, FIXED...>(ints[13]);
+  const bool has_grad_k_scan = fixed_or<3, FIXED...>(ints[14]);
+  const long lengths_b_stride = fixed_or<6, FIXED...>(ints[15]);
+  const long grad_out_e_stride = fixed_or<7, FIXED...>(ints[16]);
+  const long grad_out_b_stride = ints[17];
+  const long grad_out_h_stride = ints[18];
+  const long grad_out_g_stride = ints[19];
+  const long grad_out_l_stride = fixed_or<8, FIXED...>(ints[20]);
+  const long tables_b_stride = fixed_or<9, FIXED...>(ints[21]);
+  const long tables_p_stride = fixed_or<10, FIXED...>(ints[22]);
+  const long vc_n_stride = ints[23];
+  const long vc_h_stride = ints[24];
+  const long vc_s_stride = fixed_or<11, FIXED...>(ints[25]);
+  const long vc_e_stride = fixed_or<12, FIXED...>(ints[26]);
+  const long q_d_stride = fixed_or<13, FIXED...>(ints[27]);
+  const long q_b_stride = ints[28];
+  const long q_h_stride = ints[29];
+  const long q_g_stride = ints[30];
+  const long q_l_stride = fixed_or<14, FIXED...>(ints[31]);
+  const long kc_n_stride = ints[32];
+  const long kc_h_stride = ints[33];
+  const long kc_s_stride = fixed_or<15, FIXED...>(ints[34]);
+  const long kc_d_stride = fixed_or<16, FIXED...>(ints[35]);
+  const float scale = floats[0];
 
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = min(own_row + team.row, rows - 1);
+  const bool row_inside = own_row + team.row < rows;
+  Staging staging = {shared, false, false};
 
-  float lane_grad_sinks_sum = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const long strips_2 = index_quotient(col, tiles_2);
-      const long tiles_3 = index_remainder(col, tiles_2);
-      const long offset = (strips_2 * rows + row) * tiles_2 + tiles_3;
-      const bool inside = row_inside && col_inside;
-      const float grad_sinks_sum_partial = inside ? float(grad_sinks_sum_partial_ptr[offset]) :
-          0.0f;
-      lane_grad_sinks_sum += col_inside ? grad_sinks_sum_partial : 0.0f;
+  float grad_v_so_far[ITEMS] = {};
+  float grad_k_product_so_far[ITEMS] = {};
+  const long b = index_quotient(matrix, H);
+  const I lengths = I(lengths_ptr[b * lengths_b_stride]);
+  const long length = min(long(max(lengths, I(0))), rows);
+  const bool cannot_wrap = length > -2147483647 && length < 2147483647;
+  const long depth_start = max(long(0), cannot_wrap ? L + first_row - length : 0);
+  const long reach = use_window ? min(window, rows) : rows;
+  const bool cannot_wrap_2 = cannot_wrap && reach > -2147483647 && reach < 2147483647;
+  const long depth_end = min(L, cannot_wrap_2 ? last_row + L + reach - length : L);
+  const long full_start = max(long(0), L + last_row - length);
+  const long full_end = min(L, first_row + L + reach - length);
+  const long full_end_masked = cannot_wrap_2 ? full_end : 0;
+  const bool grad_out_e_stride_is_not_one = grad_out_e_stride != 1;
+  const long h = index_remainder(matrix, H);
+  const long value_choice = grad_out_e_stride_is_not_one ? grad_out_l_stride : grad_out_e_stride;
+  const long p = index_quotient(row, S);
+  const long tables_row = b * tables_b_stride + p * tables_p_stride;
+  const I tables = row_inside ? I(tables_ptr[tables_row]) : I(0);
+  const I block_for_vc = max(tables, I(0));
+  const long block_for_vc_cast = long(block_for_vc);
+  const long vc_choice = block_for_vc_cast < 0 ? block_for_vc_cast + N : block_for_vc_cast;
+  const long vc_minimum = min(max(vc_choice, long(0)), N - 1);
+  const long s = index_remainder(row, S);
+  const bool vc_mask = vc_minimum >= 0 && vc_minimum < N && row_inside;
+  const bool q_d_stride_is_not_one = q_d_stride != 1;
+  const long value_choice_2 = q_d_stride_is_not_one ? q_l_stride : q_d_stride;
+  const long stop_difference = has_rows ? length - L : 0;
+  const bool is_live = has_rows ? row < length && row > stop_difference - reach : false;
+  const float scale_log2 = has_rows ? scale * 1.442695f : 0.0f;
+  const bool E_above_zero = has_rows ? E > 0 : false;
+  const Parts parts = split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (long lap = 0; lap < G; ++lap) {
+      for (int step = 0; step < steps_of(parts, is_full); ++step) {
+        const long first_depth = step_at(parts, is_full, step) * DEPTH;
+        float grad_weight_product[8] = {};
+        if (has_grad_k_product) {
+          for (long first_feature = 0; first_feature < E; first_feature += COLS) {
+            const long vc_row = vc_minimum * vc_n_stride + h * vc_h_stride + s * vc_s_stride;
+            float vc_line[ITEMS];
+            load_line<2, 8>(vc_line, vc_ptr, vc_row, vc_e_stride, first_feature + team.lane, E,
+                vc_mask);
+            const auto grad_out_tile = next_tile<T, COLS, true>(staging);
+            #pragma unroll
+            for (int r = 0; r < COLS / 32; ++r) {
+              const Cell cell = find_cell<COLS>(team, r, grad_out_e_stride_is_not_one);
+              const long depth_t = first_depth + cell.down;
+              const long feature = first_feature + cell.across;
+              const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
+                  grad_out_g_stride;
+              const long grad_out_depth_t = grad_out_base + depth_t * grad_out_l_stride;
+              const long value_difference = L - depth_t;
+              const bool depth_t_inside = depth_t < L || is_full;
+              const bool feature_inside = feature < E;
+              const long grad_out_offset = grad_out_depth_t + feature * grad_out_e_stride;
+              const long value_difference_2 = E - feature;
+              stage_run(grad_out_tile, cell, grad_out_ptr + grad_out_offset, value_choice,
+                  grad_out_e_stride_is_not_one ? value_difference : value_difference_2,
+                  depth_t_inside && feature_inside);
+            }
+            multiply_add(grad_weight_product, vc_line, grad_out_tile, has_rows);
+          }
+        }
+        float score_product[8] = {};
+        for (long first_feature = 0; first_feature < D; first_feature += COLS) {
+          const long kc_row = vc_minimum * kc_n_stride + h * kc_h_stride + s * kc_s_stride;
+          float kc_line[ITEMS];
+          load_line<2, 8>(kc_line, kc_ptr, kc_row, kc_d_stride, first_feature + team.lane, D,
+              vc_mask);
+          const auto q_tile = next_tile<T, COLS, true>(staging);
+          #pragma unroll
+          for (int r = 0; r < COLS / 32; ++r) {
+            const Cell cell = find_cell<COLS>(team, r, q_d_stride_is_not_one);
+            const long depth_t = first_depth + cell.down;
+            const long feature = first_feature + cell.across;
+            const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+            const long q_depth_t = q_base + depth_t * q_l_stride;
+            const long value_difference = L - depth_t;
+            const bool depth_t_inside = depth_t < L || is_full;
+            const bool feature_inside = feature < D;
+            stage_run(q_tile, cell, q_ptr + (q_depth_t + feature * q_d_stride), value_choice_2,
+                q_d_stride_is_not_one ? value_difference : D - feature, depth_t_inside &&
+                feature_inside);
+          }
+          multiply_add(score_product, kc_line, q_tile, has_rows);
+        }
+        float inverse_total_line[8];
+        if (has_rows) {
+          load_line<2, 8>(inverse_total_line, inverse_total_ptr, (matrix * G + lap) * L, 1,
+              first_depth + team.lane, L, true);
+        }
+        float shift_log2_line[8];
+        if (has_rows) {
+          load_line<2, 8>(shift_log2_line, shift_log2_ptr, (matrix * G + lap) * L, 1, first_depth +
+              team.lane, L, true);
+        }
+        if (has_grad_v) {
+          float grad_v_left_items[8];
+          if (has_rows) {
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const int at = item_at(team, i);
+              const long depth = first_depth + at;
+              const float inverse_total = inverse_total_line[i];
+              const float shift_log2 = shift_log2_line[i];
+              const long stop = stop_difference + 1 + depth;
+              const bool is_visible = (row < stop || is_full) && (row >= stop - reach || is_full);
+              const bool total_mask = is_visible && (at < ahead(first_depth, L) || is_full);
+              const float score_log2 = (is_live ? score_product[i] : 0.0f) * scale_log2;
+              const float weight = precise::exp2(score_log2 - shift_log2);
+              grad_v_left_items[i] = total_mask ? inverse_total * weight : 0.0f;
+            }
+          }
+          const auto grad_out_tile = next_tile<T, COLS, false>(staging);
+          #pragma unroll
+          for (int r = 0; r < COLS / 32; ++r) {
+            const Cell cell = find_cell<COLS>(team, r, grad_out_e_stride_is_not_one);
+            const long depth_t = first_depth + cell.down;
+            const long col = first_col + cell.across;
+            const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
+                grad_out_g_stride;
+            const long grad_out_depth_t = grad_out_base + depth_t * grad_out_l_stride;
+            const long value_difference = L - depth_t;
+            const bool e_inside = col < E;
+            const bool depth_t_inside = depth_t < L || is_full;
+            stage_run(grad_out_tile, cell, grad_out_ptr +
+                (grad_out_depth_t + col * grad_out_e_stride), value_choice,
+                grad_out_e_stride_is_not_one ? value_difference : E - col, e_inside &&
+                depth_t_inside);
+          }
+          multiply_add(grad_v_so_far, grad_v_left_items, grad_out_tile, has_rows);
+        }
+        if (has_grad_k_product) {
+          float grad_weight_offset_line[8];
+          if (has_rows) {
+            load_line<2, 8>(grad_weight_offset_line, grad_weight_offset_ptr, (matrix * G + lap) *
+                L, 1, first_depth + team.lane, L, true);
+          }
+          float grad_k_product_left_items[8];
+          if (has_rows) {
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+              const int at = item_at(team, i);
+              const long depth = first_depth + at;
+              const float inverse_total = inverse_total_line[i];
+              const float grad_weight_offset = grad_weight_offset_line[i];
+              const float shift_log2 = shift_log2_line[i];
+              const long stop = stop_difference + 1 + depth;
+              const bool is_visible = (row < stop || is_full) && (row >= stop - reach || is_full);
+              const bool total_mask = is_visible && (at < ahead(first_depth, L) || is_full);
+              const float grad_weight_fma =
+                  precise::fma(grad_weight_product[i], inverse_total, grad_weight_offset);
+              const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
+              const float grad_weight = is_live ? grad_weight_choice : grad_weight_offset;
+              const float score_log2 = (is_live ? score_product[i] : 0.0f) * scale_log2;
+              const float weight = precise::exp2(score_log2 - shift_log2);
+              const float grad_score = grad_weight * weight;
+              grad_k_product_left_items[i] = total_mask ? grad_score : 0.0f;
+            }
+          }
+          const auto q_tile = next_tile<T, COLS, false>(staging);
+          #pragma unroll
+          for (int r = 0; r < COLS / 32; ++r) {
+            const Cell cell = find_cell<COLS>(team, r, false);
+            const long depth_t = first_depth + cell.down;
+            const long col = first_col + cell.across;
+            const bool depth_t_inside = depth_t < L || is_full;
+            const long depth_t_offset = has_grad_k_scan ? b * L + depth_t : 0;
+            const float grad_k_scan = has_grad_k_scan ?
+                (depth_t_inside ? float(grad_k_scan_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+            const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+            const long q_depth_t = q_base + depth_t * q_l_stride;
+            const bool d_inside = col < D;
+            stage_run(q_tile, cell, q_ptr + (q_depth_t + col * q_d_stride), q_d_stride, D - col,
+                d_inside && depth_t_inside && grad_k_scan > 0.0f);
+          }
+          multiply_add(grad_k_product_so_far, grad_k_product_left_items, q_tile, has_rows);
+        }
+      }
     }
   }
 
-  const float grad_sinks_sum = team_reduce<Sum>(lane_grad_sinks_sum, team, shared);
-  const float grad_sinks = -grad_sinks_sum;
-  if (row_inside && team.lane == 0) grad_sinks_ptr[row] = F(grad_sinks);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const int at = item_at(team, i);
+    const long col = first_col + at;
+    const long row_offset = ((b * P + p) * H + h) * S + s;
+    if (has_grad_k_product) {
+      const bool d_inside = col < D;
+      if (row_inside && d_inside) grad_k_product_ptr[row_offset * D + col] =
+          grad_k_product_so_far[i];
+    }
+    if (has_grad_v) {
+      const bool e_inside = col < E;
+      if (row_inside && e_inside) grad_v_ptr[row_offset * E + col] = grad_v_so_far[i];
+    }
+  }
 }
 
-// Whole rows, held in registers.
-template <int ITEMS, typename T, typename I, typename F, typename LengthsPtr, typename Ints,
-    typename Floats>
-inline void vjp_is_live_along_p_s(
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename F, typename TablesPtr, typename LengthsPtr,
+    typename GradKProductPtr, typename Ints, typename Floats>
+inline void grad_kc_2_scatter(
+    TablesPtr tables_ptr,
     LengthsPtr lengths_ptr,
+    GradKProductPtr grad_k_product_ptr,
     Ints ints,
     Floats floats,
-    device float* is_live_along_p_s_ptr,
-    threadgroup long* shared,
+    device float* grad_kc_2_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long P = ints[3];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long D = ints[3];
   const long S = ints[4];
-  const long L = ints[5];
-  const long window = ints[6];
-  const bool use_window = ints[7];
-  const long lengths_b_stride = ints[8];
+  const long H = ints[5];
+  const long P = ints[6];
+  const long L = ints[7];
+  const long G = ints[8];
+  const long N = ints[9];
+  const long window = ints[10];
+  const bool use_window = ints[11];
+  const long lengths_b_stride = ints[12];
+  const long tables_b_stride = ints[13];
+  const long tables_p_stride = ints[14];
+  const float scale = floats[0];
 
   const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-  const Span span = find_span(team, 0, cols);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, D);
 
-  float lane_is_live_along_p_s = 0.0f;
-  const I lengths = row_inside ? I(lengths_ptr[row * lengths_b_stride]) : I(0);
+  const long s = index_remainder(row, S);
+  const long p_quotient = index_quotient(row, S);
+  const long p_quotient_2 = index_quotient(p_quotient, H);
+  const long p = index_remainder(p_quotient_2, P);
+  const long key = p * S + s;
+  const long b = index_quotient(p_quotient_2, P);
+  const I lengths = row_inside ? I(lengths_ptr[b * lengths_b_stride]) : I(0);
   const long base_offset = P * S;
   const long length = min(long(max(lengths, I(0))), base_offset);
   const long reach = use_window ? min(window, base_offset) : base_offset;
-  const long is_live_difference = length - L - reach;
+  const bool is_live = key < length && key > length - L - reach;
+  const bool grad_k_test = G * L > 0;
+  float grad_k_product_items[ITEMS];
+  load_items(grad_k_product_items, grad_k_product_ptr, row * D, 1, span, row_inside);
+  const long tables_row = b * tables_b_stride + p * tables_p_stride;
+  const I tables = row_inside ? I(tables_ptr[tables_row]) : I(0);
+  const I block_for_grad_kc_2 = max(tables, I(0));
+  const long block_for_grad_kc_2_cast = long(block_for_grad_kc_2);
+  const bool grad_kc_2_test = block_for_grad_kc_2_cast < 0;
+  const long row_offset = block_for_grad_kc_2_cast + N;
+  const long grad_kc_2_choice = grad_kc_2_test ? row_offset : block_for_grad_kc_2_cast;
+  const long grad_kc_2_minimum = min(max(grad_kc_2_choice, long(0)), N - 1);
+  const long h = index_remainder(p_quotient, H);
+  const bool grad_kc_2_minimum_at_least_zero = grad_kc_2_minimum >= 0;
+  const bool grad_kc_2_minimum_below_N = grad_kc_2_minimum < N;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const bool col_inside = col < cols;
-    const long p = index_remainder(col, P);
-    const long s = index_quotient(col, P);
-    const long key = p * S + s;
-    const bool is_live = key < length && key > is_live_difference;
-    lane_is_live_along_p_s += col_inside ? (is_live ? 1.0f : 0.0f) : 0.0f;
+    const bool col_inside = col < D;
+    const float grad_k_product = grad_k_product_items[i];
+    const float grad_k = grad_k_test ? grad_k_product * scale : 0.0f;
+    const bool grad_kc_2_mask = row_inside && col_inside && grad_kc_2_minimum_at_least_zero;
+    if (grad_kc_2_mask && grad_kc_2_minimum_below_N) scatter_add(grad_kc_2_ptr +
+        ((grad_kc_2_minimum * H + h) * S + s) * D + col, is_live ? grad_k : 0.0f);
   }
-
-  const float is_live_along_p_s = team_reduce<Sum>(lane_is_live_along_p_s, team, shared);
-  if (row_inside && team.lane == 0) is_live_along_p_s_ptr[row] = is_live_along_p_s;
 }
 
-// Rows of any width, a tile at a time.
-// With `splits`, each team reduces one piece of a row.
-template <int ITEMS, typename T, typename I, typename F, typename LengthsPtr, typename Ints,
-    typename Floats>
-inline void vjp_is_live_along_p_s_wide(
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename F, typename TablesPtr, typename LengthsPtr,
+    typename GradVPtr, typename Ints, typename Floats>
+inline void grad_vc_2_scatter(
+    TablesPtr tables_ptr,
     LengthsPtr lengths_ptr,
+    GradVPtr grad_v_ptr,
     Ints ints,
     Floats floats,
-    device float* is_live_along_p_s_ptr,
-    device float* is_live_along_p_s_pieces_ptr,
-    threadgroup long* shared,
+    device float* grad_vc_2_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long P = ints[5];
-  const long S = ints[6];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long E = ints[3];
+  const long S = ints[4];
+  const long H = ints[5];
+  const long P = ints[6];
   const long L = ints[7];
-  const long window = ints[8];
-  const bool splits = ints[9];
+  const long N = ints[8];
+  const long window = ints[9];
   const bool use_window = ints[10];
   const long lengths_b_stride = ints[11];
+  const long tables_b_stride = ints[12];
+  const long tables_p_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, E);
 
-  float lane_is_live_along_p_s = 0.0f;
-  const I lengths = row_inside ? I(lengths_ptr[row * lengths_b_stride]) : I(0);
+  const long s = index_remainder(row, S);
+  const long p_quotient = index_quotient(row, S);
+  const long p_quotient_2 = index_quotient(p_quotient, H);
+  const long p = index_remainder(p_quotient_2, P);
+  const long key = p * S + s;
+  const long b = index_quotient(p_quotient_2, P);
+  const I lengths = row_inside ? I(lengths_ptr[b * lengths_b_stride]) : I(0);
   const long base_offset = P * S;
   const long length = min(long(max(lengths, I(0))), base_offset);
   const long reach = use_window ? min(window, base_offset) : base_offset;
-  if (splits) {
-    const long start = piece * width;
-    const long end = min((piece + 1) * width, cols);
-    const long is_live_difference = length - L - reach;
-    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
-      const Span span = find_span(team, first_col, end);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end;
-        const long p = index_remainder(col, P);
-        const long s = index_quotient(col, P);
-        const long key = p * S + s;
-        const bool is_live = key < length && key > is_live_difference;
-        const float is_live_along_p_s_choice = col_inside ? (is_live ? 1.0f : 0.0f) : 0.0f;
-        lane_is_live_along_p_s += is_live_along_p_s_choice;
-      }
-    }
+  const bool is_live = key < length && key > length - L - reach;
+  float grad_v_items[ITEMS];
+  load_items(grad_v_items, grad_v_ptr, row * E, 1, span, row_inside);
+  const long tables_row = b * tables_b_stride + p * tables_p_stride;
+  const I tables = row_inside ? I(tables_ptr[tables_row]) : I(0);
+  const I block_for_grad_vc_2 = max(tables, I(0));
+  const long block_for_grad_vc_2_cast = long(block_for_grad_vc_2);
+  const bool grad_vc_2_test = block_for_grad_vc_2_cast < 0;
+  const long row_offset = block_for_grad_vc_2_cast + N;
+  const long grad_vc_2_choice = grad_vc_2_test ? row_offset : block_for_grad_vc_2_cast;
+  const long grad_vc_2_minimum = min(max(grad_vc_2_choice, long(0)), N - 1);
+  const long h = index_remainder(p_quotient, H);
+  const bool grad_vc_2_minimum_at_least_zero = grad_vc_2_minimum >= 0;
+  const bool grad_vc_2_minimum_below_N = grad_vc_2_minimum < N;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < E;
+    const float grad_v = grad_v_items[i];
+    const bool grad_vc_2_mask = row_inside && col_inside && grad_vc_2_minimum_at_least_zero;
+    if (grad_vc_2_mask && grad_vc_2_minimum_below_N) scatter_add(grad_vc_2_ptr +
+        ((grad_vc_2_minimum * H + h) * S + s) * E + col, is_live ? grad_v : 0.0f);
   }
-
-  const bool is_writer = row_inside && team.lane == 0;
-  if (splits) {
-    const float is_live_along_p_s = team_reduce<Sum>(lane_is_live_along_p_s, team, shared);
-    if (is_writer) is_live_along_p_s_pieces_ptr[row * pieces + piece] = is_live_along_p_s;
-  }
-  float lane_is_live_along_p_s_2 = 0.0f;
-  if (!splits) {
-    const long is_live_difference_2 = length - L - reach;
-    for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-      const Span span = find_span(team, first_col, cols);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < cols;
-        const long p = index_remainder(col, P);
-        const long s = index_quotient(col, P);
-        const long key = p * S + s;
-        const bool is_live = key < length && key > is_live_difference_2;
-        const float is_live_along_p_s_choice = col_inside ? (is_live ? 1.0f : 0.0f) : 0.0f;
-        lane_is_live_along_p_s_2 += is_live_along_p_s_choice;
-      }
-    }
-    const float is_live_along_p_s_2 = team_reduce<Sum>(lane_is_live_along_p_s_2, team, shared);
-    if (is_writer) is_live_along_p_s_ptr[row] = is_live_along_p_s_2;
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename I, typename F, typename IsLiveAlongPSPiecesPtr,
-    typename Ints, typename Floats>
-inline void vjp_join(
-    IsLiveAlongPSPiecesPtr is_live_along_p_s_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device float* is_live_along_p_s_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_is_live_along_p_s = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float is_live_along_p_s_pieces_items[ITEMS];
-    load_items(is_live_along_p_s_pieces_items, is_live_along_p_s_pieces_ptr, row * cols, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float is_live_along_p_s_pieces = is_live_along_p_s_pieces_items[i];
-      lane_is_live_along_p_s += col_inside ? is_live_along_p_s_pieces : 0.0f;
-    }
-  }
-
-  const float is_live_along_p_s = team_reduce<Sum>(lane_is_live_along_p_s, team, shared);
-  if (row_inside && team.lane == 0) is_live_along_p_s_ptr[row] = is_live_along_p_s;
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -2054,643 +2024,110 @@ inline void grad_q(
   }
 }
 
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename I, typename F, long... FIXED, typename VcPtr,
-    typename TablesPtr, typename GradOutPtr, typename Ints, typename Floats>
-inline void grad_weight_product(
-    VcPtr vc_ptr,
-    TablesPtr tables_ptr,
-    GradOutPtr grad_out_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_weight_product_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long rows = ints[0];
-  const long cols = ints[1];
-  const long E = ints[2];
-  const long H = ints[3];
-  const long L = ints[4];
-  const long P = ints[5];
-  const long N = ints[6];
-  const long grad_out_b_stride = ints[7];
-  const long grad_out_h_stride = ints[8];
-  const long grad_out_g_stride = ints[9];
-  const long grad_out_l_stride = fixed_or<0, FIXED...>(ints[10]);
-  const long grad_out_e_stride = fixed_or<1, FIXED...>(ints[11]);
-  const long vc_h_stride = ints[12];
-  const long vc_e_stride = fixed_or<2, FIXED...>(ints[13]);
-  const long tables_b_stride = fixed_or<3, FIXED...>(ints[14]);
-  const long tables_p_stride = fixed_or<4, FIXED...>(ints[15]);
-  const long vc_n_stride = ints[16];
-  const long vc_s_stride = fixed_or<5, FIXED...>(ints[17]);
-
-  const int BLOCKS = ITEMS / 16;
-  const int ROWS = 32 * BLOCKS;
-  const int COLS = 64;
-  const int DEPTH = 32;
-  const Place team = find_place(thread_index);
-  const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const bool tile_inside = first_col + COLS <= cols;
-  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
-  const bool has_rows = own_row < rows;
-  Staging staging = {shared, false, false};
-
-  float grad_weight_product_so_far[BLOCKS * 16] = {};
-  const long E_masked = tile_inside ? E : 0;
-  const long b = index_quotient(matrix, H);
-  const long h = index_remainder(matrix, H);
-  const long value_difference = N - 1;
-  const Parts parts = split_range(0, E, 0, E_masked, DEPTH);
-  #pragma unroll
-  for (int part = 0; part < 2; ++part) {
-    const bool is_full = part == 0;
-    for (int step = 0; step < steps_of(parts, is_full); ++step) {
-      const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      float grad_out_items[BLOCKS * 8];
-      if (has_rows) {
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = min(own_row + 8 * r + team.row, rows - 1);
-          const bool row_inside = own_row + 8 * r + team.row < rows;
-          const long g = index_quotient(row, L);
-          const long l = index_remainder(row, L);
-          const bool row_mask = row_inside || is_full;
-          const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride;
-          const long grad_out_row = grad_out_base + g * grad_out_g_stride + l * grad_out_l_stride;
-          float grad_out_line[8];
-          load_line<2, 8>(grad_out_line, grad_out_ptr, grad_out_row, grad_out_e_stride,
-              first_depth + team.lane, E, row_mask);
-          #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const float grad_out = grad_out_line[i];
-            grad_out_items[r * 8 + i] = grad_out;
-          }
-        }
-      }
-      const auto vc_tile = next_tile<T, COLS, false>(staging);
-      #pragma unroll
-      for (int r = 0; r < COLS / 32; ++r) {
-        const Cell cell = find_cell<COLS>(team, r, true);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < cols;
-        const long p = index_remainder(col, P);
-        const long tables_offset = b * tables_b_stride + p * tables_p_stride;
-        const I tables = col_inside ? I(tables_ptr[tables_offset]) : I(0);
-        const I block_2 = max(tables, I(0));
-        const long block_2_cast = long(block_2);
-        const long value_choice = block_2_cast < 0 ? block_2_cast + N : block_2_cast;
-        const long value_minimum = min(max(value_choice, long(0)), value_difference);
-        const long s = index_quotient(col, P);
-        const bool col_mask = col_inside || is_full;
-        const bool depth_t_inside = depth_t < E || is_full;
-        const long vc_depth_t = h * vc_h_stride + depth_t * vc_e_stride;
-        const long vc_offset = vc_depth_t + value_minimum * vc_n_stride + s * vc_s_stride;
-        const bool value_mask = value_minimum >= 0 && value_minimum < N && col_mask;
-        stage_run(vc_tile, cell, vc_ptr + vc_offset, vc_e_stride, E - depth_t, value_mask &&
-            depth_t_inside);
-      }
-      multiply_add(grad_weight_product_so_far, grad_out_items, vc_tile, has_rows);
-    }
-  }
-
-  #pragma unroll
-  for (int r = 0; r < BLOCKS; ++r) {
-    const long row = min(own_row + 8 * r + team.row, rows - 1);
-    const bool row_inside = own_row + 8 * r + team.row < rows;
-    #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const int at = item_at(team, i);
-      const long col = first_col + at;
-      const bool col_inside = col < cols;
-      if (row_inside && col_inside) grad_weight_product_ptr[(matrix * rows + row) * cols + col] =
-          grad_weight_product_so_far[r * 16 + i];
-    }
-  }
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename I, typename F, long... FIXED, typename QPtr,
-    typename KcPtr, typename TablesPtr, typename LengthsPtr, typename InverseTotalPtr,
-    typename GradWeightOffsetPtr, typename ShiftLog2Ptr, typename GradWeightProductPtr,
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename I, typename F, typename GradSinksSumPartialPtr,
     typename Ints, typename Floats>
-inline void grad_product(
-    QPtr q_ptr,
-    KcPtr kc_ptr,
-    TablesPtr tables_ptr,
-    LengthsPtr lengths_ptr,
-    InverseTotalPtr inverse_total_ptr,
-    GradWeightOffsetPtr grad_weight_offset_ptr,
-    ShiftLog2Ptr shift_log2_ptr,
-    GradWeightProductPtr grad_weight_product_ptr,
+inline void vjp_finish(
+    GradSinksSumPartialPtr grad_sinks_sum_partial_ptr,
     Ints ints,
     Floats floats,
-    device float* grad_product_ptr,
-    device float* grad_product_2_ptr,
+    device F* grad_sinks_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long rows = ints[0];
-  const long cols = ints[1];
-  const long D = ints[2];
-  const long H = ints[3];
-  const long L = ints[4];
-  const long P = ints[5];
-  const long N = ints[6];
-  const long S = ints[7];
-  const long E = ints[8];
-  const long window = ints[9];
-  const bool has_grad_product = fixed_or<0, FIXED...>(ints[10]);
-  const bool use_window = fixed_or<1, FIXED...>(ints[11]);
-  const bool has_grad_weight_product = fixed_or<2, FIXED...>(ints[12]);
-  const bool has_grad_product_2 = fixed_or<3, FIXED...>(ints[13]);
-  const long q_b_stride = ints[14];
-  const long q_h_stride = ints[15];
-  const long q_g_stride = ints[16];
-  const long q_l_stride = fixed_or<4, FIXED...>(ints[17]);
-  const long q_d_stride = fixed_or<5, FIXED...>(ints[18]);
-  const long kc_h_stride = ints[19];
-  const long kc_d_stride = fixed_or<6, FIXED...>(ints[20]);
-  const long tables_b_stride = fixed_or<7, FIXED...>(ints[21]);
-  const long tables_p_stride = fixed_or<8, FIXED...>(ints[22]);
-  const long kc_n_stride = ints[23];
-  const long kc_s_stride = fixed_or<9, FIXED...>(ints[24]);
-  const long lengths_b_stride = fixed_or<10, FIXED...>(ints[25]);
-  const float scale = floats[0];
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long tiles_2 = ints[3];
 
-  const int BLOCKS = ITEMS / 16;
-  const int ROWS = 32 * BLOCKS;
-  const int COLS = 64;
-  const int DEPTH = 32;
-  const Place team = find_place(thread_index);
-  const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const bool tile_inside = first_col + COLS <= cols;
-  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
-  const bool has_rows = own_row < rows;
-  Staging staging = {shared, false, false};
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
 
-  float score_product_so_far[BLOCKS * 16] = {};
-  const long D_masked = tile_inside ? D : 0;
-  const long b = index_quotient(matrix, H);
-  const long h = index_remainder(matrix, H);
-  const long value_difference = N - 1;
-  const Parts parts = split_range(0, D, 0, D_masked, DEPTH);
-  #pragma unroll
-  for (int part = 0; part < 2; ++part) {
-    const bool is_full = part == 0;
-    for (int step = 0; step < steps_of(parts, is_full); ++step) {
-      const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      float q_items[BLOCKS * 8];
-      if (has_rows) {
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = min(own_row + 8 * r + team.row, rows - 1);
-          const bool row_inside = own_row + 8 * r + team.row < rows;
-          const long g = index_quotient(row, L);
-          const long l = index_remainder(row, L);
-          const bool row_mask = row_inside || is_full;
-          const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + l * q_l_stride;
-          float q_line[8];
-          load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_depth + team.lane, D, row_mask);
-          #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const float q = q_line[i];
-            q_items[r * 8 + i] = q;
-          }
-        }
-      }
-      const auto kc_tile = next_tile<T, COLS, false>(staging);
-      #pragma unroll
-      for (int r = 0; r < COLS / 32; ++r) {
-        const Cell cell = find_cell<COLS>(team, r, true);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < cols;
-        const long p = index_remainder(col, P);
-        const long tables_offset = b * tables_b_stride + p * tables_p_stride;
-        const I tables = col_inside ? I(tables_ptr[tables_offset]) : I(0);
-        const I block_2 = max(tables, I(0));
-        const long block_2_cast = long(block_2);
-        const long value_choice = block_2_cast < 0 ? block_2_cast + N : block_2_cast;
-        const long value_minimum = min(max(value_choice, long(0)), value_difference);
-        const long s = index_quotient(col, P);
-        const bool col_mask = col_inside || is_full;
-        const bool depth_t_inside = depth_t < D || is_full;
-        const long kc_depth_t = h * kc_h_stride + depth_t * kc_d_stride;
-        const long kc_offset = kc_depth_t + value_minimum * kc_n_stride + s * kc_s_stride;
-        const bool value_mask = value_minimum >= 0 && value_minimum < N && col_mask;
-        stage_run(kc_tile, cell, kc_ptr + kc_offset, kc_d_stride, D - depth_t, value_mask &&
-            depth_t_inside);
-      }
-      multiply_add(score_product_so_far, q_items, kc_tile, has_rows);
-    }
-  }
-
-  const I lengths = I(lengths_ptr[b * lengths_b_stride]);
-  const long base_offset = P * S;
-  const long length = min(long(max(lengths, I(0))), base_offset);
-  const long is_live_difference = length - L;
-  const long reach = use_window ? min(window, base_offset) : base_offset;
-  const long is_live_difference_2 = is_live_difference - reach;
-  const bool E_above_zero = E > 0;
-  const float scale_log2 = scale * 1.442695f;
-  #pragma unroll
-  for (int r = 0; r < BLOCKS; ++r) {
-    const long row = min(own_row + 8 * r + team.row, rows - 1);
-    const bool row_inside = own_row + 8 * r + team.row < rows;
-    const long l = index_remainder(row, L);
-    const long stop = is_live_difference + 1 + l;
-    const long is_visible_difference = stop - reach;
-    const long row_offset = matrix * rows + row;
-    const long grad_weight_product_row = row_offset * cols;
-    float grad_weight_product_line[16];
-    if (has_grad_product && has_grad_weight_product) {
-      load_line<2, 8>(grad_weight_product_line, grad_weight_product_ptr, grad_weight_product_row,
-          1, first_col + team.lane, cols, row_inside);
-    }
-    const float inverse_total = row_inside ? float(inverse_total_ptr[row_offset]) : 0.0f;
-    const float grad_weight_offset = has_grad_product ?
-        (row_inside ? float(grad_weight_offset_ptr[row_offset]) : 0.0f) : 0.0f;
-    const float shift_log2 = row_inside ? float(shift_log2_ptr[row_offset]) : 0.0f;
+  float lane_grad_sinks_sum = 0.0f;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const int at = item_at(team, i);
-      const long col = first_col + at;
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float grad_weight_product = has_grad_product ?
-          (has_grad_weight_product ? grad_weight_product_line[i] : 0.0f) : 0.0f;
-      const long p = index_remainder(col, P);
-      const long s = index_quotient(col, P);
-      const long key = p * S + s;
-      const bool is_live = key < length && key > is_live_difference_2;
-      const bool is_visible = key < stop && key >= is_visible_difference;
-      const float score_log2_term = (is_live ? score_product_so_far[r * 16 + i] : 0.0f) *
-          scale_log2;
-      const float score_log2 = is_visible ? score_log2_term : -INFINITY;
-      const float weight = precise::exp2(score_log2 - shift_log2);
-      const long offset = grad_weight_product_row + col;
+      const long strips_2 = index_quotient(col, tiles_2);
+      const long tiles_3 = index_remainder(col, tiles_2);
+      const long offset = (strips_2 * rows + row) * tiles_2 + tiles_3;
       const bool inside = row_inside && col_inside;
-      if (has_grad_product) {
-        const float grad_weight_fma =
-            precise::fma(grad_weight_product, inverse_total, grad_weight_offset);
-        const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
-        const float grad_weight = is_live ? grad_weight_choice : grad_weight_offset;
-        const float grad_score = grad_weight * weight;
-        const float grad_product = is_live ? (is_visible ? grad_score : 0.0f) : 0.0f;
-        if (inside) grad_product_ptr[offset] = grad_product;
-      }
-      if (has_grad_product_2) {
-        const float grad_product_2 = is_live ? inverse_total * weight : 0.0f;
-        if (inside) grad_product_2_ptr[offset] = grad_product_2;
-      }
+      const float grad_sinks_sum_partial = inside ? float(grad_sinks_sum_partial_ptr[offset]) :
+          0.0f;
+      lane_grad_sinks_sum += col_inside ? grad_sinks_sum_partial : 0.0f;
     }
   }
+
+  const float grad_sinks_sum = team_reduce<Sum>(lane_grad_sinks_sum, team, shared);
+  const float grad_sinks = -grad_sinks_sum;
+  if (row_inside && team.lane == 0) grad_sinks_ptr[row] = F(grad_sinks);
 }
 
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename I, typename F, long... FIXED, typename QPtr,
-    typename GroupStartsPtr, typename SortedRowsPtr, typename GradKcScanPtr,
-    typename IsLiveAlongPSPtr, typename GradProductPtr, typename Ints, typename Floats>
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename F, typename GradKc2Ptr, typename Ints,
+    typename Floats>
 inline void grad_kc(
-    QPtr q_ptr,
-    GroupStartsPtr group_starts_ptr,
-    SortedRowsPtr sorted_rows_ptr,
-    GradKcScanPtr grad_kc_scan_ptr,
-    IsLiveAlongPSPtr is_live_along_p_s_ptr,
-    GradProductPtr grad_product_ptr,
+    GradKc2Ptr grad_kc_2_ptr,
     Ints ints,
     Floats floats,
     device T* grad_kc_ptr,
-    threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long rows = ints[0];
-  const long D = ints[1];
-  const long H = ints[2];
-  const long bounds = ints[3];
-  const long pairs = ints[4];
-  const long P = ints[5];
-  const long L = ints[6];
-  const long G = ints[7];
-  const long B = ints[8];
-  const bool has_group_starts = fixed_or<0, FIXED...>(ints[9]);
-  const bool has_sorted_rows = fixed_or<1, FIXED...>(ints[10]);
-  const bool has_is_live_along_p_s = fixed_or<2, FIXED...>(ints[11]);
-  const long q_b_stride = ints[12];
-  const long q_h_stride = ints[13];
-  const long q_g_stride = ints[14];
-  const long q_l_stride = fixed_or<3, FIXED...>(ints[15]);
-  const long q_d_stride = fixed_or<4, FIXED...>(ints[16]);
-  const float scale = floats[0];
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long D = ints[3];
 
-  const int BLOCKS = ITEMS / 16;
-  const int ROWS = 32 * BLOCKS;
-  const int COLS = 64;
-  const int DEPTH = 32;
-  const Place team = find_place(thread_index);
-  const Corner corner = find_corner(group, rows, D, ROWS, COLS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const bool tile_inside = first_col + COLS <= D;
-  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
-  const bool has_rows = own_row < rows;
-  Staging staging = {shared, false, false};
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, D);
 
-  float grad_kc_product_so_far[BLOCKS * 16] = {};
-  const long n = has_group_starts ? index_quotient(matrix, H) : 0;
-  const int group_starts_taken = has_group_starts ?
-      (n < bounds ? int(group_starts_ptr[n]) : int(0)) : int(0);
-  const long group_start = long(group_starts_taken);
-  const long depth_start = max(long(0), group_start);
-  const long base_offset = has_group_starts ? n + 1 : 0;
-  const bool in_range = has_group_starts ? base_offset >= 0 && base_offset < bounds : false;
-  const int group_starts_taken_2 = has_group_starts ?
-      (in_range ? int(group_starts_ptr[base_offset]) : int(0)) : int(0);
-  const long group_end = long(group_starts_taken_2);
-  const long depth_end = min(pairs, group_end);
-  const long depth_end_masked = tile_inside ? depth_end : 0;
-  const long h = index_remainder(matrix, H);
-  const Parts parts = split_range(depth_start, depth_end, depth_start, depth_end_masked, DEPTH);
+  float grad_kc_items[ITEMS];
+  float grad_kc_2_items[ITEMS];
+  load_items(grad_kc_2_items, grad_kc_2_ptr, row * D, 1, span, row_inside);
   #pragma unroll
-  for (int part = 0; part < 2; ++part) {
-    const bool is_full = part == 0;
-    for (int step = 0; step < steps_of(parts, is_full); ++step) {
-      const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      long sorted_rows_line[8];
-      if (has_rows && has_sorted_rows) {
-        load_line<2, 8>(sorted_rows_line, sorted_rows_ptr, 0, 1, first_depth + team.lane, pairs,
-            true);
-      }
-      float grad_product_taken_items[BLOCKS * 8];
-      if (has_rows) {
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = min(own_row + 8 * r + team.row, rows - 1);
-          const bool row_inside = own_row + 8 * r + team.row < rows;
-          const bool row_mask = row_inside || is_full;
-          #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const int at = item_at(team, i);
-            const long depth = first_depth + at;
-            const long sorted_rows = has_sorted_rows ? sorted_rows_line[i] : 0;
-            const long grad_product_quotient = index_quotient(sorted_rows, P);
-            const long grad_product_quotient_2 = index_quotient(grad_product_quotient, L);
-            const long grad_product_quotient_3 = index_quotient(grad_product_quotient_2, G);
-            const long grad_product_remainder = index_remainder(grad_product_quotient_2, G);
-            const long grad_product_remainder_2 = index_remainder(grad_product_quotient, L);
-            const long grad_product_remainder_3 = index_remainder(sorted_rows, P);
-            const bool depth_inside = depth < pairs || is_full;
-            const long depth_offset =
-                (((grad_product_quotient_3 * H + h) * G + grad_product_remainder) * L +
-                grad_product_remainder_2) * rows;
-            const bool grad_product_quotient_3_below_B = grad_product_quotient_3 < B;
-            const bool grad_product_remainder_below_G = grad_product_remainder < G;
-            const bool grad_product_mask = grad_product_quotient_3_below_B &&
-                grad_product_remainder_below_G;
-            const bool grad_product_mask_2 = grad_product_mask && grad_product_remainder_2 < L;
-            const bool grad_product_mask_3 = grad_product_mask_2 && grad_product_remainder_3 < P;
-            const bool grad_product_mask_4 = grad_product_mask_3 && row_mask && depth_inside;
-            const bool grad_product_test = depth >= group_start || is_full;
-            const bool grad_product_mask_5 = grad_product_mask_4 && grad_product_test;
-            const bool grad_product_test_2 = depth < group_end || is_full;
-            const long offset = (depth_offset + row) * P + grad_product_remainder_3;
-            const bool grad_product_mask_6 = grad_product_mask_5 && grad_product_test_2;
-            const float grad_product_taken = grad_product_mask_6 ?
-                float(grad_product_ptr[offset]) : 0.0f;
-            grad_product_taken_items[r * 8 + i] = grad_product_taken;
-          }
-        }
-      }
-      const auto q_tile = next_tile<T, COLS, false>(staging);
-      #pragma unroll
-      for (int r = 0; r < COLS / 32; ++r) {
-        const Cell cell = find_cell<COLS>(team, r, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < D;
-        const bool depth_t_inside = depth_t < pairs || is_full;
-        const long sorted_rows = has_sorted_rows ?
-            (depth_t_inside ? long(sorted_rows_ptr[depth_t]) : 0) : 0;
-        const long value_quotient = index_quotient(sorted_rows, P);
-        const long value_quotient_2 = index_quotient(value_quotient, L);
-        const long value_quotient_3 = index_quotient(value_quotient_2, G);
-        const bool value_quotient_3_below_B = value_quotient_3 < B;
-        const bool is_live_along_p_s_mask = has_is_live_along_p_s ? value_quotient_3_below_B &&
-            depth_t_inside : false;
-        const float is_live_along_p_s_taken = has_is_live_along_p_s ?
-            (is_live_along_p_s_mask ? float(is_live_along_p_s_ptr[value_quotient_3]) : 0.0f) : 0.0f;
-        const long value_remainder = index_remainder(value_quotient, L);
-        const bool value_remainder_below_L = value_remainder < L;
-        const bool grad_kc_scan_mask = value_quotient_3_below_B && value_remainder_below_L;
-        const long depth_t_offset = value_quotient_3 * L + value_remainder;
-        const bool grad_kc_scan_mask_t = grad_kc_scan_mask && depth_t_inside;
-        const float grad_kc_scan_taken = grad_kc_scan_mask_t ?
-            float(grad_kc_scan_ptr[depth_t_offset]) : 0.0f;
-        const long value_remainder_2 = index_remainder(value_quotient_2, G);
-        const bool col_mask = col_inside || is_full;
-        const long q_depth_t = value_quotient_3 * q_b_stride + h * q_h_stride + value_remainder_2 *
-            q_g_stride + value_remainder * q_l_stride;
-        const bool value_mask = value_quotient_3_below_B && value_remainder_2 < G;
-        const bool value_mask_t = value_mask && value_remainder_below_L && col_mask;
-        const bool value_test = depth_t >= group_start || is_full;
-        const bool value_mask_2 = value_mask_t && depth_t_inside && value_test;
-        const bool value_mask_3 = value_mask_2 && (depth_t < group_end || is_full);
-        const bool value_mask_4 = value_mask_3 && is_live_along_p_s_taken > 0.0f;
-        stage_run(q_tile, cell, q_ptr + (q_depth_t + col * q_d_stride), q_d_stride, D - col,
-            value_mask_4 && grad_kc_scan_taken > 0.0f);
-      }
-      multiply_add(grad_kc_product_so_far, grad_product_taken_items, q_tile, has_rows);
-    }
+  for (int i = 0; i < ITEMS; ++i) {
+    const float grad_kc = grad_kc_2_items[i];
+    grad_kc_items[i] = grad_kc;
   }
-
-  const bool grad_kc_test = G * L > 0;
-  const bool grad_kc_test_2 = B * P * G * L > 0;
-  #pragma unroll
-  for (int r = 0; r < BLOCKS; ++r) {
-    const long row = min(own_row + 8 * r + team.row, rows - 1);
-    const bool row_inside = own_row + 8 * r + team.row < rows;
-    #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const int at = item_at(team, i);
-      const long col = first_col + at;
-      const bool col_inside = col < D;
-      const float grad_kc_choice = grad_kc_test_2 ? grad_kc_product_so_far[r * 16 + i] * scale :
-          0.0f;
-      const float grad_kc = grad_kc_test ? grad_kc_choice : 0.0f;
-      if (row_inside && col_inside) grad_kc_ptr[(matrix * rows + row) * D + col] = T(grad_kc);
-    }
-  }
+  store_items(grad_kc_items, grad_kc_ptr, row * D, 1, span, row_inside);
 }
 
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename I, typename F, long... FIXED, typename GradOutPtr,
-    typename GroupStartsPtr, typename SortedRowsPtr, typename IsLiveAlongPSPtr,
-    typename GradProduct2Ptr, typename Ints, typename Floats>
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename F, typename GradVc2Ptr, typename Ints,
+    typename Floats>
 inline void grad_vc(
-    GradOutPtr grad_out_ptr,
-    GroupStartsPtr group_starts_ptr,
-    SortedRowsPtr sorted_rows_ptr,
-    IsLiveAlongPSPtr is_live_along_p_s_ptr,
-    GradProduct2Ptr grad_product_2_ptr,
+    GradVc2Ptr grad_vc_2_ptr,
     Ints ints,
     Floats floats,
     device T* grad_vc_ptr,
-    threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long rows = ints[0];
-  const long E = ints[1];
-  const long H = ints[2];
-  const long bounds = ints[3];
-  const long pairs = ints[4];
-  const long P = ints[5];
-  const long L = ints[6];
-  const long G = ints[7];
-  const long B = ints[8];
-  const bool has_group_starts = fixed_or<0, FIXED...>(ints[9]);
-  const bool has_sorted_rows = fixed_or<1, FIXED...>(ints[10]);
-  const bool has_is_live_along_p_s = fixed_or<2, FIXED...>(ints[11]);
-  const long grad_out_b_stride = ints[12];
-  const long grad_out_h_stride = ints[13];
-  const long grad_out_g_stride = ints[14];
-  const long grad_out_l_stride = fixed_or<3, FIXED...>(ints[15]);
-  const long grad_out_e_stride = fixed_or<4, FIXED...>(ints[16]);
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long E = ints[3];
 
-  const int BLOCKS = ITEMS / 16;
-  const int ROWS = 32 * BLOCKS;
-  const int COLS = 64;
-  const int DEPTH = 32;
-  const Place team = find_place(thread_index);
-  const Corner corner = find_corner(group, rows, E, ROWS, COLS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const bool tile_inside = first_col + COLS <= E;
-  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
-  const bool has_rows = own_row < rows;
-  Staging staging = {shared, false, false};
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, E);
 
-  float grad_vc_so_far[BLOCKS * 16] = {};
-  const long n = has_group_starts ? index_quotient(matrix, H) : 0;
-  const int group_starts_taken = has_group_starts ?
-      (n < bounds ? int(group_starts_ptr[n]) : int(0)) : int(0);
-  const long group_start = long(group_starts_taken);
-  const long depth_start = max(long(0), group_start);
-  const long base_offset = has_group_starts ? n + 1 : 0;
-  const bool in_range = has_group_starts ? base_offset >= 0 && base_offset < bounds : false;
-  const int group_starts_taken_2 = has_group_starts ?
-      (in_range ? int(group_starts_ptr[base_offset]) : int(0)) : int(0);
-  const long group_end = long(group_starts_taken_2);
-  const long depth_end = min(pairs, group_end);
-  const long depth_end_masked = tile_inside ? depth_end : 0;
-  const long h = index_remainder(matrix, H);
-  const Parts parts = split_range(depth_start, depth_end, depth_start, depth_end_masked, DEPTH);
+  float grad_vc_items[ITEMS];
+  float grad_vc_2_items[ITEMS];
+  load_items(grad_vc_2_items, grad_vc_2_ptr, row * E, 1, span, row_inside);
   #pragma unroll
-  for (int part = 0; part < 2; ++part) {
-    const bool is_full = part == 0;
-    for (int step = 0; step < steps_of(parts, is_full); ++step) {
-      const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      long sorted_rows_line[8];
-      if (has_rows && has_sorted_rows) {
-        load_line<2, 8>(sorted_rows_line, sorted_rows_ptr, 0, 1, first_depth + team.lane, pairs,
-            true);
-      }
-      float grad_product_2_taken_items[BLOCKS * 8];
-      if (has_rows) {
-        #pragma unroll
-        for (int r = 0; r < BLOCKS; ++r) {
-          const long row = min(own_row + 8 * r + team.row, rows - 1);
-          const bool row_inside = own_row + 8 * r + team.row < rows;
-          const bool row_mask = row_inside || is_full;
-          #pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const int at = item_at(team, i);
-            const long depth = first_depth + at;
-            const long sorted_rows = has_sorted_rows ? sorted_rows_line[i] : 0;
-            const long grad_product_2_quotient = index_quotient(sorted_rows, P);
-            const long grad_product_2_quotient_2 = index_quotient(grad_product_2_quotient, L);
-            const long grad_product_2_quotient_3 = index_quotient(grad_product_2_quotient_2, G);
-            const long grad_product_2_remainder = index_remainder(grad_product_2_quotient_2, G);
-            const long grad_product_2_remainder_2 = index_remainder(grad_product_2_quotient, L);
-            const long grad_product_2_remainder_3 = index_remainder(sorted_rows, P);
-            const bool depth_inside = depth < pairs || is_full;
-            const long depth_offset =
-                (((grad_product_2_quotient_3 * H + h) * G + grad_product_2_remainder) * L +
-                grad_product_2_remainder_2) * rows;
-            const bool grad_product_2_test = grad_product_2_quotient_3 < B;
-            const bool grad_product_2_remainder_below_G = grad_product_2_remainder < G;
-            const bool grad_product_2_mask = grad_product_2_test &&
-                grad_product_2_remainder_below_G;
-            const bool grad_product_2_test_2 = grad_product_2_remainder_2 < L;
-            const bool grad_product_2_mask_2 = grad_product_2_mask && grad_product_2_test_2;
-            const bool grad_product_2_test_3 = grad_product_2_remainder_3 < P;
-            const bool grad_product_2_mask_3 = grad_product_2_mask_2 && grad_product_2_test_3;
-            const bool grad_product_2_mask_4 = grad_product_2_mask_3 && row_mask && depth_inside;
-            const bool grad_product_2_test_4 = depth >= group_start || is_full;
-            const bool grad_product_2_mask_5 = grad_product_2_mask_4 && grad_product_2_test_4;
-            const bool grad_product_2_test_5 = depth < group_end || is_full;
-            const long offset = (depth_offset + row) * P + grad_product_2_remainder_3;
-            const bool grad_product_2_mask_6 = grad_product_2_mask_5 && grad_product_2_test_5;
-            const float grad_product_2_taken = grad_product_2_mask_6 ?
-                float(grad_product_2_ptr[offset]) : 0.0f;
-            grad_product_2_taken_items[r * 8 + i] = grad_product_2_taken;
-          }
-        }
-      }
-      const auto grad_out_tile = next_tile<T, COLS, false>(staging);
-      #pragma unroll
-      for (int r = 0; r < COLS / 32; ++r) {
-        const Cell cell = find_cell<COLS>(team, r, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < E;
-        const bool depth_t_inside = depth_t < pairs || is_full;
-        const long sorted_rows = has_sorted_rows ?
-            (depth_t_inside ? long(sorted_rows_ptr[depth_t]) : 0) : 0;
-        const long value_quotient = index_quotient(sorted_rows, P);
-        const long value_quotient_2 = index_quotient(value_quotient, L);
-        const long value_quotient_3 = index_quotient(value_quotient_2, G);
-        const bool value_quotient_3_below_B = value_quotient_3 < B;
-        const bool is_live_along_p_s_mask = has_is_live_along_p_s ? value_quotient_3_below_B &&
-            depth_t_inside : false;
-        const float is_live_along_p_s_taken = has_is_live_along_p_s ?
-            (is_live_along_p_s_mask ? float(is_live_along_p_s_ptr[value_quotient_3]) : 0.0f) : 0.0f;
-        const long value_remainder = index_remainder(value_quotient_2, G);
-        const long value_remainder_2 = index_remainder(value_quotient, L);
-        const bool col_mask = col_inside || is_full;
-        const long grad_out_depth_t = value_quotient_3 * grad_out_b_stride + h *
-            grad_out_h_stride + value_remainder * grad_out_g_stride + value_remainder_2 *
-            grad_out_l_stride;
-        const bool value_mask = value_quotient_3_below_B && value_remainder < G;
-        const bool value_mask_t = value_mask && value_remainder_2 < L && col_mask;
-        const bool value_test = depth_t >= group_start || is_full;
-        const bool value_mask_2 = value_mask_t && depth_t_inside && value_test;
-        const bool value_mask_3 = value_mask_2 && (depth_t < group_end || is_full);
-        stage_run(grad_out_tile, cell, grad_out_ptr + (grad_out_depth_t + col * grad_out_e_stride),
-            grad_out_e_stride, E - col, value_mask_3 && is_live_along_p_s_taken > 0.0f);
-      }
-      multiply_add(grad_vc_so_far, grad_product_2_taken_items, grad_out_tile, has_rows);
-    }
+  for (int i = 0; i < ITEMS; ++i) {
+    const float grad_vc = grad_vc_2_items[i];
+    grad_vc_items[i] = grad_vc;
   }
-
-  #pragma unroll
-  for (int r = 0; r < BLOCKS; ++r) {
-    const long row = min(own_row + 8 * r + team.row, rows - 1);
-    const bool row_inside = own_row + 8 * r + team.row < rows;
-    #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const int at = item_at(team, i);
-      const long col = first_col + at;
-      const bool col_inside = col < E;
-      if (row_inside && col_inside) grad_vc_ptr[(matrix * rows + row) * E + col] =
-          T(grad_vc_so_far[r * 16 + i]);
-    }
-  }
+  store_items(grad_vc_items, grad_vc_ptr, row * E, 1, span, row_inside);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -3323,84 +2760,43 @@ template <int ITEMS, typename T, typename I, typename F>
 }
 
 template <int ITEMS, typename T, typename I, typename F>
-[[kernel]] void vjp_group_starts_entry(
-    device const I* tables_ptr [[buffer(0)]],
+[[kernel]] void grad_k_scatter_entry(
+    device const I* lengths_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device int* group_starts_ptr [[buffer(3)]],
+    device float* grad_k_scatter_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_group_starts<ITEMS, T, I, F>(tables_ptr, ints, floats, group_starts_ptr, shared, group,
+  grad_k_scatter<ITEMS, T, I, F>(lengths_ptr, ints, floats, grad_k_scatter_ptr, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename I, typename F>
-[[kernel]] void vjp_sort_entry(
-    device const I* tables_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* sorted_rows_ptr [[buffer(3)]],
-    device long* sorted_rows_keys_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  vjp_sort<ITEMS, T, I, F>(tables_ptr, ints, floats, sorted_rows_ptr, sorted_rows_keys_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I, typename F>
-[[kernel]] void vjp_merge_entry(
-    device const long* sorted_rows_ptr [[buffer(0)]],
-    device const long* sorted_rows_keys_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device long* sorted_rows_merged_keys_ptr [[buffer(4)]],
-    device long* sorted_rows_merged_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_merge<ITEMS, T, I, F>(sorted_rows_ptr, sorted_rows_keys_ptr, ints, floats,
-      sorted_rows_merged_keys_ptr, sorted_rows_merged_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I, typename F>
-[[kernel]] void grad_kc_scatter_entry(
+[[kernel]] void grad_k_scatter_2_scatter_entry(
     device const I* lengths_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device float* grad_kc_scatter_ptr [[buffer(3)]],
+    device float* grad_k_scatter_2_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  grad_kc_scatter<ITEMS, T, I, F>(lengths_ptr, ints, floats, grad_kc_scatter_ptr, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename I, typename F>
-[[kernel]] void grad_kc_scatter_2_scatter_entry(
-    device const I* lengths_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_kc_scatter_2_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  grad_kc_scatter_2_scatter<ITEMS, T, I,
-      F>(lengths_ptr, ints, floats, grad_kc_scatter_2_ptr, group, thread_index);
+  grad_k_scatter_2_scatter<ITEMS, T, I,
+      F>(lengths_ptr, ints, floats, grad_k_scatter_2_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I, typename F>
 [[kernel]] void vjp_scan_entry(
-    device const float* grad_kc_scatter_ptr [[buffer(0)]],
-    device const float* grad_kc_scatter_2_ptr [[buffer(1)]],
-    device const float* grad_kc_scan_pieces_ptr [[buffer(2)]],
+    device const float* grad_k_scatter_ptr [[buffer(0)]],
+    device const float* grad_k_scatter_2_ptr [[buffer(1)]],
+    device const float* grad_k_scan_pieces_ptr [[buffer(2)]],
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
-    device float* grad_kc_scan_ptr [[buffer(5)]],
-    device float* grad_kc_scan_piece_ptr [[buffer(6)]],
+    device float* grad_k_scan_ptr [[buffer(5)]],
+    device float* grad_k_scan_piece_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_scan<ITEMS, T, I, F>(grad_kc_scatter_ptr, grad_kc_scatter_2_ptr, grad_kc_scan_pieces_ptr,
-      ints, floats, grad_kc_scan_ptr, grad_kc_scan_piece_ptr, shared, group, thread_index);
+  vjp_scan<ITEMS, T, I, F>(grad_k_scatter_ptr, grad_k_scatter_2_ptr, grad_k_scan_pieces_ptr, ints,
+      floats, grad_k_scan_ptr, grad_k_scan_piece_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I, typename F>
@@ -3447,7 +2843,7 @@ template <int ITEMS, typename T, typename I, typename F>
 }
 
 template <int ITEMS, typename T, typename I, typename F>
-[[kernel]] void grad_sinks_sum_partial_wide_entry(
+[[kernel]] void vjp_wide_entry(
     device const F* sinks_ptr [[buffer(0)]],
     device const float* mass_ptr [[buffer(1)]],
     device const float* peak_log2_ptr [[buffer(2)]],
@@ -3458,63 +2854,60 @@ template <int ITEMS, typename T, typename I, typename F>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  grad_sinks_sum_partial_wide<ITEMS, T, I,
-      F>(sinks_ptr, mass_ptr, peak_log2_ptr, grad_total_sum_ptr, ints, floats,
+  vjp_wide<ITEMS, T, I, F>(sinks_ptr, mass_ptr, peak_log2_ptr, grad_total_sum_ptr, ints, floats,
       grad_sinks_sum_partial_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I, typename F>
-[[kernel]] void vjp_finish_entry(
-    device const float* grad_sinks_sum_partial_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device F* grad_sinks_ptr [[buffer(3)]],
+[[kernel]] void grad_k_product_entry(
+    device const T* q_ptr [[buffer(0)]],
+    device const T* kc_ptr [[buffer(1)]],
+    device const T* vc_ptr [[buffer(2)]],
+    device const I* tables_ptr [[buffer(3)]],
+    device const I* lengths_ptr [[buffer(4)]],
+    device const T* grad_out_ptr [[buffer(5)]],
+    device const float* grad_k_scan_ptr [[buffer(6)]],
+    device const float* inverse_total_ptr [[buffer(7)]],
+    device const float* grad_weight_offset_ptr [[buffer(8)]],
+    device const float* shift_log2_ptr [[buffer(9)]],
+    constant long* ints [[buffer(10)]],
+    constant float* floats [[buffer(11)]],
+    device float* grad_k_product_ptr [[buffer(12)]],
+    device float* grad_v_ptr [[buffer(13)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_finish<ITEMS, T, I, F>(grad_sinks_sum_partial_ptr, ints, floats, grad_sinks_ptr, shared,
-      group, thread_index);
+  threadgroup long shared[2304];
+  grad_k_product<ITEMS, T, I, F>(q_ptr, kc_ptr, vc_ptr, tables_ptr, lengths_ptr, grad_out_ptr,
+      grad_k_scan_ptr, inverse_total_ptr, grad_weight_offset_ptr, shift_log2_ptr, ints, floats,
+      grad_k_product_ptr, grad_v_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I, typename F>
-[[kernel]] void vjp_is_live_along_p_s_entry(
-    device const I* lengths_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* is_live_along_p_s_ptr [[buffer(3)]],
+[[kernel]] void grad_kc_2_scatter_entry(
+    device const I* tables_ptr [[buffer(0)]],
+    device const I* lengths_ptr [[buffer(1)]],
+    device const float* grad_k_product_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device float* grad_kc_2_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_is_live_along_p_s<ITEMS, T, I,
-      F>(lengths_ptr, ints, floats, is_live_along_p_s_ptr, shared, group, thread_index);
+  grad_kc_2_scatter<ITEMS, T, I, F>(tables_ptr, lengths_ptr, grad_k_product_ptr, ints, floats,
+      grad_kc_2_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I, typename F>
-[[kernel]] void vjp_is_live_along_p_s_wide_entry(
-    device const I* lengths_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* is_live_along_p_s_ptr [[buffer(3)]],
-    device float* is_live_along_p_s_pieces_ptr [[buffer(4)]],
+[[kernel]] void grad_vc_2_scatter_entry(
+    device const I* tables_ptr [[buffer(0)]],
+    device const I* lengths_ptr [[buffer(1)]],
+    device const float* grad_v_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device float* grad_vc_2_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_is_live_along_p_s_wide<ITEMS, T, I,
-      F>(lengths_ptr, ints, floats, is_live_along_p_s_ptr, is_live_along_p_s_pieces_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I, typename F>
-[[kernel]] void vjp_join_entry(
-    device const float* is_live_along_p_s_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* is_live_along_p_s_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_join<ITEMS, T, I, F>(is_live_along_p_s_pieces_ptr, ints, floats, is_live_along_p_s_ptr,
-      shared, group, thread_index);
+  grad_vc_2_scatter<ITEMS, T, I, F>(tables_ptr, lengths_ptr, grad_v_ptr, ints, floats,
+      grad_vc_2_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I, typename F>
@@ -3540,77 +2933,38 @@ template <int ITEMS, typename T, typename I, typename F>
 }
 
 template <int ITEMS, typename T, typename I, typename F>
-[[kernel]] void grad_weight_product_entry(
-    device const T* vc_ptr [[buffer(0)]],
-    device const I* tables_ptr [[buffer(1)]],
-    device const T* grad_out_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* grad_weight_product_ptr [[buffer(5)]],
+[[kernel]] void vjp_finish_entry(
+    device const float* grad_sinks_sum_partial_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device F* grad_sinks_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2304];
-  grad_weight_product<ITEMS, T, I,
-      F>(vc_ptr, tables_ptr, grad_out_ptr, ints, floats, grad_weight_product_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename I, typename F>
-[[kernel]] void grad_product_entry(
-    device const T* q_ptr [[buffer(0)]],
-    device const T* kc_ptr [[buffer(1)]],
-    device const I* tables_ptr [[buffer(2)]],
-    device const I* lengths_ptr [[buffer(3)]],
-    device const float* inverse_total_ptr [[buffer(4)]],
-    device const float* grad_weight_offset_ptr [[buffer(5)]],
-    device const float* shift_log2_ptr [[buffer(6)]],
-    device const float* grad_weight_product_ptr [[buffer(7)]],
-    constant long* ints [[buffer(8)]],
-    constant float* floats [[buffer(9)]],
-    device float* grad_product_ptr [[buffer(10)]],
-    device float* grad_product_2_ptr [[buffer(11)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2304];
-  grad_product<ITEMS, T, I, F>(q_ptr, kc_ptr, tables_ptr, lengths_ptr, inverse_total_ptr,
-      grad_weight_offset_ptr, shift_log2_ptr, grad_weight_product_ptr, ints, floats,
-      grad_product_ptr, grad_product_2_ptr, shared, group, thread_index);
+  threadgroup long shared[8];
+  vjp_finish<ITEMS, T, I, F>(grad_sinks_sum_partial_ptr, ints, floats, grad_sinks_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I, typename F>
 [[kernel]] void grad_kc_entry(
-    device const T* q_ptr [[buffer(0)]],
-    device const int* group_starts_ptr [[buffer(1)]],
-    device const long* sorted_rows_ptr [[buffer(2)]],
-    device const float* grad_kc_scan_ptr [[buffer(3)]],
-    device const float* is_live_along_p_s_ptr [[buffer(4)]],
-    device const float* grad_product_ptr [[buffer(5)]],
-    constant long* ints [[buffer(6)]],
-    constant float* floats [[buffer(7)]],
-    device T* grad_kc_ptr [[buffer(8)]],
+    device const float* grad_kc_2_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* grad_kc_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2304];
-  grad_kc<ITEMS, T, I, F>(q_ptr, group_starts_ptr, sorted_rows_ptr, grad_kc_scan_ptr,
-      is_live_along_p_s_ptr, grad_product_ptr, ints, floats, grad_kc_ptr, shared, group,
-      thread_index);
+  grad_kc<ITEMS, T, I, F>(grad_kc_2_ptr, ints, floats, grad_kc_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I, typename F>
 [[kernel]] void grad_vc_entry(
-    device const T* grad_out_ptr [[buffer(0)]],
-    device const int* group_starts_ptr [[buffer(1)]],
-    device const long* sorted_rows_ptr [[buffer(2)]],
-    device const float* is_live_along_p_s_ptr [[buffer(3)]],
-    device const float* grad_product_2_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device T* grad_vc_ptr [[buffer(7)]],
+    device const float* grad_vc_2_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* grad_vc_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2304];
-  grad_vc<ITEMS, T, I, F>(grad_out_ptr, group_starts_ptr, sorted_rows_ptr, is_live_along_p_s_ptr,
-      grad_product_2_ptr, ints, floats, grad_vc_ptr, shared, group, thread_index);
+  grad_vc<ITEMS, T, I, F>(grad_vc_2_ptr, ints, floats, grad_vc_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I, typename F>
@@ -3644,31 +2998,22 @@ template <int ITEMS, typename T, typename I, typename F>
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_group_starts_8" dtypes, vjp_group_starts_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_sort_8" dtypes, vjp_sort_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_merge_8" dtypes, vjp_merge_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_kc_scatter_8" dtypes, grad_kc_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_kc_scatter_2_scatter_8" dtypes, grad_kc_scatter_2_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_k_scatter_8" dtypes, grad_k_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_k_scatter_2_scatter_8" dtypes, grad_k_scatter_2_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_scan_8" dtypes, vjp_scan_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_sinks_sum_partial_16" dtypes, grad_sinks_sum_partial_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_sinks_sum_partial_32" dtypes, grad_sinks_sum_partial_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_statistics_8" dtypes, vjp_statistics_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_sinks_sum_partial_wide_8" dtypes, grad_sinks_sum_partial_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_finish_8" dtypes, vjp_finish_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_is_live_along_p_s_16" dtypes, vjp_is_live_along_p_s_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_is_live_along_p_s_32" dtypes, vjp_is_live_along_p_s_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_is_live_along_p_s_wide_8" dtypes, vjp_is_live_along_p_s_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_k_product_16" dtypes, grad_k_product_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_k_product_32" dtypes, grad_k_product_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_kc_2_scatter_8" dtypes, grad_kc_2_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_vc_2_scatter_8" dtypes, grad_vc_2_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_q_16" dtypes, grad_q_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_q_32" dtypes, grad_q_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_weight_product_16" dtypes, grad_weight_product_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_weight_product_64" dtypes, grad_weight_product_entry, 64, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_product_16" dtypes, grad_product_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_product_64" dtypes, grad_product_entry, 64, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_kc_16" dtypes, grad_kc_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_kc_64" dtypes, grad_kc_entry, 64, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_vc_16" dtypes, grad_vc_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_vc_64" dtypes, grad_vc_entry, 64, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_finish_8" dtypes, vjp_finish_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_kc_8" dtypes, grad_kc_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_vc_8" dtypes, grad_vc_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__)
 

@@ -3370,7 +3370,7 @@ def _padded(tensor: torch.Tensor) -> Any:
 
 def _padded_axis(operand: Any, strides: Any, *axes: int | None) -> int:
     """Which of a tile's axes runs along the rows of a padded copy, or -1."""
-    if not hasattr(operand, "ends_in_zeros"):
+    if operand is None or "ends_in_zeros" not in vars(operand):
         return -1
     along = (at for at, axis in enumerate(axes) if axis is not None and strides[axis] == 1)
     return next(along, -1)

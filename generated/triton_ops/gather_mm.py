@@ -35,6 +35,7 @@ from ._runtime import (
     _find_corner,
     _find_tile,
     _is_interior,
+    _load,
     _loop_tiling,
     _offset,
     _Op,
@@ -46,7 +47,7 @@ from ._runtime import (
     _sort_tiling,
     _split_range,
     _step_at,
-    _tall_tiling,
+    _store,
     _tile,
     _tile_rows,
     _vector_tiling,
@@ -68,132 +69,10 @@ def gather_mm_jvp(inputs, tangents):
     return _OP.jvp(inputs, tangents)
 
 
-@triton.jit(do_not_specialize=["pieces"])
-def _gather_mm_forward(
-    a_ptr,
-    b_ptr,
-    ia_ptr,
-    ib_ptr,
-    y_ptr,
-    y_pieces_ptr,
-    a_strides,
-    b_strides,
-    ia_strides,
-    ib_strides,
-    batch_axes,
-    A_axes,
-    E_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    A,
-    E,
-    batch,
-    SPLITS: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time.
-
-    With SPLITS, each program sums one piece of the depth.
-    """
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _tile_rows(first_row, rows, ROWS)
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width if SPLITS else 0
-    depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
-    ia_base = _offset(matrix, batch_axes, ia_strides[0])
-    ia = tl.load(ia_ptr + ia_base).to(tl.int64)
-    can_be_full_maximum = tl.maximum(tl.where(ia < 0, ia + A, ia), 0)
-    can_be_full_minimum = tl.minimum(can_be_full_maximum, tl.cast(A, tl.int64) - 1)
-    can_be_full_test = can_be_full_minimum >= 0
-    can_be_full_minimum_below_A = can_be_full_minimum < A
-    ib_base = _offset(matrix, batch_axes, ib_strides[0])
-    ib = tl.load(ib_ptr + ib_base).to(tl.int64)
-    can_be_full_maximum_2 = tl.maximum(tl.where(ib < 0, ib + E, ib), 0)
-    can_be_full_minimum_2 = tl.minimum(can_be_full_maximum_2, tl.cast(E, tl.int64) - 1)
-    can_be_full_test_2 = can_be_full_minimum_2 >= 0
-    can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E
-    can_be_full_mask = tl.where(tile_inside, can_be_full_test & can_be_full_minimum_below_A, False)
-    can_be_full = can_be_full_mask & can_be_full_test_2 & can_be_full_minimum_2_below_E
-    K_masked = tl.where(can_be_full, K, 0)
-    a_base = _offset(can_be_full_minimum, A_axes, a_strides[0])
-    b_base = _offset(can_be_full_minimum_2, E_axes, b_strides[0])
-    parts = _split_range(depth_start, depth_end, 0, K_masked, DEPTH)
-    for part in tl.static_range(2):
-        for step in range(parts[part][0], parts[part][1]):
-            first_depth, is_full = _step_at(step, parts, part, DEPTH)
-            depth, depth_t = _both_ways(first_depth, DEPTH)
-            row_mask = row_inside | is_full
-            depth_inside = (depth < K) | is_full
-            a_mask = (can_be_full_test | is_full) & (can_be_full_minimum_below_A | is_full)
-            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-            a_taken = tl.load(a_ptr + a_offset, a_mask & row_mask & depth_inside, other=0.0)
-            col_mask = col_inside | is_full
-            depth_t_inside = (depth_t < K) | is_full
-            b_test = can_be_full_minimum_2_below_E | is_full
-            b_mask = (can_be_full_test_2 | is_full) & b_test & col_mask & depth_t_inside
-            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-            b_taken = tl.load(b_ptr + b_offset, b_mask, other=0.0)
-            y_so_far = _dot(a_taken, b_taken, y_so_far, OPERAND, PRECISION)
-
-    inside = row_inside & col_inside
-    if SPLITS:
-        tl.store(y_pieces_ptr + ((piece * batch + matrix) * rows + row) * N + col, y_so_far, inside)
-    else:
-        tl.store(y_ptr + (matrix * rows + row) * N + col, y_so_far, inside)
-
-
 @triton.jit
-def _gather_mm_vjp_group_starts(
-    ia_ptr,
+def _gather_mm_forward_group_starts(
+    ib_ptr,
     group_starts_ptr,
-    ia_strides,
-    batch_axes,
-    rows,
-    cols,
-    N,
-    batch,
-    A,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
-
-    lane_earlier_rows = tl.zeros((ROWS, COLS), tl.int64)
-    group_difference = tl.cast(A, tl.int64) - 1
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col, col_inside = _columns(first_col, cols, COLS)
-        ia_quotient = col // N
-        ia_offset = _offset(ia_quotient, batch_axes, ia_strides[0])
-        ia_taken = tl.load(ia_ptr + ia_offset, (ia_quotient < batch) & col_inside).to(tl.int64)
-        group_maximum = tl.maximum(tl.where(ia_taken < 0, ia_taken + A, ia_taken), 0)
-        group = tl.minimum(group_maximum, group_difference)
-        lane_earlier_rows += tl.where(col_inside, tl.where(group < row, 1, 0), 0)
-        first_col += COLS
-
-    earlier_rows = tl.sum(lane_earlier_rows, 1, keep_dims=True)
-    tl.store(group_starts_ptr + row, earlier_rows.to(tl.int32), row_inside)
-
-
-@triton.jit
-def _gather_mm_vjp_group_starts_2(
-    ib_ptr,
-    group_starts_2_ptr,
     ib_strides,
     batch_axes,
     rows,
@@ -222,29 +101,126 @@ def _gather_mm_vjp_group_starts_2(
         first_col += COLS
 
     earlier_rows = tl.sum(lane_earlier_rows, 1, keep_dims=True)
-    tl.store(group_starts_2_ptr + row, earlier_rows.to(tl.int32), row_inside)
+    tl.store(group_starts_ptr + row, earlier_rows.to(tl.int32), row_inside)
 
 
 @triton.jit
-def _gather_mm_grad_a(
-    b_ptr,
+def _gather_mm_forward_tile_group(
     ib_ptr,
-    grad_y_ptr,
     group_starts_ptr,
-    sorted_rows_ptr,
-    grad_a_ptr,
-    b_strides,
+    tile_group_ptr,
     ib_strides,
-    grad_y_strides,
     batch_axes,
-    E_axes,
     rows,
-    K,
-    bounds,
-    pairs,
-    N,
+    cols,
+    slots,
+    M,
     batch,
     E,
+    UNSORTED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_groups_begun = tl.zeros((ROWS, COLS), tl.int64)
+    if not UNSORTED:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < cols:
+            col, col_inside = _columns(first_col, cols, COLS)
+            group_starts = tl.load(group_starts_ptr + col, col_inside).to(tl.int64)
+            has_begun = group_starts // slots + col <= row
+            lane_groups_begun += tl.where(col_inside, tl.where(has_begun, 1, 0), 0)
+            first_col += COLS
+
+    if UNSORTED:
+        base_offset = M + (tl.cast(slots, tl.int64) - 1)
+        ib_floor_divide = _integer_floor_divide(base_offset, tl.cast(slots, tl.int64))
+        ib_quotient = (row // ib_floor_divide * M + row % ib_floor_divide * slots) // M
+        ib_row = _offset(ib_quotient, batch_axes, ib_strides[0])
+        ib_taken = tl.load(ib_ptr + ib_row, (ib_quotient < batch) & row_inside).to(tl.int64)
+    else:
+        groups_begun = tl.sum(lane_groups_begun, 1, keep_dims=True)
+    if UNSORTED:
+        tile_group_maximum = tl.maximum(tl.where(ib_taken < 0, ib_taken + E, ib_taken), 0)
+    if UNSORTED:
+        tile_group_choice = tl.minimum(tile_group_maximum, tl.cast(E, tl.int64) - 1)
+    else:
+        tile_group_choice = groups_begun - 1
+    tl.store(tile_group_ptr + row, tile_group_choice.to(tl.int32), row_inside)
+
+
+@triton.jit
+def _gather_mm_forward_tile_rows(
+    group_starts_ptr,
+    tile_group_ptr,
+    sorted_rows_ptr,
+    tile_rows_ptr,
+    rows,
+    cols,
+    M,
+    bounds,
+    pairs,
+    UNSORTED: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    if not UNSORTED:
+        tile_group = tl.load(tile_group_ptr + row, row_inside).to(tl.int64)
+        group_starts_mask = (tile_group >= 0) & (tile_group < bounds) & row_inside
+        group_start = tl.load(group_starts_ptr + tile_group, group_starts_mask).to(tl.int64)
+        row_offset = tile_group + 1
+        group_starts_mask_2 = (row_offset >= 0) & (row_offset < bounds) & row_inside
+        group_end = tl.load(group_starts_ptr + row_offset, group_starts_mask_2).to(tl.int64)
+        place = group_start + (row - (group_start // cols + tile_group)) * cols + col
+        sorted_rows_mask = (place >= 0) & (place < pairs) & row_inside & col_inside
+        sorted_rows_taken = tl.load(sorted_rows_ptr + place, sorted_rows_mask)
+
+    if UNSORTED:
+        base_offset = M + (tl.cast(cols, tl.int64) - 1)
+        tile_rows_floor_divide = _integer_floor_divide(base_offset, tl.cast(cols, tl.int64))
+        row_offset = row % tile_rows_floor_divide * cols
+    else:
+        is_filled = place < group_end
+    if UNSORTED:
+        offset = row // tile_rows_floor_divide * M + row_offset + col
+    if UNSORTED:
+        tile_rows_choice = tl.where(row_offset + col < M, offset, -1)
+    else:
+        tile_rows_choice = tl.where(is_filled, sorted_rows_taken, -1)
+    tile_rows_choice_cast = tile_rows_choice.to(tl.int32)
+    _store(tile_rows_ptr, row * cols + col, tile_rows_choice_cast, row_inside & col_inside, span)
+
+
+@triton.jit
+def _gather_mm_forward_y(
+    a_ptr,
+    b_ptr,
+    ia_ptr,
+    tile_group_ptr,
+    tile_rows_ptr,
+    y_ptr,
+    a_strides,
+    b_strides,
+    ia_strides,
+    batch_axes,
+    A_axes,
+    E_axes,
+    rows,
+    N,
+    K,
+    E,
+    M,
+    batch,
+    A,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -253,58 +229,57 @@ def _gather_mm_grad_a(
     COLS: tl.constexpr,
 ):
     """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
     row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < K
-    tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
+    col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
 
-    grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    group_start = tl.load(group_starts_ptr + matrix, matrix < bounds).to(tl.int64)
-    depth_start = tl.maximum(0, group_start)
-    base_offset = matrix + 1
-    in_range = (base_offset >= 0) & (base_offset < bounds)
-    group_end = tl.load(group_starts_ptr + base_offset, in_range).to(tl.int64)
-    depth_end = tl.minimum(pairs, group_end)
-    depth_end_masked = tl.where(tile_inside, depth_end, 0)
-    b_difference = tl.cast(E, tl.int64) - 1
-    parts = _split_range(depth_start, depth_end, depth_start, depth_end_masked, DEPTH)
+    y_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    base_offset = matrix * rows
+    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
+    depth_end = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
+    has_rows = tile_rows_taken >= 0
+    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    tile_group_at_least_zero = tile_group >= 0
+    tile_group_below_E = tile_group < E
+    can_be_full_mask = tl.where(tile_inside, has_rows, False) & tile_group_at_least_zero
+    can_be_full = can_be_full_mask & tile_group_below_E
+    K_masked = tl.where(can_be_full, K, 0)
+    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    batch_maximum = tl.maximum(tile_rows, 0)
+    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    ia_row = _offset(batch_for_ia, batch_axes, ia_strides[0])
+    batch_for_ia_at_least_zero = batch_for_ia >= 0
+    batch_for_ia_below_batch = batch_for_ia < batch
+    ia_mask = batch_for_ia_at_least_zero & batch_for_ia_below_batch & row_inside
+    ia_taken = tl.load(ia_ptr + ia_row, ia_mask).to(tl.int64)
+    a_maximum = tl.maximum(tl.where(ia_taken < 0, ia_taken + A, ia_taken), 0)
+    a_minimum = tl.minimum(a_maximum, tl.cast(A, tl.int64) - 1)
+    a_row = _offset(a_minimum, A_axes, a_strides[0])
+    m = batch_maximum % M
+    m_below_M = m < M
+    in_range = (a_minimum >= 0) & (a_minimum < A) & m_below_M
+    b_base = _offset(tile_group, E_axes, b_strides[0])
+    parts = _split_range(0, depth_end, 0, K_masked, DEPTH)
     for part in tl.static_range(2):
         for step in range(parts[part][0], parts[part][1]):
             first_depth, is_full = _step_at(step, parts, part, DEPTH)
             depth, depth_t = _both_ways(first_depth, DEPTH)
-            depth_inside = (depth < pairs) | is_full
-            sorted_rows = tl.load(sorted_rows_ptr + depth, depth_inside)
-            grad_y_quotient = sorted_rows // N
-            grad_y_depth = _offset(grad_y_quotient, batch_axes, grad_y_strides[0])
-            grad_y_remainder = sorted_rows % N
             row_mask = row_inside | is_full
-            grad_y_depth_2 = grad_y_remainder * grad_y_strides[2]
-            grad_y_mask = (grad_y_quotient < batch) & (grad_y_remainder < N) & row_mask
-            grad_y_mask_2 = grad_y_mask & depth_inside & ((depth >= group_start) | is_full)
-            grad_y_offset = grad_y_depth + row * grad_y_strides[1] + grad_y_depth_2
-            grad_y_mask_3 = grad_y_mask_2 & ((depth < group_end) | is_full)
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask_3, other=0.0)
-            depth_t_inside = (depth_t < pairs) | is_full
-            sorted_rows_t = tl.load(sorted_rows_ptr + depth_t, depth_t_inside)
-            ib_quotient = sorted_rows_t // N
-            ib_depth_t = _offset(ib_quotient, batch_axes, ib_strides[0])
-            ib_taken = tl.load(ib_ptr + ib_depth_t, (ib_quotient < batch) & depth_t_inside).to(
-                tl.int64
-            )
-            b_maximum = tl.maximum(tl.where(ib_taken < 0, ib_taken + E, ib_taken), 0)
-            b_minimum = tl.minimum(b_maximum, b_difference)
-            b_depth_t = _offset(b_minimum, E_axes, b_strides[0])
-            b_remainder = sorted_rows_t % N
+            depth_inside = (depth < K) | is_full
+            a_mask = in_range & row_mask & depth_inside & (has_rows | is_full)
+            a_offset = a_row + m * a_strides[1] + depth * a_strides[2]
+            a_taken = tl.load(a_ptr + a_offset, a_mask, other=0.0)
             col_mask = col_inside | is_full
-            b_mask = (b_minimum >= 0) & (b_minimum < E) & (b_remainder < N) & col_mask
-            b_mask_t = b_mask & depth_t_inside & ((depth_t >= group_start) | is_full)
-            b_offset = b_depth_t + b_remainder * b_strides[2] + col * b_strides[1]
-            b_mask_2 = b_mask_t & ((depth_t < group_end) | is_full)
-            b_taken = tl.load(b_ptr + b_offset, b_mask_2, other=0.0)
-            grad_a_so_far = _dot(grad_y_taken, b_taken, grad_a_so_far, OPERAND, PRECISION)
+            depth_t_inside = (depth_t < K) | is_full
+            b_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+            b_taken = tl.load(b_ptr + b_offset, b_mask & col_mask & depth_t_inside, other=0.0)
+            y_product_so_far = _dot(a_taken, b_taken, y_product_so_far, OPERAND, PRECISION)
 
-    tl.store(grad_a_ptr + (matrix * rows + row) * K + col, grad_a_so_far, row_inside & col_inside)
+    y_mask = row_inside & col_inside & batch_for_ia_at_least_zero & batch_for_ia_below_batch
+    tl.store(y_ptr + (batch_for_ia * M + m) * N + col, y_product_so_far, y_mask & m_below_M)
 
 
 @triton.jit
@@ -312,8 +287,8 @@ def _gather_mm_grad_b(
     a_ptr,
     ia_ptr,
     grad_y_ptr,
-    group_starts_2_ptr,
-    sorted_rows_2_ptr,
+    group_starts_ptr,
+    sorted_rows_ptr,
     grad_b_ptr,
     a_strides,
     ia_strides,
@@ -322,8 +297,8 @@ def _gather_mm_grad_b(
     A_axes,
     rows,
     N,
-    bounds_2,
-    pairs_2,
+    bounds,
+    pairs,
     M,
     batch,
     A,
@@ -342,12 +317,12 @@ def _gather_mm_grad_b(
     tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
 
     grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    group_start = tl.load(group_starts_2_ptr + matrix, matrix < bounds_2).to(tl.int64)
+    group_start = tl.load(group_starts_ptr + matrix, matrix < bounds).to(tl.int64)
     depth_start = tl.maximum(0, group_start)
     base_offset = matrix + 1
-    in_range = (base_offset >= 0) & (base_offset < bounds_2)
-    group_end = tl.load(group_starts_2_ptr + base_offset, in_range).to(tl.int64)
-    depth_end = tl.minimum(pairs_2, group_end)
+    in_range = (base_offset >= 0) & (base_offset < bounds)
+    group_end = tl.load(group_starts_ptr + base_offset, in_range).to(tl.int64)
+    depth_end = tl.minimum(pairs, group_end)
     depth_end_masked = tl.where(tile_inside, depth_end, 0)
     a_difference = tl.cast(A, tl.int64) - 1
     parts = _split_range(depth_start, depth_end, depth_start, depth_end_masked, DEPTH)
@@ -355,8 +330,8 @@ def _gather_mm_grad_b(
         for step in range(parts[part][0], parts[part][1]):
             first_depth, is_full = _step_at(step, parts, part, DEPTH)
             depth, depth_t = _both_ways(first_depth, DEPTH)
-            depth_inside = (depth < pairs_2) | is_full
-            sorted_rows = tl.load(sorted_rows_2_ptr + depth, depth_inside)
+            depth_inside = (depth < pairs) | is_full
+            sorted_rows = tl.load(sorted_rows_ptr + depth, depth_inside)
             ia_quotient = sorted_rows // M
             ia_depth = _offset(ia_quotient, batch_axes, ia_strides[0])
             ia_taken = tl.load(ia_ptr + ia_depth, (ia_quotient < batch) & depth_inside).to(tl.int64)
@@ -370,8 +345,8 @@ def _gather_mm_grad_b(
             a_offset = a_depth + a_remainder * a_strides[1] + row * a_strides[2]
             a_mask_3 = a_mask_2 & ((depth < group_end) | is_full)
             a_taken = tl.load(a_ptr + a_offset, a_mask_3, other=0.0)
-            depth_t_inside = (depth_t < pairs_2) | is_full
-            sorted_rows_t = tl.load(sorted_rows_2_ptr + depth_t, depth_t_inside)
+            depth_t_inside = (depth_t < pairs) | is_full
+            sorted_rows_t = tl.load(sorted_rows_ptr + depth_t, depth_t_inside)
             grad_y_quotient = sorted_rows_t // M
             grad_y_depth_t = _offset(grad_y_quotient, batch_axes, grad_y_strides[0])
             grad_y_remainder = sorted_rows_t % M
@@ -388,108 +363,123 @@ def _gather_mm_grad_b(
 
 
 @triton.jit
-def _gather_mm_forward_vectors(
-    a_ptr,
+def _gather_mm_grad_a_placed(
     b_ptr,
-    ia_ptr,
-    ib_ptr,
-    y_ptr,
-    a_strides,
+    grad_y_ptr,
+    tile_group_ptr,
+    tile_rows_ptr,
+    grad_a_placed_ptr,
     b_strides,
-    ia_strides,
-    ib_strides,
+    grad_y_strides,
     batch_axes,
-    A_axes,
     E_axes,
     rows,
-    cols,
     K,
-    M,
-    A,
+    N,
     E,
+    M,
+    batch,
     COMPUTE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One or two vectors: each program multiplies one by some rows of the matrix."""
-    matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
     row, row_inside = _tile_rows(first_row, rows, ROWS)
-    tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < K
+    tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
 
-    y_so_far = tl.zeros((ROWS, DEPTH), COMPUTE)
-    batch = matrix // M
-    ia_base = _offset(batch, batch_axes, ia_strides[0])
-    ia = tl.load(ia_ptr + ia_base).to(tl.int64)
-    can_be_full_maximum = tl.maximum(tl.where(ia < 0, ia + A, ia), 0)
-    can_be_full_minimum = tl.minimum(can_be_full_maximum, tl.cast(A, tl.int64) - 1)
-    can_be_full_test = can_be_full_minimum >= 0
-    can_be_full_minimum_below_A = can_be_full_minimum < A
-    ib_base = _offset(batch, batch_axes, ib_strides[0])
-    ib = tl.load(ib_ptr + ib_base).to(tl.int64)
-    can_be_full_maximum_2 = tl.maximum(tl.where(ib < 0, ib + E, ib), 0)
-    can_be_full_minimum_2 = tl.minimum(can_be_full_maximum_2, tl.cast(E, tl.int64) - 1)
-    can_be_full_test_2 = can_be_full_minimum_2 >= 0
-    can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E
-    in_range = can_be_full_test & can_be_full_minimum_below_A & can_be_full_test_2
-    can_be_full = tl.where(tile_inside, in_range & can_be_full_minimum_2_below_E, False)
-    K_masked = tl.where(can_be_full, K, 0)
-    a_base = _offset(can_be_full_minimum, A_axes, a_strides[0])
-    m = matrix % M
-    b_base = _offset(can_be_full_minimum_2, E_axes, b_strides[0])
-    parts = _split_range(0, K, 0, K_masked, DEPTH)
+    grad_a_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    base_offset = matrix * rows
+    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
+    depth_end = tl.minimum(tl.cast(N, tl.int64), tl.where(tile_rows_taken < 0, 0, N))
+    has_rows = tile_rows_taken >= 0
+    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    tile_group_at_least_zero = tile_group >= 0
+    tile_group_below_E = tile_group < E
+    can_be_full_mask = tl.where(tile_inside, has_rows, False) & tile_group_at_least_zero
+    can_be_full = can_be_full_mask & tile_group_below_E
+    N_masked = tl.where(can_be_full, N, 0)
+    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    batch_maximum = tl.maximum(tile_rows, 0)
+    batch_for_grad_y = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    grad_y_row = _offset(batch_for_grad_y, batch_axes, grad_y_strides[0])
+    m = batch_maximum % M
+    batch_for_grad_y_at_least_zero = batch_for_grad_y >= 0
+    batch_for_grad_y_below_batch = batch_for_grad_y < batch
+    m_below_M = m < M
+    in_range = batch_for_grad_y_at_least_zero & batch_for_grad_y_below_batch & m_below_M
+    b_base = _offset(tile_group, E_axes, b_strides[0])
+    parts = _split_range(0, depth_end, 0, N_masked, DEPTH)
     for part in tl.static_range(2):
         for step in range(parts[part][0], parts[part][1]):
             first_depth, is_full = _step_at(step, parts, part, DEPTH)
-            depth = _both_ways(first_depth, DEPTH)[0]
-            depth_inside = (depth < K) | is_full
-            a_mask = (can_be_full_test | is_full) & (can_be_full_minimum_below_A | is_full)
-            a_depth = a_base + m * a_strides[1] + depth * a_strides[2]
-            a_taken = tl.load(a_ptr + a_depth, a_mask & depth_inside).to(COMPUTE)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
             row_mask = row_inside | is_full
-            b_test = can_be_full_minimum_2_below_E | is_full
-            b_mask = (can_be_full_test_2 | is_full) & b_test & row_mask & depth_inside
-            b_offset = b_base + depth * b_strides[1] + row * b_strides[2]
-            b_taken = tl.load(b_ptr + b_offset, b_mask).to(COMPUTE)
-            y_test = _before(first_depth, K, DEPTH) | is_full
-            y_so_far += tl.where(y_test, a_taken * b_taken, 0.0)
+            depth_inside = (depth < N) | is_full
+            grad_y_offset = grad_y_row + m * grad_y_strides[1] + depth * grad_y_strides[2]
+            grad_y_mask = in_range & row_mask & depth_inside & (has_rows | is_full)
+            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < N) | is_full
+            b_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
+            b_taken = tl.load(b_ptr + b_offset, b_mask & col_mask & depth_t_inside, other=0.0)
+            grad_a_product_so_far = _dot(
+                grad_y_taken, b_taken, grad_a_product_so_far, OPERAND, PRECISION
+            )
 
-    y = tl.sum(y_so_far, 1, keep_dims=True)
-    tl.store(y_ptr + matrix * rows + row, y, row_inside)
+    grad_a_placed_mask = row_inside & col_inside & batch_for_grad_y_at_least_zero
+    grad_a_placed_mask_2 = grad_a_placed_mask & batch_for_grad_y_below_batch & m_below_M
+    offset = (batch_for_grad_y * M + m) * K + col
+    tl.store(grad_a_placed_ptr + offset, grad_a_product_so_far, grad_a_placed_mask_2)
 
 
 @triton.jit
-def _gather_mm_forward_join(
-    y_pieces_ptr, y_ptr, rows, cols, COMPUTE: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
+def _gather_mm_grad_a(
+    grad_a_2_ptr, grad_a_ptr, rows, K, RAGGED: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, K, ROWS, COLS, RAGGED)
     row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, K, COLS, RAGGED)
+    span = (first_col, K) if RAGGED else None
+    offset = row * K + col
+    inside = row_inside & col_inside
+    grad_a = _load(grad_a_2_ptr, offset, inside, span)
 
-    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col, col_inside = _columns(first_col, cols, COLS)
-        y_pieces = tl.load(y_pieces_ptr + col * rows + row, row_inside & col_inside)
-        lane_y += tl.where(col_inside, y_pieces, 0.0)
-        first_col += COLS
-
-    y = tl.sum(lane_y, 1, keep_dims=True)
-    tl.store(y_ptr + row, y, row_inside)
+    _store(grad_a_ptr, offset, grad_a, inside, span)
 
 
 @triton.jit
-def _gather_mm_vjp_sorted_rows_keys_sort(
-    ia_ptr,
+def _integer_floor_divide(a, b):
+    # Dividing by 0, or the most negative integer by -1, is undefined.
+    if b.dtype.is_int_signed():
+        divisor = tl.where((b == 0) | (b == -1), 1, b)
+        quotient = a // divisor
+        rest = a - quotient * divisor
+        quotient -= ((rest != 0) & ((rest ^ b) < 0)).to(a.dtype)
+        return tl.where(b == 0, -1, tl.where(b == -1, -a, quotient))
+    else:
+        return tl.where(b == 0, b - 1, a // tl.where(b == 0, 1, b))
+
+
+@triton.jit
+def _gather_mm_forward_sort(
+    ib_ptr,
     sorted_rows_ptr,
     sorted_rows_keys_ptr,
-    ia_strides,
+    ib_strides,
     batch_axes,
     rows,
     cols,
-    N,
+    M,
     batch,
-    A,
+    E,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -498,12 +488,12 @@ def _gather_mm_vjp_sorted_rows_keys_sort(
     row = first_row + tl.arange(0, ROWS)[:, None]
     col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-    ia_quotient = col // N
-    ia_offset = _offset(ia_quotient, batch_axes, ia_strides[0])
-    ia_taken = tl.load(ia_ptr + ia_offset, (ia_quotient < batch) & col_inside).to(tl.int64)
+    ib_quotient = col // M
+    ib_offset = _offset(ib_quotient, batch_axes, ib_strides[0])
+    ib_taken = tl.load(ib_ptr + ib_offset, (ib_quotient < batch) & col_inside).to(tl.int64)
 
-    group_maximum = tl.maximum(tl.where(ia_taken < 0, ia_taken + A, ia_taken), 0)
-    group = tl.minimum(group_maximum, tl.cast(A, tl.int64) - 1)
+    group_maximum = tl.maximum(tl.where(ib_taken < 0, ib_taken + E, ib_taken), 0)
+    group = tl.minimum(group_maximum, tl.cast(E, tl.int64) - 1)
     keys = _tile(
         tl.where(col_inside, group, tl.full((), tl.int64.get_int_max_value(), tl.int64)),
         tl.int64,
@@ -518,7 +508,7 @@ def _gather_mm_vjp_sorted_rows_keys_sort(
 
 
 @triton.jit
-def _gather_mm_vjp_sorted_rows_merged_keys_merge(
+def _gather_mm_forward_merge(
     sorted_rows_ptr,
     sorted_rows_keys_ptr,
     sorted_rows_merged_keys_ptr,
@@ -561,106 +551,138 @@ def _gather_mm_vjp_sorted_rows_merged_keys_merge(
 
 
 @triton.jit
-def _gather_mm_vjp_sorted_rows_keys_2_sort(
-    ib_ptr,
-    sorted_rows_2_ptr,
-    sorted_rows_keys_2_ptr,
-    ib_strides,
-    batch_axes,
-    rows,
-    cols,
-    M,
-    batch,
-    E,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Each program sorts one tile."""
-    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    col = first_col + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < cols
-    ib_quotient = col // M
-    ib_offset = _offset(ib_quotient, batch_axes, ib_strides[0])
-    ib_taken = tl.load(ib_ptr + ib_offset, (ib_quotient < batch) & col_inside).to(tl.int64)
-
-    group_maximum = tl.maximum(tl.where(ib_taken < 0, ib_taken + E, ib_taken), 0)
-    group = tl.minimum(group_maximum, tl.cast(E, tl.int64) - 1)
-    keys = _tile(
-        tl.where(col_inside, group, tl.full((), tl.int64.get_int_max_value(), tl.int64)),
-        tl.int64,
-        ROWS,
-        COLS,
-    )
-    keys, order = _sort_tile(keys, col)
-    inside = row_inside & col_inside
-    if sorted_rows_keys_2_ptr is not None:
-        tl.store(tl.broadcast_to(sorted_rows_keys_2_ptr + col, (ROWS, COLS)), keys, inside)
-    tl.store(tl.broadcast_to(sorted_rows_2_ptr + col, (ROWS, COLS)), order, inside)
-
-
-@triton.jit
-def _gather_mm_vjp_sorted_rows_merged_keys_2_merge(
-    sorted_rows_2_ptr,
-    sorted_rows_keys_2_ptr,
-    sorted_rows_merged_keys_2_ptr,
-    sorted_rows_merged_2_ptr,
-    rows,
-    cols,
-    run_2,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Merges sorted runs in pairs. The host repeats it until one run is left."""
-    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    col = first_col + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < cols
-    sorted_rows_keys_2 = tl.load(sorted_rows_keys_2_ptr + col, col_inside)
-    sorted_rows = tl.load(sorted_rows_2_ptr + col, col_inside)
-
-    within_pair = col % (tl.cast(run_2, tl.int64) + run_2)
-    is_second = within_pair >= run_2
-    pair_start = col - within_pair
-    other_start = tl.where(is_second, pair_start, pair_start + run_2)
-    other_length = tl.minimum(run_2, cols - other_start)
-    other_length_masked = tl.where(col_inside, other_length, 0)
-    before = _count_before(
-        sorted_rows_keys_2_ptr + other_start,
-        other_length_masked,
-        sorted_rows_keys_2,
-        is_second,
-        run_2,
-    )
-    place = tl.where(is_second, col - run_2, col) + before
-    sorted_rows_merged_keys_2_mask = row_inside & col_inside & (place >= 0) & (place < cols)
-    tl.store(
-        tl.broadcast_to(sorted_rows_merged_keys_2_ptr + place, (ROWS, COLS)),
-        sorted_rows_keys_2,
-        sorted_rows_merged_keys_2_mask,
-    )
-    tl.store(
-        tl.broadcast_to(sorted_rows_merged_2_ptr + place, (ROWS, COLS)),
-        sorted_rows,
-        sorted_rows_merged_keys_2_mask,
-    )
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _gather_mm_jvp(
+def _gather_mm_forward_vectors(
     a_ptr,
     b_ptr,
     ia_ptr,
-    ib_ptr,
-    tangent_a_ptr,
-    tangent_b_ptr,
-    tangent_y_ptr,
-    tangent_y_product_pieces_ptr,
-    tangent_y_product_pieces_2_ptr,
+    tile_group_ptr,
+    tile_rows_ptr,
+    y_ptr,
     a_strides,
     b_strides,
     ia_strides,
-    ib_strides,
+    batch_axes,
+    A_axes,
+    E_axes,
+    rows,
+    cols,
+    K,
+    slots,
+    E,
+    M,
+    batch,
+    A,
+    COMPUTE: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One or two vectors: each program multiplies one by some rows of the matrix."""
+    matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
+
+    y_product_so_far = tl.zeros((ROWS, DEPTH), COMPUTE)
+    row_tiles = matrix // slots
+    tile_rows_taken = tl.load(tile_rows_ptr + row_tiles * slots, tl.cast(slots, tl.int64) > 0).to(
+        tl.int64
+    )
+    depth_end = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
+    has_rows = tile_rows_taken >= 0
+    tile_group = tl.load(tile_group_ptr + row_tiles).to(tl.int64)
+    tile_group_at_least_zero = tile_group >= 0
+    tile_group_below_E = tile_group < E
+    tile_rows = tl.load(tile_rows_ptr + matrix).to(tl.int64)
+    batch_maximum = tl.maximum(tile_rows, 0)
+    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    ia_base = _offset(batch_for_ia, batch_axes, ia_strides[0])
+    batch_for_ia_at_least_zero = batch_for_ia >= 0
+    batch_for_ia_below_batch = batch_for_ia < batch
+    ia_taken = tl.load(ia_ptr + ia_base, batch_for_ia_at_least_zero & batch_for_ia_below_batch).to(
+        tl.int64
+    )
+    can_be_full_maximum = tl.maximum(tl.where(ia_taken < 0, ia_taken + A, ia_taken), 0)
+    can_be_full_minimum = tl.minimum(can_be_full_maximum, tl.cast(A, tl.int64) - 1)
+    can_be_full_test = can_be_full_minimum >= 0
+    can_be_full_minimum_below_A = can_be_full_minimum < A
+    m = batch_maximum % M
+    m_below_M = m < M
+    in_range = has_rows & tile_group_at_least_zero & tile_group_below_E
+    can_be_full_mask = tl.where(tile_inside, in_range, False) & can_be_full_test
+    can_be_full = can_be_full_mask & can_be_full_minimum_below_A & m_below_M
+    K_masked = tl.where(can_be_full, K, 0)
+    a_base = _offset(can_be_full_minimum, A_axes, a_strides[0])
+    b_base = _offset(tile_group, E_axes, b_strides[0])
+    parts = _split_range(0, depth_end, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth = _both_ways(first_depth, DEPTH)[0]
+            depth_inside = (depth < K) | is_full
+            a_mask = (can_be_full_test | is_full) & (can_be_full_minimum_below_A | is_full)
+            a_depth = a_base + m * a_strides[1] + depth * a_strides[2]
+            a_mask_2 = a_mask & (m_below_M | is_full) & depth_inside
+            a_taken = tl.load(a_ptr + a_depth, a_mask_2).to(COMPUTE)
+            row_mask = row_inside | is_full
+            b_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            b_offset = b_base + depth * b_strides[1] + row * b_strides[2]
+            b_taken = tl.load(b_ptr + b_offset, b_mask & row_mask & depth_inside).to(COMPUTE)
+            y_product_term = tl.where(has_rows | is_full, a_taken, 0.0) * b_taken
+            y_product_test = _before(first_depth, K, DEPTH) | is_full
+            y_product_so_far += tl.where(y_product_test, y_product_term, 0.0)
+
+    y_product = tl.sum(y_product_so_far, 1, keep_dims=True)
+    y_mask = row_inside & batch_for_ia_at_least_zero & batch_for_ia_below_batch & m_below_M
+    tl.store(y_ptr + (batch_for_ia * M + m) * rows + row, y_product, y_mask)
+
+
+@triton.jit
+def _gather_mm_vjp_scatter(
+    ia_ptr,
+    grad_a_placed_ptr,
+    grad_a_2_ptr,
+    ia_strides,
+    batch_axes,
+    rows,
+    K,
+    M,
+    A,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, K, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, K, COLS, RAGGED)
+    span = (first_col, K) if RAGGED else None
+    inside = row_inside & col_inside
+    grad_a_placed = _load(grad_a_placed_ptr, row * K + col, inside, span)
+    batch = row // M
+    ia_row = _offset(batch, batch_axes, ia_strides[0])
+    ia = tl.load(ia_ptr + ia_row, row_inside).to(tl.int64)
+
+    grad_a_2_maximum = tl.maximum(tl.where(ia < 0, ia + A, ia), 0)
+    grad_a_2_minimum = tl.minimum(grad_a_2_maximum, tl.cast(A, tl.int64) - 1)
+    m = row % M
+    grad_a_2_mask = inside & (grad_a_2_minimum >= 0) & (grad_a_2_minimum < A)
+    offset = (grad_a_2_minimum * M + m) * K + col
+    tl.atomic_add(grad_a_2_ptr + offset, grad_a_placed, grad_a_2_mask, sem="relaxed")
+
+
+@triton.jit
+def _gather_mm_tangent_y(
+    a_ptr,
+    b_ptr,
+    ia_ptr,
+    tangent_a_ptr,
+    tangent_b_ptr,
+    tile_group_ptr,
+    tile_rows_ptr,
+    tangent_y_ptr,
+    a_strides,
+    b_strides,
+    ia_strides,
     tangent_a_strides,
     tangent_b_strides,
     batch_axes,
@@ -668,13 +690,11 @@ def _gather_mm_jvp(
     E_axes,
     rows,
     N,
-    pieces,
-    width,
     K,
-    A,
     E,
+    M,
     batch,
-    SPLITS: tl.constexpr,
+    A,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -682,59 +702,60 @@ def _gather_mm_jvp(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time.
-
-    With SPLITS, each program sums one piece of the depth.
-    """
+    """One tile of the result per program, summed a tile of the depth at a time."""
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
     row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
     tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
-    piece = tl.program_id(1).to(tl.int64)
 
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width if SPLITS else 0
-    depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
-    ia_base = _offset(matrix, batch_axes, ia_strides[0])
-    ia = tl.load(ia_ptr + ia_base).to(tl.int64)
-    can_be_full_maximum = tl.maximum(tl.where(ia < 0, ia + A, ia), 0)
-    can_be_full_minimum = tl.minimum(can_be_full_maximum, tl.cast(A, tl.int64) - 1)
-    can_be_full_test = can_be_full_minimum >= 0
-    can_be_full_minimum_below_A = can_be_full_minimum < A
-    ib_base = _offset(matrix, batch_axes, ib_strides[0])
-    ib = tl.load(ib_ptr + ib_base).to(tl.int64)
-    can_be_full_maximum_2 = tl.maximum(tl.where(ib < 0, ib + E, ib), 0)
-    can_be_full_minimum_2 = tl.minimum(can_be_full_maximum_2, tl.cast(E, tl.int64) - 1)
-    can_be_full_test_2 = can_be_full_minimum_2 >= 0
-    can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E
-    can_be_full_mask = tl.where(tile_inside, can_be_full_test & can_be_full_minimum_below_A, False)
-    can_be_full = can_be_full_mask & can_be_full_test_2 & can_be_full_minimum_2_below_E
+    base_offset = matrix * rows
+    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
+    depth_end = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
+    has_rows = tile_rows_taken >= 0
+    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    tile_group_at_least_zero = tile_group >= 0
+    tile_group_below_E = tile_group < E
+    can_be_full_mask = tl.where(tile_inside, has_rows, False) & tile_group_at_least_zero
+    can_be_full = can_be_full_mask & tile_group_below_E
     K_masked = tl.where(can_be_full, K, 0)
+    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    batch_maximum = tl.maximum(tile_rows, 0)
+    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    ia_row = _offset(batch_for_ia, batch_axes, ia_strides[0])
+    batch_for_ia_at_least_zero = batch_for_ia >= 0
+    batch_for_ia_below_batch = batch_for_ia < batch
+    ia_mask = batch_for_ia_at_least_zero & batch_for_ia_below_batch & row_inside
+    ia_taken = tl.load(ia_ptr + ia_row, ia_mask).to(tl.int64)
+    a_maximum = tl.maximum(tl.where(ia_taken < 0, ia_taken + A, ia_taken), 0)
+    a_minimum = tl.minimum(a_maximum, tl.cast(A, tl.int64) - 1)
     if tangent_b_ptr is not None:
-        a_base = _offset(can_be_full_minimum, A_axes, a_strides[0])
-        tangent_b_base = _offset(can_be_full_minimum_2, E_axes, tangent_b_strides[0])
+        a_row = _offset(a_minimum, A_axes, a_strides[0])
+    m = batch_maximum % M
+    m_below_M = m < M
+    in_range = (a_minimum >= 0) & (a_minimum < A) & m_below_M
+    if tangent_b_ptr is not None:
+        tangent_b_base = _offset(tile_group, E_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
-        tangent_a_base = _offset(can_be_full_minimum, A_axes, tangent_a_strides[0])
-        b_base = _offset(can_be_full_minimum_2, E_axes, b_strides[0])
-    parts = _split_range(depth_start, depth_end, 0, K_masked, DEPTH)
+        tangent_a_row = _offset(a_minimum, A_axes, tangent_a_strides[0])
+        b_base = _offset(tile_group, E_axes, b_strides[0])
+    parts = _split_range(0, depth_end, 0, K_masked, DEPTH)
     for part in tl.static_range(2):
         for step in range(parts[part][0], parts[part][1]):
             first_depth, is_full = _step_at(step, parts, part, DEPTH)
             depth, depth_t = _both_ways(first_depth, DEPTH)
             row_mask = row_inside | is_full
             depth_inside = (depth < K) | is_full
-            a_mask = (can_be_full_test | is_full) & (can_be_full_minimum_below_A | is_full)
-            a_mask_2 = a_mask & row_mask & depth_inside
+            a_mask = in_range & row_mask & depth_inside & (has_rows | is_full)
             if tangent_b_ptr is not None:
-                a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-                a_taken = tl.load(a_ptr + a_offset, a_mask_2, other=0.0)
+                a_offset = a_row + m * a_strides[1] + depth * a_strides[2]
+                a_taken = tl.load(a_ptr + a_offset, a_mask, other=0.0)
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
-            tangent_b_test = can_be_full_minimum_2_below_E | is_full
-            tangent_b_mask = (can_be_full_test_2 | is_full) & tangent_b_test & col_mask
-            tangent_b_mask_t = tangent_b_mask & depth_t_inside
+            tangent_b_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            tangent_b_mask_t = tangent_b_mask & col_mask & depth_t_inside
             if tangent_b_ptr is not None:
                 tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
                 tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
@@ -742,9 +763,9 @@ def _gather_mm_jvp(
                     tangent_b_ptr + tangent_b_offset, tangent_b_mask_t, other=0.0
                 )
             if tangent_a_ptr is not None:
-                tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
-                tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
-                tangent_a_taken = tl.load(tangent_a_ptr + tangent_a_offset, a_mask_2, other=0.0)
+                tangent_a_row_2 = tangent_a_row + m * tangent_a_strides[1]
+                tangent_a_offset = tangent_a_row_2 + depth * tangent_a_strides[2]
+                tangent_a_taken = tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0)
                 b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
                 b_taken = tl.load(b_ptr + b_offset, tangent_b_mask_t, other=0.0)
             if tangent_b_ptr is not None:
@@ -756,66 +777,14 @@ def _gather_mm_jvp(
                     tangent_a_taken, b_taken, tangent_y_product_so_far_2, OPERAND, PRECISION
                 )
 
-    if SPLITS:
-        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
-    inside = row_inside & col_inside
-    if SPLITS and tangent_a_ptr is not None:
-        tl.store(tangent_y_product_pieces_ptr + piece_offset, tangent_y_product_so_far_2, inside)
-    if SPLITS and tangent_b_ptr is not None:
-        tl.store(tangent_y_product_pieces_2_ptr + piece_offset, tangent_y_product_so_far, inside)
-    if not SPLITS:
-        tangent_y = 0.0
-        if tangent_a_ptr is not None:
-            tangent_y = tangent_y_product_so_far_2
-        if tangent_b_ptr is not None:
-            tangent_y += tangent_y_product_so_far
-        tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
-
-
-@triton.jit
-def _gather_mm_jvp_join(
-    tangent_y_product_pieces_ptr,
-    tangent_y_product_pieces_2_ptr,
-    tangent_y_ptr,
-    rows,
-    cols,
-    HAS_TANGENT_B: tl.constexpr,
-    HAS_TANGENT_A: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
-
-    lane_tangent_y_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_y_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col, col_inside = _columns(first_col, cols, COLS)
-        offset = col * rows + row
-        inside = row_inside & col_inside
-        if HAS_TANGENT_B:
-            tangent_y_product_pieces_2 = tl.load(tangent_y_product_pieces_2_ptr + offset, inside)
-        if HAS_TANGENT_A:
-            tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + offset, inside)
-        if HAS_TANGENT_B:
-            lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces_2, 0.0)
-        if HAS_TANGENT_A:
-            lane_tangent_y_product_2 += tl.where(col_inside, tangent_y_product_pieces, 0.0)
-        first_col += COLS
-
-    if HAS_TANGENT_A:
-        tangent_y_product = tl.sum(lane_tangent_y_product_2, 1, keep_dims=True)
-    if HAS_TANGENT_B:
-        tangent_y_product_2 = tl.sum(lane_tangent_y_product, 1, keep_dims=True)
     tangent_y = 0.0
-    if HAS_TANGENT_A:
-        tangent_y = tangent_y_product
-    if HAS_TANGENT_B:
-        tangent_y += tangent_y_product_2
-    tl.store(tangent_y_ptr + row, tangent_y, row_inside)
+    if tangent_a_ptr is not None:
+        tangent_y = tangent_y_product_so_far_2
+    if tangent_b_ptr is not None:
+        tangent_y += tangent_y_product_so_far
+    tangent_y_mask = row_inside & col_inside & batch_for_ia_at_least_zero & batch_for_ia_below_batch
+    offset = (batch_for_ia * M + m) * N + col
+    tl.store(tangent_y_ptr + offset, tangent_y, tangent_y_mask & m_below_M)
 
 
 def _prepare(op, inputs):
@@ -839,32 +808,88 @@ def _prepare(op, inputs):
 def _forward(call, save, a, b, ia, ib):
     y = call.empty("y")
     call = call.laid_out({"a": a, "b": b, "ia": ia, "ib": ib})
-    K = call.size["K"]
     batch = call.size["..."]
     M = call.size["M"]
-    N = call.size["N"]
-    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
-    pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
-    y_pieces = (
-        call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
+    pairs = batch * M
+    E = call.size["E"]
+    bounds = E + 1
+    slots = (
+        min(max(M, 1), 128)
+        if batch <= max(E // 2, 2) or M >= 64
+        else (16 if batch * M <= 16 * E else (64 if batch * M <= 64 * E else 128))
     )
-    options = {"batch": batch, "PRECISION": "ieee"}
-    if M <= 2 and K >= 256:
-        tiling = _vector_tiling(batch * M, N, tall=True)
-        call.launch(_gather_mm_forward_vectors, tiling, (a, b, ia, ib, y))
-    if not (M <= 2 and K >= 256) and not is_split:
-        tiling = _product_tiling(batch, M, N, K, call.operand_dtype("T"), call.device)
-        call.launch(_gather_mm_forward, tiling, (a, b, ia, ib, y, None), **options)
-    if is_split and not (M <= 2 and K >= 256):
-        tiling = _product_tiling(
-            batch, M, N, K, call.operand_dtype("T"), call.device, pieces=pieces, width=width
-        )
+    row_tiles = (
+        batch * ((M + (slots - 1)) // slots)
+        if batch <= max(E // 2, 2) or M >= 64
+        else batch * M // slots + E
+    )
+    group_starts = call.scratch(bounds, "int32")
+    tile_group = call.scratch(row_tiles, "int32")
+    tile_rows = call.scratch(row_tiles * slots, "int32")
+    sorted_rows = call.scratch(pairs, "int64") if not (batch <= max(E // 2, 2) or M >= 64) else None
+    sorted_rows_keys = (
+        call.scratch(pairs, "int64")
+        if not (batch <= max(E // 2, 2) or M >= 64) and pairs > 2048
+        else None
+    )
+    sorted_rows_merged_keys = (
+        call.scratch(pairs, "int64")
+        if not (batch <= max(E // 2, 2) or M >= 64) and pairs > 2048
+        else None
+    )
+    sorted_rows_merged = (
+        call.scratch(pairs, "int64")
+        if not (batch <= max(E // 2, 2) or M >= 64) and pairs > 2048
+        else None
+    )
+    precise = call.is_precise("I")
+    N = call.size["N"]
+    K = call.size["K"]
+    options = {"batch": batch, "slots": slots, "UNSORTED": batch <= max(E // 2, 2) or M >= 64}
+    tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
+    call.launch(_gather_mm_forward_group_starts, tiling, (ib, group_starts), **options)
+    tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
+    call.launch(_gather_mm_forward_tile_group, tiling, (ib, group_starts, tile_group), **options)
+    if not (batch <= max(E // 2, 2) or M >= 64):
+        tiling = _sort_tiling(1, pairs)
+        call.launch(_gather_mm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options)
+    if pairs > 2048 and not (batch <= max(E // 2, 2) or M >= 64):
+        tiling = _pointwise_tiling(1, pairs)
+        run = 2048
+        while run < pairs:
+            call.launch(
+                _gather_mm_forward_merge,
+                tiling,
+                (sorted_rows, sorted_rows_keys, sorted_rows_merged_keys, sorted_rows_merged),
+                run=run,
+            )
+            sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
+            sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
+            run *= 2
+    ragged = call.is_ragged(row_tiles, slots, tile_rows)
+    tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
+    call.launch(
+        _gather_mm_forward_tile_rows,
+        tiling,
+        (group_starts, tile_group, sorted_rows, tile_rows),
+        bounds=bounds,
+        pairs=pairs,
+        **options,
+    )
+    if slots <= 2 and K >= 256:
+        tiling = _vector_tiling(row_tiles * slots, N, tall=True)
         call.launch(
-            _gather_mm_forward, tiling, (a, b, ia, ib, None, y_pieces), SPLITS=True, **options
+            _gather_mm_forward_vectors, tiling, (a, b, ia, tile_group, tile_rows, y), **options
         )
-        tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(_gather_mm_forward_join, tiling, (y_pieces, y))
+    if not (slots <= 2 and K >= 256):
+        tiling = _product_tiling(row_tiles, slots, N, K, call.operand_dtype("T"), call.device)
+        call.launch(
+            _gather_mm_forward_y,
+            tiling,
+            (a, b, ia, tile_group, tile_rows, y),
+            PRECISION="ieee",
+            **options,
+        )
     return (y,)
 
 
@@ -877,57 +902,55 @@ def _vjp(call, wanted, a, b, ia, ib, grad_y):
         return None, None, None, None
     call = call.laid_out({"a": a, "b": b, "ia": ia, "ib": ib, "grad_y": grad_y})
     batch = call.size["..."]
-    N = call.size["N"]
-    pairs = batch * N
-    A = call.size["A"]
-    bounds = A + 1
     M = call.size["M"]
-    pairs_2 = batch * M
+    pairs = batch * M
     E = call.size["E"]
-    bounds_2 = E + 1
-    group_starts = call.scratch(bounds, "int32") if grad_a is not None else None
-    group_starts_2 = call.scratch(bounds_2, "int32") if grad_b is not None else None
-    sorted_rows = call.scratch(pairs, "int64") if grad_a is not None else None
-    sorted_rows_keys = call.scratch(pairs, "int64") if grad_a is not None and pairs > 2048 else None
-    sorted_rows_merged_keys = (
-        call.scratch(pairs, "int64") if grad_a is not None and pairs > 2048 else None
+    bounds = E + 1
+    slots = (
+        min(max(M, 1), 128)
+        if M >= 64
+        else (16 if batch * M <= 16 * E else (64 if batch * M <= 64 * E else 128))
     )
-    sorted_rows_merged = (
-        call.scratch(pairs, "int64") if grad_a is not None and pairs > 2048 else None
-    )
-    sorted_rows_2 = call.scratch(pairs_2, "int64") if grad_b is not None else None
-    sorted_rows_keys_2 = (
-        call.scratch(pairs_2, "int64") if grad_b is not None and pairs_2 > 2048 else None
-    )
-    sorted_rows_merged_keys_2 = (
-        call.scratch(pairs_2, "int64") if grad_b is not None and pairs_2 > 2048 else None
-    )
-    sorted_rows_merged_2 = (
-        call.scratch(pairs_2, "int64") if grad_b is not None and pairs_2 > 2048 else None
-    )
-    precise = call.is_precise("I")
+    row_tiles = batch * ((M + (slots - 1)) // slots) if M >= 64 else batch * M // slots + E
+    group_starts = call.scratch(bounds, "int32")
+    tile_group = call.scratch(row_tiles, "int32") if grad_a is not None else None
+    tile_rows = call.scratch(row_tiles * slots, "int32") if grad_a is not None else None
+    sorted_rows = call.scratch(pairs, "int64")
+    sorted_rows_keys = call.scratch(pairs, "int64") if pairs > 2048 else None
+    sorted_rows_merged_keys = call.scratch(pairs, "int64") if pairs > 2048 else None
+    sorted_rows_merged = call.scratch(pairs, "int64") if pairs > 2048 else None
     K = call.size["K"]
-    options = {"batch": batch, "PRECISION": "ieee"}
+    grad_a_placed = call.scratch(batch * M * K) if grad_a is not None else None
+    A = call.size["A"]
+    grad_a_2 = call.scratch(A * M * K, is_zeroed=True) if grad_a is not None else None
+    precise = call.is_precise("I")
+    N = call.size["N"]
+    options = {
+        "batch": batch,
+        "UNSORTED": M >= 64,
+        "bounds": bounds,
+        "pairs": pairs,
+        "PRECISION": "ieee",
+    }
+    tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
+    call.launch(_gather_mm_forward_group_starts, tiling, (ib, group_starts), **options)
     if grad_a is not None:
-        tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
-        call.launch(_gather_mm_vjp_group_starts, tiling, (ia, group_starts), **options)
-    if grad_b is not None:
-        tiling = _loop_tiling(bounds_2, pairs_2, accumulators=1, items=16 if precise else 32)
-        call.launch(_gather_mm_vjp_group_starts_2, tiling, (ib, group_starts_2), **options)
-    if grad_a is not None:
-        tiling = _sort_tiling(1, pairs)
+        tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
         call.launch(
-            _gather_mm_vjp_sorted_rows_keys_sort,
+            _gather_mm_forward_tile_group,
             tiling,
-            (ia, sorted_rows, sorted_rows_keys),
+            (ib, group_starts, tile_group),
+            slots=slots,
             **options,
         )
-    if pairs > 2048 and grad_a is not None:
+    tiling = _sort_tiling(1, pairs)
+    call.launch(_gather_mm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options)
+    if pairs > 2048:
         tiling = _pointwise_tiling(1, pairs)
         run = 2048
         while run < pairs:
             call.launch(
-                _gather_mm_vjp_sorted_rows_merged_keys_merge,
+                _gather_mm_forward_merge,
                 tiling,
                 (sorted_rows, sorted_rows_keys, sorted_rows_merged_keys, sorted_rows_merged),
                 run=run,
@@ -935,57 +958,36 @@ def _vjp(call, wanted, a, b, ia, ib, grad_y):
             sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
             sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
             run *= 2
-    if grad_b is not None:
-        tiling = _sort_tiling(1, pairs_2)
-        call.launch(
-            _gather_mm_vjp_sorted_rows_keys_2_sort,
-            tiling,
-            (ib, sorted_rows_2, sorted_rows_keys_2),
-            **options,
-        )
-    if pairs_2 > 2048 and grad_b is not None:
-        tiling = _pointwise_tiling(1, pairs_2)
-        run_2 = 2048
-        while run_2 < pairs_2:
-            call.launch(
-                _gather_mm_vjp_sorted_rows_merged_keys_2_merge,
-                tiling,
-                (
-                    sorted_rows_2,
-                    sorted_rows_keys_2,
-                    sorted_rows_merged_keys_2,
-                    sorted_rows_merged_2,
-                ),
-                run_2=run_2,
-            )
-            sorted_rows_keys_2, sorted_rows_merged_keys_2 = (
-                sorted_rows_merged_keys_2,
-                sorted_rows_keys_2,
-            )
-            sorted_rows_2, sorted_rows_merged_2 = sorted_rows_merged_2, sorted_rows_2
-            run_2 *= 2
     if grad_a is not None:
-        tiling = _product_tiling(A, M, K, pairs, call.operand_dtype("T"), call.device, gathers=True)
+        ragged = call.is_ragged(row_tiles, slots, tile_rows)
+        tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
         call.launch(
-            _gather_mm_grad_a,
+            _gather_mm_forward_tile_rows,
             tiling,
-            (b, ib, grad_y, group_starts, sorted_rows, grad_a),
-            bounds=bounds,
-            pairs=pairs,
+            (group_starts, tile_group, sorted_rows, tile_rows),
             **options,
         )
     if grad_b is not None:
-        tiling = _product_tiling(
-            E, K, N, pairs_2, call.operand_dtype("T"), call.device, gathers=True
-        )
+        tiling = _product_tiling(E, K, N, pairs, call.operand_dtype("T"), call.device, gathers=True)
         call.launch(
-            _gather_mm_grad_b,
+            _gather_mm_grad_b, tiling, (a, ia, grad_y, group_starts, sorted_rows, grad_b), **options
+        )
+    if grad_a is not None:
+        tiling = _product_tiling(row_tiles, slots, K, N, call.operand_dtype("T"), call.device)
+        call.launch(
+            _gather_mm_grad_a_placed,
             tiling,
-            (a, ia, grad_y, group_starts_2, sorted_rows_2, grad_b),
-            bounds_2=bounds_2,
-            pairs_2=pairs_2,
+            (b, grad_y, tile_group, tile_rows, grad_a_placed),
             **options,
         )
+        ragged = call.is_ragged(batch * M, K, grad_a_placed)
+        tiling = _pointwise_tiling(batch * M, K, ragged=ragged)
+        call.launch(_gather_mm_vjp_scatter, tiling, (ia, grad_a_placed, grad_a_2))
+        ragged = call.is_ragged(A * M, K, grad_a_2, grad_a)
+        tiling = _pointwise_tiling(
+            A * M, K, items=16 if call.is_precise("T") else 32, ragged=ragged, tall=call.is_crossed
+        )
+        call.launch(_gather_mm_grad_a, tiling, (grad_a_2, grad_a))
     return grad_a, grad_b, None, None
 
 
@@ -996,71 +998,74 @@ def _jvp(call, a, b, ia, ib, tangent_a, tangent_b, tangent_ia, tangent_ib):
     call = call.laid_out(
         {"a": a, "b": b, "ia": ia, "ib": ib, "tangent_a": tangent_a, "tangent_b": tangent_b}
     )
-    K = call.size["K"]
     batch = call.size["..."]
     M = call.size["M"]
+    pairs = batch * M
+    E = call.size["E"]
+    bounds = E + 1
+    slots = (
+        min(max(M, 1), 128)
+        if M >= 64
+        else (16 if batch * M <= 16 * E else (64 if batch * M <= 64 * E else 128))
+    )
+    row_tiles = batch * ((M + (slots - 1)) // slots) if M >= 64 else batch * M // slots + E
+    group_starts = call.scratch(bounds, "int32")
+    tile_group = call.scratch(row_tiles, "int32")
+    tile_rows = call.scratch(row_tiles * slots, "int32")
+    sorted_rows = call.scratch(pairs, "int64") if not M >= 64 else None
+    sorted_rows_keys = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
+    sorted_rows_merged_keys = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
+    sorted_rows_merged = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
+    precise = call.is_precise("I")
     N = call.size["N"]
-    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
-    pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
-    tangent_y_product_pieces = (
-        call.scratch(pieces * batch * M * N) if is_split and tangent_a is not None else None
+    K = call.size["K"]
+    options = {"batch": batch, "UNSORTED": M >= 64}
+    tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
+    call.launch(_gather_mm_forward_group_starts, tiling, (ib, group_starts), **options)
+    tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
+    call.launch(
+        _gather_mm_forward_tile_group,
+        tiling,
+        (ib, group_starts, tile_group),
+        slots=slots,
+        **options,
     )
-    tangent_y_product_pieces_2 = (
-        call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
+    if not M >= 64:
+        tiling = _sort_tiling(1, pairs)
+        call.launch(_gather_mm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options)
+    if pairs > 2048 and not M >= 64:
+        tiling = _pointwise_tiling(1, pairs)
+        run = 2048
+        while run < pairs:
+            call.launch(
+                _gather_mm_forward_merge,
+                tiling,
+                (sorted_rows, sorted_rows_keys, sorted_rows_merged_keys, sorted_rows_merged),
+                run=run,
+            )
+            sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
+            sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
+            run *= 2
+    ragged = call.is_ragged(row_tiles, slots, tile_rows)
+    tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
+    call.launch(
+        _gather_mm_forward_tile_rows,
+        tiling,
+        (group_starts, tile_group, sorted_rows, tile_rows),
+        bounds=bounds,
+        pairs=pairs,
+        **options,
     )
-    options = {"batch": batch, "PRECISION": "ieee"}
-    if not is_split:
-        tiling = _product_tiling(
-            batch, M, N, K, call.operand_dtype("T"), call.device, sums=2, left=2, right=2
-        )
-        call.launch(
-            _gather_mm_jvp,
-            tiling,
-            (a, b, ia, ib, tangent_a, tangent_b, tangent_y, None, None),
-            **options,
-        )
-    if is_split and (tangent_a is not None or tangent_b is not None):
-        tiling = _product_tiling(
-            batch,
-            M,
-            N,
-            K,
-            call.operand_dtype("T"),
-            call.device,
-            sums=2,
-            left=2,
-            right=2,
-            finishes=True,
-            pieces=pieces,
-            width=width,
-        )
-        call.launch(
-            _gather_mm_jvp,
-            tiling,
-            (
-                a,
-                b,
-                ia,
-                ib,
-                tangent_a,
-                tangent_b,
-                None,
-                tangent_y_product_pieces,
-                tangent_y_product_pieces_2,
-            ),
-            SPLITS=True,
-            **options,
-        )
-    if is_split:
-        tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(
-            _gather_mm_jvp_join,
-            tiling,
-            (tangent_y_product_pieces, tangent_y_product_pieces_2, tangent_y),
-            HAS_TANGENT_B=tangent_b is not None,
-            HAS_TANGENT_A=tangent_a is not None,
-        )
+    tiling = _product_tiling(
+        row_tiles, slots, N, K, call.operand_dtype("T"), call.device, sums=2, left=2, right=2
+    )
+    call.launch(
+        _gather_mm_tangent_y,
+        tiling,
+        (a, b, ia, tangent_a, tangent_b, tile_group, tile_rows, tangent_y),
+        PRECISION="ieee",
+        **options,
+    )
     return (tangent_y,)
 
 

@@ -120,310 +120,10 @@ def gather_qmm_jvp(inputs, tangents, *, mode="affine", group=None, bits=None, tr
     return _OP.jvp(inputs, tangents, mode, group, bits, transpose)
 
 
-@triton.jit(do_not_specialize=["pieces"])
-def _gather_qmm_forward(
-    x_ptr,
-    q_ptr,
-    scales_ptr,
-    biases_ptr,
-    global_scale_ptr,
-    ia_ptr,
-    ib_ptr,
-    y_ptr,
-    product_pieces_ptr,
-    x_strides,
-    q_strides,
-    scales_strides,
-    biases_strides,
-    global_scale_strides,
-    ia_strides,
-    ib_strides,
-    batch_axes,
-    A_axes,
-    E_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    L,
-    R,
-    A,
-    E,
-    W,
-    G,
-    batch,
-    bits: tl.constexpr,
-    group: tl.constexpr,
-    SPLITS: tl.constexpr,
-    TRANSPOSE: tl.constexpr,
-    ALL_IN_RANGE: tl.constexpr,
-    BITS_DIVIDES: tl.constexpr,
-    RUN: tl.constexpr,
-    RUN_2: tl.constexpr,
-    I_2: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time.
-
-    With SPLITS, each program sums one piece of the depth.
-    """
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _tile_rows(first_row, rows, ROWS)
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    last_col = tl.minimum(first_col + COLS, N) - 1
-    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
-    piece = tl.program_id(1).to(tl.int64)
-
-    product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = piece * width if SPLITS else 0
-    depth_end_choice = L if TRANSPOSE else K
-    depth_end_choice_2 = K if TRANSPOSE else R
-    depth_end_choice_3 = tl.minimum(K, (piece + 1) * width) if SPLITS else K
-    depth_end_minimum = tl.minimum(tl.cast(depth_end_choice_3, tl.int64), depth_end_choice)
-    depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
-    if ia_ptr is not None:
-        ia_base = _offset(matrix, batch_axes, ia_strides[0])
-    ia = tl.load(ia_ptr + ia_base) if ia_ptr is not None else tl.full((), 0, I_2)
-    ia_cast = ia.to(tl.int64)
-    can_be_full_maximum = tl.maximum(tl.where(ia_cast < 0, ia_cast + A, ia_cast), 0)
-    can_be_full_minimum = tl.minimum(can_be_full_maximum, tl.cast(A, tl.int64) - 1)
-    can_be_full_test = can_be_full_minimum >= 0
-    can_be_full_minimum_below_A = can_be_full_minimum < A
-    if ib_ptr is not None:
-        ib_base = _offset(matrix, batch_axes, ib_strides[0])
-    ib = tl.load(ib_ptr + ib_base) if ib_ptr is not None else tl.full((), 0, I_2)
-    ib_cast = ib.to(tl.int64)
-    can_be_full_maximum_2 = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-    can_be_full_minimum_2 = tl.minimum(can_be_full_maximum_2, tl.cast(E, tl.int64) - 1)
-    can_be_full_test_2 = can_be_full_minimum_2 >= 0
-    can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E
-    can_be_full_mask = tl.where(tile_inside, can_be_full_test & can_be_full_minimum_below_A, False)
-    can_be_full_mask_2 = can_be_full_mask & can_be_full_test_2 & can_be_full_minimum_2_below_E
-    can_be_full_test_3 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full_mask_3 = can_be_full_mask_2 & tl.cast(ALL_IN_RANGE, tl.int1) & can_be_full_test_3
-    can_be_full_test_4 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
-    can_be_full_test_5 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
-    can_be_full = can_be_full_mask_3 & can_be_full_test_4 & can_be_full_test_5
-    depth_end_minimum_2 = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
-    depth_end_2 = tl.minimum(depth_end_minimum_2, depth_end_choice_2)
-    depth_end_2_masked = tl.where(can_be_full, depth_end_2, 0)
-    x_base = _offset(can_be_full_minimum, A_axes, x_strides[0])
-    if TRANSPOSE:
-        col_below_R = col < R
-    q_base = _offset(can_be_full_minimum_2, E_axes, q_strides[0])
-    scales_base = _offset(can_be_full_minimum_2, E_axes, scales_strides[0])
-    if biases_ptr is not None:
-        biases_base = _offset(can_be_full_minimum_2, E_axes, biases_strides[0])
-    if not TRANSPOSE:
-        col_below_L = col < L
-        run_col = first_col + _thinned(COLS, RUN, 1)
-        run_column = run_col.to(tl.uint32)
-        run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
-        run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
-        run_word_cast = run_word.to(tl.int64)
-        run_word_cast_below_W = run_word_cast < W
-        run_inside = run_col < N
-        column = col.to(tl.uint32)
-        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-        offset = first_bit & 31
-    if not TRANSPOSE and not BITS_DIVIDES:
-        q_cast = (run_word + 1).to(tl.int64)
-        q_cast_below_W = q_cast < W
-        high_difference = 32 - offset
-    if not TRANSPOSE:
-        run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
-        owner_column = run_col_for_column.to(tl.uint32)
-    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    if not TRANSPOSE:
-        run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
-        run_owner_cast = run_owner.to(tl.int64)
-        run_owner_cast_below_G = run_owner_cast < G
-        run_inside_for_scales = run_col_for_column < N
-        owner = _shift_right(column, base_offset.to(tl.uint32))
-        matrix_test = owner.to(tl.int64) < G
-    parts = _split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH)
-    for part in tl.static_range(2):
-        for step in range(parts[part][0], parts[part][1]):
-            first_depth, is_full = _step_at(step, parts, part, DEPTH)
-            depth, depth_t = _both_ways(first_depth, DEPTH)
-            row_mask = row_inside | is_full
-            depth_inside = (depth < K) | is_full
-            x_mask = (can_be_full_test | is_full) & (can_be_full_minimum_below_A | is_full)
-            x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
-            x_taken = tl.load(x_ptr + x_offset, x_mask & row_mask & depth_inside, other=0.0)
-            if TRANSPOSE:
-                run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-                run_column = run_depth_t.to(tl.uint32)
-                run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
-                run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
-                run_word_cast = run_word.to(tl.int64)
-                q_offset = col * q_strides[1]
-            q_test = can_be_full_minimum_2_below_E | is_full
-            q_mask = (can_be_full_test_2 | is_full) & q_test
-            if TRANSPOSE:
-                weight_test = col_below_R | is_full
-                q_mask_2 = q_mask & weight_test
-                q_test_t = (run_word_cast < W) | is_full
-                col_mask = col_inside | is_full
-                run_inside = (run_depth_t < K) | is_full
-                q_offset_t = q_base + run_word_cast * q_strides[2] + q_offset
-                q_mask_t = q_mask_2 & q_test_t & col_mask & run_inside
-                q_taken = tl.load(q_ptr + q_offset_t, q_mask_t)
-            if TRANSPOSE and not BITS_DIVIDES:
-                q_cast = (run_word + 1).to(tl.int64)
-                q_test_2 = (q_cast < W) | is_full
-                q_mask_3 = q_mask_2 & q_test_2 & col_mask & run_inside
-                q_taken_t = tl.load(q_ptr + q_base + q_cast * q_strides[2] + q_offset, q_mask_3)
-            if TRANSPOSE:
-                run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-                owner_column = run_depth_t_t.to(tl.uint32)
-                run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
-                run_owner_cast = run_owner.to(tl.int64)
-                scales_test = (run_owner_cast < G) | is_full
-                run_inside_t = (run_depth_t_t < K) | is_full
-                scales_mask = q_mask & scales_test & weight_test & col_mask & run_inside_t
-                scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
-                scales_offset = scales_depth_t + col * scales_strides[1]
-                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
-            if TRANSPOSE and biases_ptr is not None:
-                biases_depth_t = biases_base + run_owner_cast * biases_strides[2]
-                biases_offset = biases_depth_t + col * biases_strides[1]
-                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
-            if not TRANSPOSE:
-                q_depth_t = q_base + depth_t * q_strides[1]
-                weight_test = (depth_t < R) | is_full
-                q_mask_t = q_mask & weight_test
-                q_test_3 = run_word_cast_below_W | is_full
-                q_test_4 = run_inside | is_full
-            depth_t_inside = (depth_t < K) | is_full
-            if not TRANSPOSE:
-                q_mask_4 = q_mask_t & q_test_3 & q_test_4 & depth_t_inside
-                q_taken = tl.load(q_ptr + q_depth_t + run_word_cast * q_strides[2], q_mask_4)
-            if not TRANSPOSE and not BITS_DIVIDES:
-                q_test_5 = q_cast_below_W | is_full
-                q_mask_5 = q_mask_t & q_test_5 & q_test_4 & depth_t_inside
-                q_taken_t = tl.load(q_ptr + q_depth_t + q_cast * q_strides[2], q_mask_5)
-            if not TRANSPOSE:
-                scales_test = run_owner_cast_below_G | is_full
-                scales_mask = q_mask & scales_test & weight_test
-                scales_mask_t = scales_mask & (run_inside_for_scales | is_full) & depth_t_inside
-                scales_depth_t = scales_base + depth_t * scales_strides[1]
-                scales_offset = scales_depth_t + run_owner_cast * scales_strides[2]
-                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
-            if not TRANSPOSE and biases_ptr is not None:
-                biases_depth_t = biases_base + depth_t * biases_strides[1]
-                biases_offset = biases_depth_t + run_owner_cast * biases_strides[2]
-                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
-            if TRANSPOSE:
-                column = depth_t.to(tl.uint32)
-                first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-                offset = first_bit & 31
-                q_repeated = _repeated(tl.where(q_test_t, q_taken, 0), RUN, 0)
-                low = _shift_right(q_repeated, offset)
-            if TRANSPOSE and not BITS_DIVIDES:
-                ib_repeated = _repeated(tl.where(q_test_2, q_taken_t, 0), RUN, 0)
-                high = _shift_left(ib_repeated, 32 - offset)
-            code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-            if TRANSPOSE:
-                code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-                owner = _shift_right(column, base_offset.to(tl.uint32))
-            if TRANSPOSE and biases_ptr is not None:
-                biases_taken_t = _repeated(biases_taken, RUN_2, 0)
-            if TRANSPOSE:
-                biases = biases_taken_t if biases_ptr is not None else 0.0
-                scales_repeated = _repeated(tl.where(scales_test, scales_taken, 0.0), RUN_2, 0)
-                biases_masked = tl.where((owner.to(tl.int64) < G) | is_full, biases, 0.0)
-                matrix_t = code.to(tl.float32) * scales_repeated + biases_masked
-            else:
-                q_repeated = _repeated(tl.where(q_test_3, q_taken, 0), RUN, 1)
-                low = _shift_right(q_repeated, offset)
-            if not TRANSPOSE and not BITS_DIVIDES:
-                ib_repeated = _repeated(tl.where(q_test_5, q_taken_t, 0), RUN, 1)
-                high = _shift_left(ib_repeated, high_difference)
-            if not TRANSPOSE:
-                code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-            if not TRANSPOSE and biases_ptr is not None:
-                biases_taken_t = _repeated(biases_taken, RUN_2, 1)
-            if not TRANSPOSE:
-                biases = biases_taken_t if biases_ptr is not None else 0.0
-                scales_repeated = _repeated(tl.where(scales_test, scales_taken, 0.0), RUN_2, 1)
-                biases_masked = tl.where(matrix_test | is_full, biases, 0.0)
-                matrix_t = code.to(tl.float32) * scales_repeated + biases_masked
-            if TRANSPOSE:
-                weight = tl.where(weight_test & ((depth_t < L) | is_full), matrix_t, 0.0)
-            else:
-                weight = tl.where(weight_test & (col_below_L | is_full), matrix_t, 0.0)
-            weight_masked = tl.where(depth_t_inside, weight, 0.0)
-            product_so_far = _dot(
-                x_taken, weight_masked, product_so_far, OPERAND, PRECISION, bounded=False
-            )
-
-    inside = row_inside & col_inside
-    if SPLITS:
-        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
-        tl.store(product_pieces_ptr + piece_offset, product_so_far, inside)
-    else:
-        if global_scale_ptr is not None:
-            global_scale_base = _offset(can_be_full_minimum_2, E_axes, global_scale_strides[0])
-            in_range = can_be_full_test_2 & can_be_full_minimum_2_below_E
-            global_scale = tl.load(global_scale_ptr + global_scale_base, in_range).to(tl.float32)
-        if global_scale_ptr is not None:
-            y = product_so_far * global_scale / 2688.0
-        else:
-            y = product_so_far
-        tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
-
-
 @triton.jit
-def _gather_qmm_vjp_group_starts(
-    ia_ptr,
+def _gather_qmm_forward_group_starts(
+    ib_ptr,
     group_starts_ptr,
-    ia_strides,
-    batch_axes,
-    rows,
-    cols,
-    N,
-    batch,
-    A,
-    I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
-
-    lane_earlier_rows = tl.zeros((ROWS, COLS), tl.int64)
-    group_difference = tl.cast(A, tl.int64) - 1
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col, col_inside = _columns(first_col, cols, COLS)
-        if ia_ptr is not None:
-            ia_quotient = col // N
-            ia_offset = _offset(ia_quotient, batch_axes, ia_strides[0])
-        ia = tl.full((), 0, I_2)
-        if ia_ptr is not None:
-            ia = tl.load(ia_ptr + ia_offset, (ia_quotient < batch) & col_inside)
-        ia_cast = ia.to(tl.int64)
-        group_maximum = tl.maximum(tl.where(ia_cast < 0, ia_cast + A, ia_cast), 0)
-        group = tl.minimum(group_maximum, group_difference)
-        lane_earlier_rows += tl.where(col_inside, tl.where(group < row, 1, 0), 0)
-        first_col += COLS
-
-    earlier_rows = tl.sum(lane_earlier_rows, 1, keep_dims=True)
-    tl.store(group_starts_ptr + row, earlier_rows.to(tl.int32), row_inside)
-
-
-@triton.jit
-def _gather_qmm_vjp_group_starts_2(
-    ib_ptr,
-    group_starts_2_ptr,
     ib_strides,
     batch_axes,
     rows,
@@ -457,30 +157,150 @@ def _gather_qmm_vjp_group_starts_2(
         first_col += COLS
 
     earlier_rows = tl.sum(lane_earlier_rows, 1, keep_dims=True)
-    tl.store(group_starts_2_ptr + row, earlier_rows.to(tl.int32), row_inside)
+    tl.store(group_starts_ptr + row, earlier_rows.to(tl.int32), row_inside)
 
 
 @triton.jit
-def _gather_qmm_grad_x(
-    global_scale_ptr,
+def _gather_qmm_forward_tile_group(
     ib_ptr,
-    grad_y_ptr,
     group_starts_ptr,
-    sorted_rows_ptr,
-    weight_ptr,
-    grad_x_ptr,
-    global_scale_strides,
+    tile_group_ptr,
     ib_strides,
-    grad_y_strides,
     batch_axes,
-    E_axes,
     rows,
-    K,
-    bounds,
-    pairs,
-    N,
+    cols,
+    slots,
+    M,
     batch,
     E,
+    UNSORTED: tl.constexpr,
+    I_2: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_groups_begun = tl.zeros((ROWS, COLS), tl.int64)
+    if not UNSORTED:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < cols:
+            col, col_inside = _columns(first_col, cols, COLS)
+            group_starts = tl.load(group_starts_ptr + col, col_inside).to(tl.int64)
+            has_begun = group_starts // slots + col <= row
+            lane_groups_begun += tl.where(col_inside, tl.where(has_begun, 1, 0), 0)
+            first_col += COLS
+
+    if UNSORTED and ib_ptr is not None:
+        base_offset = M + (tl.cast(slots, tl.int64) - 1)
+        ib_floor_divide = _integer_floor_divide(base_offset, tl.cast(slots, tl.int64))
+        ib_quotient = (row // ib_floor_divide * M + row % ib_floor_divide * slots) // M
+        ib_row = _offset(ib_quotient, batch_axes, ib_strides[0])
+    if UNSORTED:
+        ib = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib = tl.load(ib_ptr + ib_row, (ib_quotient < batch) & row_inside)
+        ib_cast = ib.to(tl.int64)
+    else:
+        groups_begun = tl.sum(lane_groups_begun, 1, keep_dims=True)
+    if UNSORTED:
+        tile_group_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
+    if UNSORTED:
+        tile_group_choice = tl.minimum(tile_group_maximum, tl.cast(E, tl.int64) - 1)
+    else:
+        tile_group_choice = groups_begun - 1
+    tl.store(tile_group_ptr + row, tile_group_choice.to(tl.int32), row_inside)
+
+
+@triton.jit
+def _gather_qmm_forward_tile_rows(
+    group_starts_ptr,
+    tile_group_ptr,
+    sorted_rows_ptr,
+    tile_rows_ptr,
+    rows,
+    cols,
+    M,
+    bounds,
+    pairs,
+    UNSORTED: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    if not UNSORTED:
+        tile_group = tl.load(tile_group_ptr + row, row_inside).to(tl.int64)
+        group_starts_mask = (tile_group >= 0) & (tile_group < bounds) & row_inside
+        group_start = tl.load(group_starts_ptr + tile_group, group_starts_mask).to(tl.int64)
+        row_offset = tile_group + 1
+        group_starts_mask_2 = (row_offset >= 0) & (row_offset < bounds) & row_inside
+        group_end = tl.load(group_starts_ptr + row_offset, group_starts_mask_2).to(tl.int64)
+        place = group_start + (row - (group_start // cols + tile_group)) * cols + col
+        sorted_rows_mask = (place >= 0) & (place < pairs) & row_inside & col_inside
+        sorted_rows_taken = tl.load(sorted_rows_ptr + place, sorted_rows_mask)
+
+    if UNSORTED:
+        base_offset = M + (tl.cast(cols, tl.int64) - 1)
+        tile_rows_floor_divide = _integer_floor_divide(base_offset, tl.cast(cols, tl.int64))
+        row_offset = row % tile_rows_floor_divide * cols
+    else:
+        is_filled = place < group_end
+    if UNSORTED:
+        offset = row // tile_rows_floor_divide * M + row_offset + col
+    if UNSORTED:
+        tile_rows_choice = tl.where(row_offset + col < M, offset, -1)
+    else:
+        tile_rows_choice = tl.where(is_filled, sorted_rows_taken, -1)
+    tile_rows_choice_cast = tile_rows_choice.to(tl.int32)
+    _store(tile_rows_ptr, row * cols + col, tile_rows_choice_cast, row_inside & col_inside, span)
+
+
+@triton.jit
+def _gather_qmm_forward_y(
+    x_ptr,
+    q_ptr,
+    scales_ptr,
+    biases_ptr,
+    global_scale_ptr,
+    ia_ptr,
+    ib_ptr,
+    tile_group_ptr,
+    tile_rows_ptr,
+    y_ptr,
+    x_strides,
+    q_strides,
+    scales_strides,
+    biases_strides,
+    global_scale_strides,
+    ia_strides,
+    ib_strides,
+    batch_axes,
+    A_axes,
+    E_axes,
+    rows,
+    N,
+    K,
+    L,
+    R,
+    E,
+    M,
+    batch,
+    A,
+    W,
+    G,
+    bits: tl.constexpr,
+    group: tl.constexpr,
+    TRANSPOSE: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
+    BITS_DIVIDES: tl.constexpr,
+    RUN: tl.constexpr,
+    RUN_2: tl.constexpr,
     I_2: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -489,79 +309,245 @@ def _gather_qmm_grad_x(
     COLS: tl.constexpr,
 ):
     """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
     row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < K
-    tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
+    col_inside = col < N
+    last_col = tl.minimum(first_col + COLS, N) - 1
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
 
-    grad_x_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    group_start = tl.load(group_starts_ptr + matrix, matrix < bounds).to(tl.int64)
-    depth_start = tl.maximum(0, group_start)
-    base_offset = matrix + 1
-    in_range = (base_offset >= 0) & (base_offset < bounds)
-    group_end = tl.load(group_starts_ptr + base_offset, in_range).to(tl.int64)
-    depth_end = tl.minimum(pairs, group_end)
-    depth_end_masked = tl.where(tile_inside, depth_end, 0)
-    row_end = tl.minimum(group_end, pairs)
-    if global_scale_ptr is not None:
-        global_scale_difference = tl.cast(E, tl.int64) - 1
-    parts = _split_range(depth_start, depth_end, depth_start, depth_end_masked, DEPTH)
+    product_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    base_offset = matrix * rows
+    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
+    depth_end_choice = L if TRANSPOSE else K
+    depth_end_choice_2 = K if TRANSPOSE else R
+    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
+    depth_end = tl.minimum(tl.minimum(depth_end_minimum, depth_end_choice), depth_end_choice_2)
+    has_rows = tile_rows_taken >= 0
+    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    tile_group_at_least_zero = tile_group >= 0
+    tile_group_below_E = tile_group < E
+    can_be_full_mask = tl.where(tile_inside, has_rows, False) & tile_group_at_least_zero
+    can_be_full_mask_2 = can_be_full_mask & tile_group_below_E & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full_test = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
+    can_be_full_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
+    can_be_full = can_be_full_mask_2 & can_be_full_test & can_be_full_test_2 & can_be_full_test_3
+    full_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
+    full_end = tl.minimum(full_end_minimum, depth_end_choice_2)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
+    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    batch_maximum = tl.maximum(tile_rows, 0)
+    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if ia_ptr is not None:
+        ia_row = _offset(batch_for_ia, batch_axes, ia_strides[0])
+    batch_for_ia_at_least_zero = batch_for_ia >= 0
+    batch_for_ia_below_batch = batch_for_ia < batch
+    ia_mask = batch_for_ia_at_least_zero & batch_for_ia_below_batch & row_inside
+    ia = tl.load(ia_ptr + ia_row, ia_mask) if ia_ptr is not None else tl.full((), 0, I_2)
+    ia_cast = ia.to(tl.int64)
+    x_maximum = tl.maximum(tl.where(ia_cast < 0, ia_cast + A, ia_cast), 0)
+    x_minimum = tl.minimum(x_maximum, tl.cast(A, tl.int64) - 1)
+    x_row = _offset(x_minimum, A_axes, x_strides[0])
+    m = batch_maximum % M
+    m_below_M = m < M
+    in_range = (x_minimum >= 0) & (x_minimum < A) & m_below_M
+    if TRANSPOSE:
+        col_below_R = col < R
+    q_base = _offset(tile_group, E_axes, q_strides[0])
+    scales_base = _offset(tile_group, E_axes, scales_strides[0])
+    if biases_ptr is not None:
+        biases_base = _offset(tile_group, E_axes, biases_strides[0])
+    if not TRANSPOSE:
+        col_below_L = col < L
+        run_col = first_col + _thinned(COLS, RUN, 1)
+        run_column = run_col.to(tl.uint32)
+        run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
+        run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
+        run_word_cast = run_word.to(tl.int64)
+        run_word_cast_below_W = run_word_cast < W
+        run_inside = run_col < N
+        column = col.to(tl.uint32)
+        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+        offset = first_bit & 31
+    if not TRANSPOSE and not BITS_DIVIDES:
+        q_cast = (run_word + 1).to(tl.int64)
+        q_cast_below_W = q_cast < W
+        product_product_difference = 32 - offset
+    if not TRANSPOSE:
+        run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
+        owner_column = run_col_for_column.to(tl.uint32)
+    owner_base = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    if not TRANSPOSE:
+        run_owner = _shift_right(owner_column, owner_base.to(tl.uint32))
+        run_owner_cast = run_owner.to(tl.int64)
+        run_owner_cast_below_G = run_owner_cast < G
+        run_inside_for_scales = run_col_for_column < N
+        owner = _shift_right(column, owner_base.to(tl.uint32))
+        product_product_test = owner.to(tl.int64) < G
+    parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
     for part in tl.static_range(2):
         for step in range(parts[part][0], parts[part][1]):
             first_depth, is_full = _step_at(step, parts, part, DEPTH)
             depth, depth_t = _both_ways(first_depth, DEPTH)
-            depth_t_inside = (depth_t < pairs) | is_full
-            sorted_rows = tl.load(sorted_rows_ptr + depth_t, depth_t_inside)
-            weight_quotient = sorted_rows // N
-            weight_remainder = sorted_rows % N
-            col_mask = col_inside | is_full
-            weight_mask = (weight_quotient < batch) & (weight_remainder < N) & col_mask
-            weight_mask_t = weight_mask & depth_t_inside & ((depth_t >= group_start) | is_full)
-            offset = (weight_quotient * K + col) * N + weight_remainder
-            weight_mask_2 = weight_mask_t & ((depth_t < group_end) | is_full)
-            weight_taken = tl.load(weight_ptr + offset, weight_mask_2, other=0.0)
-            depth_inside = (depth < pairs) | is_full
-            sorted_rows_for_ib = tl.load(sorted_rows_ptr + depth, depth_inside)
-            ib_quotient = sorted_rows_for_ib // N
-            if global_scale_ptr is not None and ib_ptr is not None:
-                ib_depth = _offset(ib_quotient, batch_axes, ib_strides[0])
-            ib_quotient_below_batch = ib_quotient < batch
-            if global_scale_ptr is not None:
-                ib = tl.full((), 0, I_2)
-                if ib_ptr is not None:
-                    ib = tl.load(ib_ptr + ib_depth, ib_quotient_below_batch & depth_inside)
-                ib_cast = ib.to(tl.int64)
-                global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-                global_scale_minimum = tl.minimum(global_scale_maximum, global_scale_difference)
-                global_scale_depth = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
-                global_scale_in_range = (global_scale_minimum >= 0) & (global_scale_minimum < E)
-                global_scale_mask = global_scale_in_range & depth_inside
-                global_scale = tl.load(
-                    global_scale_ptr + tl.where(global_scale_mask, global_scale_depth, 0),
-                    global_scale_mask,
-                )
-                global_scale = global_scale.to(tl.float32)
-            grad_y_depth = _offset(ib_quotient, batch_axes, grad_y_strides[0])
-            grad_y_remainder = sorted_rows_for_ib % N
             row_mask = row_inside | is_full
-            grad_y_depth_2 = grad_y_remainder * grad_y_strides[2]
-            grad_y_mask = ib_quotient_below_batch & (grad_y_remainder < N) & row_mask
-            grad_y_offset = grad_y_depth + row * grad_y_strides[1] + grad_y_depth_2
-            grad_y_mask_2 = grad_y_mask & depth_inside
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask_2).to(tl.float32)
-            if global_scale_ptr is not None:
-                grad_product = 0.0003720238095238095 * global_scale * grad_y_taken
-            else:
-                grad_product = grad_y_taken
-            grad_x_test = ~_before(first_depth, group_start, DEPTH) | is_full
-            grad_x_mask = grad_x_test & (_before(first_depth, row_end, DEPTH) | is_full)
-            grad_product_masked = _masked(grad_product, grad_x_mask)
-            grad_x_so_far = _dot(
-                grad_product_masked, weight_taken, grad_x_so_far, OPERAND, PRECISION, bounded=False
+            depth_inside = (depth < K) | is_full
+            x_mask = in_range & row_mask & depth_inside & (has_rows | is_full)
+            x_offset = x_row + m * x_strides[1] + depth * x_strides[2]
+            x_taken = tl.load(x_ptr + x_offset, x_mask, other=0.0)
+            if TRANSPOSE:
+                run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+                run_column = run_depth_t.to(tl.uint32)
+                run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
+                run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
+                run_word_cast = run_word.to(tl.int64)
+                q_offset = col * q_strides[1]
+            q_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            if TRANSPOSE:
+                product_product_test = col_below_R | is_full
+                q_mask_2 = q_mask & product_product_test
+                q_test = (run_word_cast < W) | is_full
+                col_mask = col_inside | is_full
+                run_inside = (run_depth_t < K) | is_full
+                q_offset_t = q_base + run_word_cast * q_strides[2] + q_offset
+                q_mask_t = q_mask_2 & q_test & col_mask & run_inside
+                q_taken = tl.load(q_ptr + q_offset_t, q_mask_t)
+            if TRANSPOSE and not BITS_DIVIDES:
+                q_cast = (run_word + 1).to(tl.int64)
+                q_test_t = (q_cast < W) | is_full
+                q_mask_3 = q_mask_2 & q_test_t & col_mask & run_inside
+                q_taken_t = tl.load(q_ptr + q_base + q_cast * q_strides[2] + q_offset, q_mask_3)
+            if TRANSPOSE:
+                run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+                owner_column = run_depth_t_t.to(tl.uint32)
+                run_owner = _shift_right(owner_column, owner_base.to(tl.uint32))
+                run_owner_cast = run_owner.to(tl.int64)
+                scales_test = (run_owner_cast < G) | is_full
+                run_inside_t = (run_depth_t_t < K) | is_full
+                scales_mask = q_mask & scales_test & product_product_test & col_mask
+                scales_mask_t = scales_mask & run_inside_t
+                scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
+                scales_offset = scales_depth_t + col * scales_strides[1]
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
+            if TRANSPOSE and biases_ptr is not None:
+                biases_depth_t = biases_base + run_owner_cast * biases_strides[2]
+                biases_offset = biases_depth_t + col * biases_strides[1]
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
+            if not TRANSPOSE:
+                q_depth_t = q_base + depth_t * q_strides[1]
+                product_product_test_t = (depth_t < R) | is_full
+                q_mask_t = q_mask & product_product_test_t
+                q_test = run_word_cast_below_W | is_full
+                q_test_2 = run_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            if not TRANSPOSE:
+                q_mask_4 = q_mask_t & q_test & q_test_2 & depth_t_inside
+                q_taken = tl.load(q_ptr + q_depth_t + run_word_cast * q_strides[2], q_mask_4)
+            if not TRANSPOSE and not BITS_DIVIDES:
+                q_test_3 = q_cast_below_W | is_full
+                q_mask_5 = q_mask_t & q_test_3 & q_test_2 & depth_t_inside
+                q_taken_t = tl.load(q_ptr + q_depth_t + q_cast * q_strides[2], q_mask_5)
+            if not TRANSPOSE:
+                scales_test = run_owner_cast_below_G | is_full
+                scales_mask = q_mask & scales_test & product_product_test_t
+                scales_mask_t = scales_mask & (run_inside_for_scales | is_full) & depth_t_inside
+                scales_depth_t = scales_base + depth_t * scales_strides[1]
+                scales_offset = scales_depth_t + run_owner_cast * scales_strides[2]
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
+            if not TRANSPOSE and biases_ptr is not None:
+                biases_depth_t = biases_base + depth_t * biases_strides[1]
+                biases_offset = biases_depth_t + run_owner_cast * biases_strides[2]
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
+            if TRANSPOSE:
+                column = depth_t.to(tl.uint32)
+                first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+                offset = first_bit & 31
+                q_repeated = _repeated(tl.where(q_test, q_taken, 0), RUN, 0)
+                product_product_shifted = _shift_right(q_repeated, offset)
+                owner = _shift_right(column, owner_base.to(tl.uint32))
+            if TRANSPOSE and biases_ptr is not None:
+                biases_taken_t = _repeated(biases_taken, RUN_2, 0)
+            if not TRANSPOSE:
+                q_repeated = _repeated(tl.where(q_test, q_taken, 0), RUN, 1)
+                product_product_shifted = _shift_right(q_repeated, offset)
+            if not TRANSPOSE and biases_ptr is not None:
+                biases_taken_t = _repeated(biases_taken, RUN_2, 1)
+            if TRANSPOSE and not BITS_DIVIDES:
+                tile_group_repeated = _repeated(tl.where(q_test_t, q_taken_t, 0), RUN, 0)
+                product_product_shifted_2 = _shift_left(tile_group_repeated, 32 - offset)
+            if TRANSPOSE:
+                if BITS_DIVIDES:
+                    product_product_choice = product_product_shifted
+                else:
+                    product_product_choice = product_product_shifted | product_product_shifted_2
+            product_product_shifted_3 = _shift_left(
+                tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)
+            )
+            if TRANSPOSE:
+                product_product_bits = product_product_choice & (product_product_shifted_3 - 1).to(
+                    tl.uint32
+                )
+                scales_taken_masked = tl.where(scales_test, scales_taken, 0.0)
+                scales_repeated = _repeated(scales_taken_masked, RUN_2, 0)
+                biases_taken_t_masked = biases_taken_t if biases_ptr is not None else 0.0
+                product_product_test_t = (owner.to(tl.int64) < G) | is_full
+                biases_taken_t_padded = tl.where(product_product_test_t, biases_taken_t_masked, 0.0)
+                product_product_term = product_product_bits.to(tl.float32) * scales_repeated
+                product_product_mask = product_product_test & ((depth_t < L) | is_full)
+                product_product_sum = product_product_term + biases_taken_t_padded
+            if not TRANSPOSE and not BITS_DIVIDES:
+                tile_group_repeated = _repeated(tl.where(q_test_3, q_taken_t, 0), RUN, 1)
+                product_product_shifted_4 = _shift_left(
+                    tile_group_repeated, product_product_difference
+                )
+            if not TRANSPOSE:
+                if BITS_DIVIDES:
+                    product_product_choice = product_product_shifted
+                else:
+                    product_product_choice = product_product_shifted | product_product_shifted_4
+                product_product_bits = product_product_choice & (product_product_shifted_3 - 1).to(
+                    tl.uint32
+                )
+                scales_taken_masked = tl.where(scales_test, scales_taken, 0.0)
+                scales_repeated = _repeated(scales_taken_masked, RUN_2, 1)
+                biases_taken_t_masked = biases_taken_t if biases_ptr is not None else 0.0
+                product_product_test_2 = product_product_test | is_full
+                biases_taken_t_padded = tl.where(product_product_test_2, biases_taken_t_masked, 0.0)
+                product_product_term = product_product_bits.to(tl.float32) * scales_repeated
+                product_product_mask = product_product_test_t & (col_below_L | is_full)
+                product_product_sum = product_product_term + biases_taken_t_padded
+            product_product_choice_2 = tl.where(product_product_mask, product_product_sum, 0.0)
+            product_product_choice_2_masked = tl.where(
+                depth_t_inside, product_product_choice_2, 0.0
+            )
+            product_product_so_far = _dot(
+                x_taken,
+                product_product_choice_2_masked,
+                product_product_so_far,
+                OPERAND,
+                PRECISION,
+                bounded=False,
             )
 
-    tl.store(grad_x_ptr + (matrix * rows + row) * K + col, grad_x_so_far, row_inside & col_inside)
+    if global_scale_ptr is not None and ib_ptr is not None:
+        ib_row = _offset(batch_for_ia, batch_axes, ib_strides[0])
+    if global_scale_ptr is not None:
+        ib = tl.load(ib_ptr + ib_row, ia_mask) if ib_ptr is not None else tl.full((), 0, I_2)
+        ib_cast = ib.to(tl.int64)
+        global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
+        global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
+        global_scale_row = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
+        global_scale_mask = (global_scale_minimum >= 0) & (global_scale_minimum < E) & row_inside
+        global_scale = tl.load(
+            global_scale_ptr + tl.where(global_scale_mask, global_scale_row, 0), global_scale_mask
+        )
+        global_scale = global_scale.to(tl.float32)
+    if global_scale_ptr is not None:
+        y = product_product_so_far * global_scale / 2688.0
+    else:
+        y = product_product_so_far
+    y_mask = row_inside & col_inside & batch_for_ia_at_least_zero & batch_for_ia_below_batch
+    tl.store(y_ptr + (batch_for_ia * M + m) * N + col, y, y_mask & m_below_M)
 
 
 @triton.jit
@@ -571,8 +557,8 @@ def _gather_qmm_grad_weight(
     ia_ptr,
     ib_ptr,
     grad_y_ptr,
-    group_starts_2_ptr,
-    sorted_rows_2_ptr,
+    group_starts_ptr,
+    sorted_rows_ptr,
     grad_weight_ptr,
     x_strides,
     global_scale_strides,
@@ -584,8 +570,8 @@ def _gather_qmm_grad_weight(
     E_axes,
     rows,
     N,
-    bounds_2,
-    pairs_2,
+    bounds,
+    pairs,
     M,
     batch,
     A,
@@ -605,12 +591,12 @@ def _gather_qmm_grad_weight(
     tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
 
     grad_weight_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    group_start = tl.load(group_starts_2_ptr + matrix, matrix < bounds_2).to(tl.int64)
+    group_start = tl.load(group_starts_ptr + matrix, matrix < bounds).to(tl.int64)
     depth_start = tl.maximum(0, group_start)
     base_offset = matrix + 1
-    in_range = (base_offset >= 0) & (base_offset < bounds_2)
-    group_end = tl.load(group_starts_2_ptr + base_offset, in_range).to(tl.int64)
-    depth_end = tl.minimum(pairs_2, group_end)
+    in_range = (base_offset >= 0) & (base_offset < bounds)
+    group_end = tl.load(group_starts_ptr + base_offset, in_range).to(tl.int64)
+    depth_end = tl.minimum(pairs, group_end)
     depth_end_masked = tl.where(tile_inside, depth_end, 0)
     x_difference = tl.cast(A, tl.int64) - 1
     if global_scale_ptr is not None:
@@ -620,8 +606,8 @@ def _gather_qmm_grad_weight(
         for step in range(parts[part][0], parts[part][1]):
             first_depth, is_full = _step_at(step, parts, part, DEPTH)
             depth, depth_t = _both_ways(first_depth, DEPTH)
-            depth_inside = (depth < pairs_2) | is_full
-            sorted_rows = tl.load(sorted_rows_2_ptr + depth, depth_inside)
+            depth_inside = (depth < pairs) | is_full
+            sorted_rows = tl.load(sorted_rows_ptr + depth, depth_inside)
             if ia_ptr is not None:
                 ia_quotient = sorted_rows // M
                 ia_depth = _offset(ia_quotient, batch_axes, ia_strides[0])
@@ -639,8 +625,8 @@ def _gather_qmm_grad_weight(
             x_offset = x_depth + x_remainder * x_strides[1] + row * x_strides[2]
             x_mask_3 = x_mask_2 & ((depth < group_end) | is_full)
             x_taken = tl.load(x_ptr + x_offset, x_mask_3, other=0.0)
-            depth_t_inside = (depth_t < pairs_2) | is_full
-            sorted_rows_t = tl.load(sorted_rows_2_ptr + depth_t, depth_t_inside)
+            depth_t_inside = (depth_t < pairs) | is_full
+            sorted_rows_t = tl.load(sorted_rows_ptr + depth_t, depth_t_inside)
             ib_quotient = sorted_rows_t // M
             grad_y_depth_t = _offset(ib_quotient, batch_axes, grad_y_strides[0])
             grad_y_remainder = sorted_rows_t % M
@@ -683,6 +669,296 @@ def _gather_qmm_grad_weight(
 
     offset = (row * E + matrix) * N + col
     tl.store(grad_weight_ptr + offset, grad_weight_so_far, row_inside & col_inside)
+
+
+@triton.jit
+def _gather_qmm_grad_x_placed(
+    q_ptr,
+    scales_ptr,
+    biases_ptr,
+    global_scale_ptr,
+    ib_ptr,
+    grad_y_ptr,
+    tile_group_ptr,
+    tile_rows_ptr,
+    grad_x_placed_ptr,
+    q_strides,
+    scales_strides,
+    biases_strides,
+    global_scale_strides,
+    ib_strides,
+    grad_y_strides,
+    batch_axes,
+    E_axes,
+    rows,
+    K,
+    N,
+    R,
+    L,
+    E,
+    M,
+    batch,
+    W,
+    G,
+    bits: tl.constexpr,
+    group: tl.constexpr,
+    TRANSPOSE: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
+    BITS_DIVIDES: tl.constexpr,
+    RUN: tl.constexpr,
+    RUN_2: tl.constexpr,
+    I_2: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < K
+    last_col = tl.minimum(first_col + COLS, K) - 1
+    tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
+
+    grad_x_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    base_offset = matrix * rows
+    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
+    depth_end_choice = R if TRANSPOSE else N
+    depth_end_choice_2 = N if TRANSPOSE else L
+    depth_end_minimum = tl.minimum(tl.cast(N, tl.int64), tl.where(tile_rows_taken < 0, 0, N))
+    depth_end = tl.minimum(tl.minimum(depth_end_minimum, depth_end_choice), depth_end_choice_2)
+    has_rows = tile_rows_taken >= 0
+    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    tile_group_at_least_zero = tile_group >= 0
+    tile_group_below_E = tile_group < E
+    in_range = has_rows & tile_group_at_least_zero & tile_group_below_E
+    can_be_full_mask = tl.where(tile_inside, in_range, False) & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full_test = L - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else R - last_col - 1 >= 0
+    can_be_full_test_3 = K - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full = can_be_full_mask & can_be_full_test & can_be_full_test_2 & can_be_full_test_3
+    full_end_minimum = tl.minimum(tl.cast(N, tl.int64), depth_end_choice)
+    full_end = tl.minimum(full_end_minimum, depth_end_choice_2)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
+    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    batch_maximum = tl.maximum(tile_rows, 0)
+    batch_for_ib = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if global_scale_ptr is not None and ib_ptr is not None:
+        ib_row = _offset(batch_for_ib, batch_axes, ib_strides[0])
+    batch_for_ib_at_least_zero = batch_for_ib >= 0
+    batch_for_ib_below_batch = batch_for_ib < batch
+    ib_in_range = batch_for_ib_at_least_zero & batch_for_ib_below_batch
+    if global_scale_ptr is not None:
+        ib = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib = tl.load(ib_ptr + ib_row, ib_in_range & row_inside)
+        ib_cast = ib.to(tl.int64)
+        global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
+        global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
+        global_scale_row = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
+        global_scale_in_range = (global_scale_minimum >= 0) & (global_scale_minimum < E)
+    grad_y_row = _offset(batch_for_ib, batch_axes, grad_y_strides[0])
+    m = batch_maximum % M
+    m_below_M = m < M
+    grad_y_in_range = ib_in_range & m_below_M
+    if TRANSPOSE:
+        col_below_L = col < L
+        run_col = first_col + _thinned(COLS, RUN, 1)
+        run_column = run_col.to(tl.uint32)
+        run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
+        run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
+        run_word_cast = run_word.to(tl.int64)
+        run_word_cast_below_W = run_word_cast < W
+    q_base = _offset(tile_group, E_axes, q_strides[0])
+    if TRANSPOSE:
+        run_inside = run_col < K
+        column = col.to(tl.uint32)
+        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+        offset = first_bit & 31
+    if TRANSPOSE and not BITS_DIVIDES:
+        q_cast = (run_word + 1).to(tl.int64)
+        q_cast_below_W = q_cast < W
+        grad_x_product_difference = 32 - offset
+    if TRANSPOSE:
+        run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
+        owner_column = run_col_for_column.to(tl.uint32)
+    owner_base = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    if TRANSPOSE:
+        run_owner = _shift_right(owner_column, owner_base.to(tl.uint32))
+        run_owner_cast = run_owner.to(tl.int64)
+        run_owner_cast_below_G = run_owner_cast < G
+    scales_base = _offset(tile_group, E_axes, scales_strides[0])
+    if TRANSPOSE:
+        run_inside_for_scales = run_col_for_column < K
+        owner = _shift_right(column, owner_base.to(tl.uint32))
+        grad_x_product_test = owner.to(tl.int64) < G
+    if biases_ptr is not None:
+        biases_base = _offset(tile_group, E_axes, biases_strides[0])
+    if not TRANSPOSE:
+        col_below_R = col < R
+    parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            if TRANSPOSE:
+                q_depth_t = q_base + depth_t * q_strides[1]
+            q_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            if TRANSPOSE:
+                grad_x_product_test_t = (depth_t < R) | is_full
+                q_mask_t = q_mask & grad_x_product_test_t
+                q_test = run_word_cast_below_W | is_full
+                q_test_2 = run_inside | is_full
+            depth_t_inside = (depth_t < N) | is_full
+            if TRANSPOSE:
+                q_mask_2 = q_mask_t & q_test & q_test_2 & depth_t_inside
+                q_taken = tl.load(q_ptr + q_depth_t + run_word_cast * q_strides[2], q_mask_2)
+            if TRANSPOSE and not BITS_DIVIDES:
+                q_test_3 = q_cast_below_W | is_full
+                q_mask_3 = q_mask_t & q_test_3 & q_test_2 & depth_t_inside
+                q_taken_t = tl.load(q_ptr + q_depth_t + q_cast * q_strides[2], q_mask_3)
+            if TRANSPOSE:
+                scales_test = run_owner_cast_below_G | is_full
+                scales_mask = q_mask & scales_test & grad_x_product_test_t
+                scales_mask_t = scales_mask & (run_inside_for_scales | is_full) & depth_t_inside
+                scales_depth_t = scales_base + depth_t * scales_strides[1]
+                scales_offset = scales_depth_t + run_owner_cast * scales_strides[2]
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
+            if TRANSPOSE and biases_ptr is not None:
+                biases_depth_t = biases_base + depth_t * biases_strides[1]
+                biases_offset = biases_depth_t + run_owner_cast * biases_strides[2]
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
+            if not TRANSPOSE:
+                run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+                run_column = run_depth_t.to(tl.uint32)
+                run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
+                run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
+                run_word_cast = run_word.to(tl.int64)
+                q_offset = col * q_strides[1]
+                grad_x_product_test = col_below_R | is_full
+                q_mask_4 = q_mask & grad_x_product_test
+                q_test = (run_word_cast < W) | is_full
+                col_mask = col_inside | is_full
+                run_inside = (run_depth_t < N) | is_full
+                q_offset_t = q_base + run_word_cast * q_strides[2] + q_offset
+                q_mask_t = q_mask_4 & q_test & col_mask & run_inside
+                q_taken = tl.load(q_ptr + q_offset_t, q_mask_t)
+            if not TRANSPOSE and not BITS_DIVIDES:
+                q_cast = (run_word + 1).to(tl.int64)
+                q_test_t = (q_cast < W) | is_full
+                q_mask_5 = q_mask_4 & q_test_t & col_mask & run_inside
+                q_taken_t = tl.load(q_ptr + q_base + q_cast * q_strides[2] + q_offset, q_mask_5)
+            if not TRANSPOSE:
+                run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+                owner_column = run_depth_t_t.to(tl.uint32)
+                run_owner = _shift_right(owner_column, owner_base.to(tl.uint32))
+                run_owner_cast = run_owner.to(tl.int64)
+                scales_test = (run_owner_cast < G) | is_full
+                run_inside_t = (run_depth_t_t < N) | is_full
+                scales_mask = q_mask & scales_test & grad_x_product_test & col_mask & run_inside_t
+                scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
+                scales_offset = scales_depth_t + col * scales_strides[1]
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
+            if not TRANSPOSE and biases_ptr is not None:
+                biases_depth_t = biases_base + run_owner_cast * biases_strides[2]
+                biases_offset = biases_depth_t + col * biases_strides[1]
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
+            row_mask = row_inside | is_full
+            if global_scale_ptr is not None:
+                global_scale_mask = global_scale_in_range & row_mask
+                global_scale = tl.load(
+                    global_scale_ptr + tl.where(global_scale_mask, global_scale_row, 0),
+                    global_scale_mask,
+                )
+                global_scale = global_scale.to(tl.float32)
+            depth_inside = (depth < N) | is_full
+            grad_y_offset = grad_y_row + m * grad_y_strides[1] + depth * grad_y_strides[2]
+            grad_y_mask = grad_y_in_range & row_mask & depth_inside
+            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask).to(tl.float32)
+            if global_scale_ptr is not None:
+                grad_product = 0.0003720238095238095 * global_scale * grad_y_taken
+            else:
+                grad_product = grad_y_taken
+            if TRANSPOSE:
+                q_repeated = _repeated(tl.where(q_test, q_taken, 0), RUN, 1)
+                grad_x_product_shifted = _shift_right(q_repeated, offset)
+            if TRANSPOSE and biases_ptr is not None:
+                biases_taken_t = _repeated(biases_taken, RUN_2, 1)
+            if not TRANSPOSE:
+                column = depth_t.to(tl.uint32)
+                first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+                offset = first_bit & 31
+                q_repeated = _repeated(tl.where(q_test, q_taken, 0), RUN, 0)
+                grad_x_product_shifted = _shift_right(q_repeated, offset)
+                owner = _shift_right(column, owner_base.to(tl.uint32))
+            if not TRANSPOSE and biases_ptr is not None:
+                biases_taken_t = _repeated(biases_taken, RUN_2, 0)
+            grad_x_product_test_2 = _before(first_depth, N, DEPTH) | is_full
+            grad_x_product_mask = (has_rows | is_full) & grad_x_product_test_2
+            if TRANSPOSE and not BITS_DIVIDES:
+                tile_group_repeated = _repeated(tl.where(q_test_3, q_taken_t, 0), RUN, 1)
+                grad_x_product_shifted_2 = _shift_left(
+                    tile_group_repeated, grad_x_product_difference
+                )
+            if TRANSPOSE:
+                if BITS_DIVIDES:
+                    grad_x_product_choice = grad_x_product_shifted
+                else:
+                    grad_x_product_choice = grad_x_product_shifted | grad_x_product_shifted_2
+            grad_x_product_shifted_3 = _shift_left(
+                tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)
+            )
+            if TRANSPOSE:
+                grad_x_product_bits = grad_x_product_choice & (grad_x_product_shifted_3 - 1).to(
+                    tl.uint32
+                )
+                scales_taken_masked = tl.where(scales_test, scales_taken, 0.0)
+                scales_repeated = _repeated(scales_taken_masked, RUN_2, 1)
+                biases_taken_t_masked = biases_taken_t if biases_ptr is not None else 0.0
+                grad_x_product_test_3 = grad_x_product_test | is_full
+                biases_taken_t_padded = tl.where(grad_x_product_test_3, biases_taken_t_masked, 0.0)
+                grad_x_product_term = grad_x_product_bits.to(tl.float32) * scales_repeated
+                grad_x_product_mask_t = grad_x_product_test_t & (col_below_L | is_full)
+                grad_x_product_sum = grad_x_product_term + biases_taken_t_padded
+            if not TRANSPOSE and not BITS_DIVIDES:
+                tile_group_repeated = _repeated(tl.where(q_test_t, q_taken_t, 0), RUN, 0)
+                grad_x_product_shifted_4 = _shift_left(tile_group_repeated, 32 - offset)
+            if not TRANSPOSE:
+                if BITS_DIVIDES:
+                    grad_x_product_choice = grad_x_product_shifted
+                else:
+                    grad_x_product_choice = grad_x_product_shifted | grad_x_product_shifted_4
+                grad_x_product_bits = grad_x_product_choice & (grad_x_product_shifted_3 - 1).to(
+                    tl.uint32
+                )
+                scales_taken_masked = tl.where(scales_test, scales_taken, 0.0)
+                scales_repeated = _repeated(scales_taken_masked, RUN_2, 0)
+                biases_taken_t_masked = biases_taken_t if biases_ptr is not None else 0.0
+                grad_x_product_test_t = (owner.to(tl.int64) < G) | is_full
+                biases_taken_t_padded = tl.where(grad_x_product_test_t, biases_taken_t_masked, 0.0)
+                grad_x_product_term = grad_x_product_bits.to(tl.float32) * scales_repeated
+                grad_x_product_mask_t = grad_x_product_test & ((depth_t < L) | is_full)
+                grad_x_product_sum = grad_x_product_term + biases_taken_t_padded
+            grad_x_product_choice_2 = tl.where(grad_x_product_mask_t, grad_x_product_sum, 0.0)
+            grad_x_product_choice_2_masked = tl.where(depth_t_inside, grad_x_product_choice_2, 0.0)
+            grad_product_masked = _masked(grad_product, grad_x_product_mask)
+            grad_x_product_so_far = _dot(
+                grad_product_masked,
+                grad_x_product_choice_2_masked,
+                grad_x_product_so_far,
+                OPERAND,
+                PRECISION,
+                bounded=False,
+            )
+
+    grad_x_placed_mask = (
+        row_inside & col_inside & batch_for_ib_at_least_zero & batch_for_ib_below_batch
+    )
+    grad_x_placed_offset = (batch_for_ib * M + m) * K + col
+    grad_x_placed_mask_2 = grad_x_placed_mask & m_below_M
+    tl.store(grad_x_placed_ptr + grad_x_placed_offset, grad_x_product_so_far, grad_x_placed_mask_2)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -811,16 +1087,33 @@ def _gather_qmm_grad_scales_grad_biases(
         tl.store(grad_biases_ptr + row, grad_biases, row_inside)
 
 
-@triton.jit(do_not_specialize=["pieces"])
-def _gather_qmm_int_forward(
+@triton.jit
+def _gather_qmm_grad_x(
+    grad_x_2_ptr, grad_x_ptr, rows, K, RAGGED: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, K, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, K, COLS, RAGGED)
+    span = (first_col, K) if RAGGED else None
+    offset = row * K + col
+    inside = row_inside & col_inside
+    grad_x = _load(grad_x_2_ptr, offset, inside, span)
+
+    _store(grad_x_ptr, offset, grad_x, inside, span)
+
+
+@triton.jit
+def _gather_qmm_int_forward_y(
     x_ptr,
     q_ptr,
     scales_ptr,
     global_scale_ptr,
     ia_ptr,
     ib_ptr,
+    tile_group_ptr,
+    tile_rows_ptr,
     y_ptr,
-    product_pieces_ptr,
     x_strides,
     q_strides,
     scales_strides,
@@ -832,17 +1125,15 @@ def _gather_qmm_int_forward(
     E_axes,
     rows,
     N,
-    pieces,
-    width,
     K,
     L,
     R,
-    A,
     E,
+    M,
+    batch,
+    A,
     W,
     G,
-    batch,
-    SPLITS: tl.constexpr,
     TRANSPOSE: tl.constexpr,
     MODE_IS_MXFP8: tl.constexpr,
     MODE_IS_NVFP4: tl.constexpr,
@@ -853,214 +1144,596 @@ def _gather_qmm_int_forward(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time.
-
-    With SPLITS, each program sums one piece of the depth.
-    """
+    """One tile of the result per program, summed a tile of the depth at a time."""
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
     row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
     last_col = tl.minimum(first_col + COLS, N) - 1
     tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
-    piece = tl.program_id(1).to(tl.int64)
 
-    product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = piece * width if SPLITS else 0
+    product_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    base_offset = matrix * rows
+    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
     depth_end_choice = L if TRANSPOSE else K
     depth_end_choice_2 = K if TRANSPOSE else R
-    depth_end_choice_3 = tl.minimum(K, (piece + 1) * width) if SPLITS else K
-    depth_end_minimum = tl.minimum(tl.cast(depth_end_choice_3, tl.int64), depth_end_choice)
-    depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
+    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
+    depth_end = tl.minimum(tl.minimum(depth_end_minimum, depth_end_choice), depth_end_choice_2)
+    has_rows = tile_rows_taken >= 0
+    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    tile_group_at_least_zero = tile_group >= 0
+    tile_group_below_E = tile_group < E
+    can_be_full_mask = tl.where(tile_inside, has_rows, False) & tile_group_at_least_zero
+    can_be_full_test = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
+    can_be_full = can_be_full_mask & tile_group_below_E & can_be_full_test & can_be_full_test_2
+    full_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
+    full_end = tl.minimum(full_end_minimum, depth_end_choice_2)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
+    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    batch_maximum = tl.maximum(tile_rows, 0)
+    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
     if ia_ptr is not None:
-        ia_base = _offset(matrix, batch_axes, ia_strides[0])
-    ia = tl.load(ia_ptr + ia_base) if ia_ptr is not None else tl.full((), 0, I_2)
+        ia_row = _offset(batch_for_ia, batch_axes, ia_strides[0])
+    batch_for_ia_at_least_zero = batch_for_ia >= 0
+    batch_for_ia_below_batch = batch_for_ia < batch
+    ia_mask = batch_for_ia_at_least_zero & batch_for_ia_below_batch & row_inside
+    ia = tl.load(ia_ptr + ia_row, ia_mask) if ia_ptr is not None else tl.full((), 0, I_2)
     ia_cast = ia.to(tl.int64)
-    can_be_full_maximum = tl.maximum(tl.where(ia_cast < 0, ia_cast + A, ia_cast), 0)
-    can_be_full_minimum = tl.minimum(can_be_full_maximum, tl.cast(A, tl.int64) - 1)
-    can_be_full_test = can_be_full_minimum >= 0
-    can_be_full_minimum_below_A = can_be_full_minimum < A
-    if ib_ptr is not None:
-        ib_base = _offset(matrix, batch_axes, ib_strides[0])
-    ib = tl.load(ib_ptr + ib_base) if ib_ptr is not None else tl.full((), 0, I_2)
-    ib_cast = ib.to(tl.int64)
-    can_be_full_maximum_2 = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-    can_be_full_minimum_2 = tl.minimum(can_be_full_maximum_2, tl.cast(E, tl.int64) - 1)
-    can_be_full_test_2 = can_be_full_minimum_2 >= 0
-    can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E
-    can_be_full_mask = tl.where(tile_inside, can_be_full_test & can_be_full_minimum_below_A, False)
-    can_be_full_mask_2 = can_be_full_mask & can_be_full_test_2 & can_be_full_minimum_2_below_E
-    can_be_full_test_3 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full_test_4 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
-    can_be_full = can_be_full_mask_2 & can_be_full_test_3 & can_be_full_test_4
-    depth_end_minimum_2 = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
-    depth_end_2 = tl.minimum(depth_end_minimum_2, depth_end_choice_2)
-    depth_end_2_masked = tl.where(can_be_full, depth_end_2, 0)
-    x_base = _offset(can_be_full_minimum, A_axes, x_strides[0])
+    x_maximum = tl.maximum(tl.where(ia_cast < 0, ia_cast + A, ia_cast), 0)
+    x_minimum = tl.minimum(x_maximum, tl.cast(A, tl.int64) - 1)
+    x_row = _offset(x_minimum, A_axes, x_strides[0])
+    m = batch_maximum % M
+    m_below_M = m < M
+    in_range = (x_minimum >= 0) & (x_minimum < A) & m_below_M
     if TRANSPOSE:
         col_below_R = col < R
-    q_base = _offset(can_be_full_minimum_2, E_axes, q_strides[0])
-    scales_base = _offset(can_be_full_minimum_2, E_axes, scales_strides[0])
+    q_base = _offset(tile_group, E_axes, q_strides[0])
+    scales_base = _offset(tile_group, E_axes, scales_strides[0])
     if not TRANSPOSE:
         col_below_L = col < L
         if MODE_IS_MXFP8:
             first_bit = _shift_left(col, tl.full((), 3, tl.int64))
         else:
             first_bit = _shift_left(col, tl.full((), 2, tl.int64))
-        byte_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
-        byte_shifted_at_least_zero = byte_shifted >= 0
-        byte_shifted_below_W = byte_shifted < W
-        in_range = byte_shifted_at_least_zero & byte_shifted_below_W
-        byte_bits = first_bit & 31
-        byte_cast = tl.where(byte_bits < 0, 64, tl.minimum(byte_bits, 64)).to(tl.uint32)
+        product_product_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
+        product_product_test = product_product_shifted >= 0
+        product_product_shifted_below_W = product_product_shifted < W
+        product_product_in_range = product_product_test & product_product_shifted_below_W
+        product_product_bits = first_bit & 31
+        product_product_minimum = tl.minimum(product_product_bits, 64)
+        product_product_choice = tl.where(product_product_bits < 0, 64, product_product_minimum)
+        product_product_choice_cast = product_product_choice.to(tl.uint32)
         if MODE_IS_NVFP4:
-            scale_choice = _shift_right(col, tl.full((), 4, tl.int64))
+            product_product_choice_2 = _shift_right(col, tl.full((), 4, tl.int64))
         else:
-            scale_choice = _shift_right(col, tl.full((), 5, tl.int64))
-        scale_choice_at_least_zero = scale_choice >= 0
-        scale_choice_below_G = scale_choice < G
-        scale_in_range = scale_choice_at_least_zero & scale_choice_below_G
-    parts = _split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH)
+            product_product_choice_2 = _shift_right(col, tl.full((), 5, tl.int64))
+        product_product_test_2 = product_product_choice_2 >= 0
+        product_product_choice_2_below_G = product_product_choice_2 < G
+        product_product_mask = product_product_test_2 & product_product_choice_2_below_G
+    parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
     for part in tl.static_range(2):
         for step in range(parts[part][0], parts[part][1]):
             first_depth, is_full = _step_at(step, parts, part, DEPTH)
             depth, depth_t = _both_ways(first_depth, DEPTH)
             row_mask = row_inside | is_full
             depth_inside = (depth < K) | is_full
-            x_mask = (can_be_full_test | is_full) & (can_be_full_minimum_below_A | is_full)
-            x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
-            x_taken = tl.load(x_ptr + x_offset, x_mask & row_mask & depth_inside, other=0.0)
+            x_mask = in_range & row_mask & depth_inside & (has_rows | is_full)
+            x_offset = x_row + m * x_strides[1] + depth * x_strides[2]
+            x_taken = tl.load(x_ptr + x_offset, x_mask, other=0.0)
             if TRANSPOSE:
                 if MODE_IS_MXFP8:
                     first_bit = _shift_left(depth_t, tl.full((), 3, tl.int64))
                 else:
                     first_bit = _shift_left(depth_t, tl.full((), 2, tl.int64))
-                byte_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
-            q_test = can_be_full_minimum_2_below_E | is_full
-            q_mask = (can_be_full_test_2 | is_full) & q_test
+                product_product_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
+            q_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
             if TRANSPOSE:
-                weight_test = col_below_R | is_full
-                byte_shifted_at_least_zero = byte_shifted >= 0
-                byte_shifted_below_W = byte_shifted < W
+                product_product_test = col_below_R | is_full
+                product_product_test_t = product_product_shifted >= 0
+                product_product_shifted_below_W = product_product_shifted < W
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
             if TRANSPOSE:
-                q_mask_t = q_mask & weight_test & byte_shifted_at_least_zero
-                q_mask_2 = q_mask_t & byte_shifted_below_W & col_mask & depth_t_inside
-                q_offset = q_base + byte_shifted * q_strides[2] + col * q_strides[1]
-                q_taken = tl.load(q_ptr + q_offset, q_mask_2)
+                q_mask_t = q_mask & product_product_test & product_product_test_t
+                q_mask_2 = q_mask_t & product_product_shifted_below_W & col_mask
+                q_offset = q_base + product_product_shifted * q_strides[2] + col * q_strides[1]
+                q_taken = tl.load(q_ptr + q_offset, q_mask_2 & depth_t_inside)
                 if MODE_IS_NVFP4:
-                    scale_choice = _shift_right(depth_t, tl.full((), 4, tl.int64))
+                    product_product_choice = _shift_right(depth_t, tl.full((), 4, tl.int64))
                 else:
-                    scale_choice = _shift_right(depth_t, tl.full((), 5, tl.int64))
-                scale_choice_at_least_zero = scale_choice >= 0
-                scale_choice_below_G = scale_choice < G
-                scales_depth_t = scales_base + scale_choice * scales_strides[2]
-                scales_mask = q_mask & scale_choice_at_least_zero & scale_choice_below_G
-                scales_mask_t = scales_mask & weight_test & col_mask & depth_t_inside
+                    product_product_choice = _shift_right(depth_t, tl.full((), 5, tl.int64))
+                product_product_test_3 = product_product_choice >= 0
+                product_product_choice_below_G = product_product_choice < G
+                scales_depth_t = scales_base + product_product_choice * scales_strides[2]
+                scales_mask = q_mask & product_product_test_3 & product_product_choice_below_G
+                scales_mask_t = scales_mask & product_product_test & col_mask & depth_t_inside
                 scales_offset = scales_depth_t + col * scales_strides[1]
                 scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.uint8)
             else:
-                weight_test = (depth_t < R) | is_full
-                q_mask_t = q_mask & weight_test & byte_shifted_at_least_zero
-                q_offset = q_base + depth_t * q_strides[1] + byte_shifted * q_strides[2]
-                q_mask_3 = q_mask_t & byte_shifted_below_W & col_mask & depth_t_inside
-                q_taken = tl.load(q_ptr + q_offset, q_mask_3)
-                scales_depth_t = scales_base + depth_t * scales_strides[1]
-                scales_mask = q_mask & scale_choice_at_least_zero & scale_choice_below_G
-                scales_mask_t = scales_mask & weight_test & col_mask & depth_t_inside
-                scales_offset = scales_depth_t + scale_choice * scales_strides[2]
-                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.uint8)
+                product_product_test_t = (depth_t < R) | is_full
+                q_offset = product_product_shifted * q_strides[2]
+                q_mask_t = q_mask & product_product_test_t & product_product_test
+                q_mask_3 = q_mask_t & product_product_shifted_below_W & col_mask
+                q_offset_t = q_base + depth_t * q_strides[1] + q_offset
+                q_taken = tl.load(q_ptr + q_offset_t, q_mask_3 & depth_t_inside)
+                scales_offset = product_product_choice_2 * scales_strides[2]
+                scales_mask = q_mask & product_product_test_2 & product_product_choice_2_below_G
+                scales_mask_t = scales_mask & product_product_test_t & col_mask & depth_t_inside
+                scales_offset_t = scales_base + depth_t * scales_strides[1] + scales_offset
+                scales_taken = tl.load(scales_ptr + scales_offset_t, scales_mask_t).to(tl.uint8)
             if TRANSPOSE:
-                byte_bits = first_bit & 31
-                in_range = byte_shifted_at_least_zero & byte_shifted_below_W
-                byte_cast = tl.where(byte_bits < 0, 64, tl.minimum(byte_bits, 64)).to(tl.uint32)
-                byte = _shift_right(tl.where(in_range, q_taken, 0), byte_cast).to(tl.uint8)
+                product_product_bits = first_bit & 31
+                product_product_in_range = product_product_test_t & product_product_shifted_below_W
+                product_product_minimum = tl.minimum(product_product_bits, 64)
+                product_product_bits_below_zero = product_product_bits < 0
+                product_product_choice_3 = tl.where(
+                    product_product_bits_below_zero, 64, product_product_minimum
+                )
+                q_taken_masked = tl.where(product_product_in_range, q_taken, 0)
+                product_product_choice_3_cast = product_product_choice_3.to(tl.uint32)
+                product_product_shifted_2 = _shift_right(
+                    q_taken_masked, product_product_choice_3_cast
+                )
+                product_product_shifted_2_cast = product_product_shifted_2.to(tl.uint8)
             if TRANSPOSE and not MODE_IS_MXFP8:
-                nibble = byte.to(tl.uint16)
-                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-                decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                    tl.float32
-                )
-                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+                product_product_cast = product_product_shifted_2_cast.to(tl.uint16)
             if TRANSPOSE:
-                if MODE_IS_MXFP8:
-                    code = _widened(byte.to(tl.float8e4nv, bitcast=True), tl.float32)
-                else:
-                    code = decode_e2m1_out
-                scale_in_range = scale_choice_at_least_zero & scale_choice_below_G
-                scale = tl.where(scale_in_range, scales_taken, 0)
-            if TRANSPOSE and not MODE_IS_NVFP4:
-                power_shifted = _shift_left(scale.to(tl.uint32), tl.full((), 23, tl.uint32))
-                power_maximum = tl.maximum(
-                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
-                )
-                power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-                decode_e8m0_out_test = scale == tl.full((), 255, tl.int64).to(tl.uint8)
-                decode_e8m0_out = tl.where(decode_e8m0_out_test, float("nan"), power)
-            if TRANSPOSE:
-                if MODE_IS_NVFP4:
-                    matrix_choice = _widened(scale.to(tl.float8e4nv, bitcast=True), tl.float32)
-                else:
-                    matrix_choice = decode_e8m0_out
-                matrix_t = code * matrix_choice
+                product_product_mask = product_product_test_3 & product_product_choice_below_G
+                scales_taken_masked = tl.where(product_product_mask, scales_taken, 0)
             else:
-                byte = _shift_right(tl.where(in_range, q_taken, 0), byte_cast).to(tl.uint8)
+                q_taken_masked = tl.where(product_product_in_range, q_taken, 0)
+                product_product_shifted_3 = _shift_right(
+                    q_taken_masked, product_product_choice_cast
+                )
+                product_product_shifted_3_cast = product_product_shifted_3.to(tl.uint8)
             if not TRANSPOSE and not MODE_IS_MXFP8:
-                nibble = byte.to(tl.uint16)
-                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-                decode_e2m1_out_shifted_3 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_3
-                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                    tl.float32
+                product_product_cast = product_product_shifted_3_cast.to(tl.uint16)
+            if not TRANSPOSE:
+                scales_taken_masked = tl.where(product_product_mask, scales_taken, 0)
+            if TRANSPOSE and not MODE_IS_MXFP8:
+                product_product_bits_2 = product_product_cast & 8
+                product_product_bits_3 = product_product_cast & 7
+                product_product_shifted_4 = _shift_left(
+                    product_product_bits_2, tl.full((), 12, tl.uint16)
                 )
-                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+                product_product_shifted_5 = _shift_left(
+                    product_product_bits_3, tl.full((), 9, tl.uint16)
+                )
+                product_product_bits_4 = product_product_shifted_4 | product_product_shifted_5
+                bitcast_product_product_bits_4 = product_product_bits_4.to(
+                    tl.float16, bitcast=True
+                ).to(tl.float32)
+            if TRANSPOSE:
+                if MODE_IS_MXFP8:
+                    product_product_choice_4 = _widened(
+                        product_product_shifted_2_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    product_product_choice_4 = bitcast_product_product_bits_4 * 16384.0
+            if TRANSPOSE and not MODE_IS_NVFP4:
+                scales_taken_masked_cast = scales_taken_masked.to(tl.uint32)
+                product_product_shifted_6 = _shift_left(
+                    scales_taken_masked_cast, tl.full((), 23, tl.uint32)
+                )
+                product_product_maximum = tl.maximum(
+                    product_product_shifted_6, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                bitcast_product_product_maximum = product_product_maximum.to(
+                    tl.float32, bitcast=True
+                ).to(tl.float32)
+                product_product_test_4 = scales_taken_masked == tl.full((), 255, tl.int64).to(
+                    tl.uint8
+                )
+            if TRANSPOSE:
+                if MODE_IS_NVFP4:
+                    product_product_choice_5 = _widened(
+                        scales_taken_masked.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    product_product_choice_5 = tl.where(
+                        product_product_test_4, float("nan"), bitcast_product_product_maximum
+                    )
+                product_product_term = product_product_choice_4 * product_product_choice_5
+                product_product_mask_t = product_product_test & ((depth_t < L) | is_full)
+            if not TRANSPOSE and not MODE_IS_MXFP8:
+                product_product_bits_5 = product_product_cast & 8
+                product_product_bits_6 = product_product_cast & 7
+                product_product_shifted_7 = _shift_left(
+                    product_product_bits_5, tl.full((), 12, tl.uint16)
+                )
+                product_product_shifted_8 = _shift_left(
+                    product_product_bits_6, tl.full((), 9, tl.uint16)
+                )
+                product_product_bits_7 = product_product_shifted_7 | product_product_shifted_8
+                bitcast_product_product_bits_7 = product_product_bits_7.to(
+                    tl.float16, bitcast=True
+                ).to(tl.float32)
             if not TRANSPOSE:
                 if MODE_IS_MXFP8:
-                    code = _widened(byte.to(tl.float8e4nv, bitcast=True), tl.float32)
+                    product_product_choice_6 = _widened(
+                        product_product_shifted_3_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
                 else:
-                    code = decode_e2m1_out
-                scale = tl.where(scale_in_range, scales_taken, 0)
+                    product_product_choice_6 = bitcast_product_product_bits_7 * 16384.0
             if not TRANSPOSE and not MODE_IS_NVFP4:
-                power_shifted = _shift_left(scale.to(tl.uint32), tl.full((), 23, tl.uint32))
-                power_maximum = tl.maximum(
-                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                scales_taken_masked_cast = scales_taken_masked.to(tl.uint32)
+                product_product_shifted_9 = _shift_left(
+                    scales_taken_masked_cast, tl.full((), 23, tl.uint32)
                 )
-                power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-                decode_e8m0_out_test = scale == tl.full((), 255, tl.int64).to(tl.uint8)
-                decode_e8m0_out = tl.where(decode_e8m0_out_test, float("nan"), power)
+                product_product_maximum = tl.maximum(
+                    product_product_shifted_9, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                bitcast_product_product_maximum = product_product_maximum.to(
+                    tl.float32, bitcast=True
+                ).to(tl.float32)
+                product_product_test_5 = scales_taken_masked == tl.full((), 255, tl.int64).to(
+                    tl.uint8
+                )
             if not TRANSPOSE:
                 if MODE_IS_NVFP4:
-                    matrix_choice = _widened(scale.to(tl.float8e4nv, bitcast=True), tl.float32)
+                    product_product_choice_7 = _widened(
+                        scales_taken_masked.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
                 else:
-                    matrix_choice = decode_e8m0_out
-                matrix_t = code * matrix_choice
-            if TRANSPOSE:
-                weight = tl.where(weight_test & ((depth_t < L) | is_full), matrix_t, 0.0)
-            else:
-                weight = tl.where(weight_test & (col_below_L | is_full), matrix_t, 0.0)
-            weight_masked = tl.where(depth_t_inside, weight, 0.0)
-            product_so_far = _dot(
-                x_taken, weight_masked, product_so_far, OPERAND, PRECISION, bounded=False
+                    product_product_choice_7 = tl.where(
+                        product_product_test_5, float("nan"), bitcast_product_product_maximum
+                    )
+                product_product_term = product_product_choice_6 * product_product_choice_7
+                product_product_mask_t = product_product_test_t & (col_below_L | is_full)
+            product_product_choice_8 = tl.where(product_product_mask_t, product_product_term, 0.0)
+            product_product_choice_8_masked = tl.where(
+                depth_t_inside, product_product_choice_8, 0.0
+            )
+            product_product_so_far = _dot(
+                x_taken,
+                product_product_choice_8_masked,
+                product_product_so_far,
+                OPERAND,
+                PRECISION,
+                bounded=False,
             )
 
-    inside = row_inside & col_inside
-    if SPLITS:
-        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
-        tl.store(product_pieces_ptr + piece_offset, product_so_far, inside)
+    if global_scale_ptr is not None and ib_ptr is not None:
+        ib_row = _offset(batch_for_ia, batch_axes, ib_strides[0])
+    if global_scale_ptr is not None:
+        ib = tl.load(ib_ptr + ib_row, ia_mask) if ib_ptr is not None else tl.full((), 0, I_2)
+        ib_cast = ib.to(tl.int64)
+        global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
+        global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
+        global_scale_row = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
+        global_scale_mask = (global_scale_minimum >= 0) & (global_scale_minimum < E) & row_inside
+        global_scale = tl.load(
+            global_scale_ptr + tl.where(global_scale_mask, global_scale_row, 0), global_scale_mask
+        )
+        global_scale = global_scale.to(tl.float32)
+    if global_scale_ptr is not None:
+        y = product_product_so_far * global_scale / 2688.0
     else:
-        if global_scale_ptr is not None:
-            global_scale_base = _offset(can_be_full_minimum_2, E_axes, global_scale_strides[0])
-            global_scale_in_range = can_be_full_test_2 & can_be_full_minimum_2_below_E
-            global_scale = tl.load(global_scale_ptr + global_scale_base, global_scale_in_range)
-            global_scale = global_scale.to(tl.float32)
-        if global_scale_ptr is not None:
-            y = product_so_far * global_scale / 2688.0
+        y = product_product_so_far
+    y_mask = row_inside & col_inside & batch_for_ia_at_least_zero & batch_for_ia_below_batch
+    tl.store(y_ptr + (batch_for_ia * M + m) * N + col, y, y_mask & m_below_M)
+
+
+@triton.jit
+def _gather_qmm_int_grad_x_placed(
+    q_ptr,
+    scales_ptr,
+    global_scale_ptr,
+    ib_ptr,
+    grad_y_ptr,
+    tile_group_ptr,
+    tile_rows_ptr,
+    grad_x_placed_ptr,
+    q_strides,
+    scales_strides,
+    global_scale_strides,
+    ib_strides,
+    grad_y_strides,
+    batch_axes,
+    E_axes,
+    rows,
+    K,
+    N,
+    R,
+    L,
+    E,
+    M,
+    batch,
+    W,
+    G,
+    TRANSPOSE: tl.constexpr,
+    MODE_IS_MXFP8: tl.constexpr,
+    MODE_IS_NVFP4: tl.constexpr,
+    I_2: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < K
+    last_col = tl.minimum(first_col + COLS, K) - 1
+    tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
+
+    grad_x_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    base_offset = matrix * rows
+    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
+    depth_end_choice = R if TRANSPOSE else N
+    depth_end_choice_2 = N if TRANSPOSE else L
+    depth_end_minimum = tl.minimum(tl.cast(N, tl.int64), tl.where(tile_rows_taken < 0, 0, N))
+    depth_end = tl.minimum(tl.minimum(depth_end_minimum, depth_end_choice), depth_end_choice_2)
+    has_rows = tile_rows_taken >= 0
+    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    tile_group_at_least_zero = tile_group >= 0
+    tile_group_below_E = tile_group < E
+    in_range = has_rows & tile_group_at_least_zero & tile_group_below_E
+    can_be_full_test = L - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else R - last_col - 1 >= 0
+    can_be_full = tl.where(tile_inside, in_range, False) & can_be_full_test & can_be_full_test_2
+    full_end_minimum = tl.minimum(tl.cast(N, tl.int64), depth_end_choice)
+    full_end = tl.minimum(full_end_minimum, depth_end_choice_2)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
+    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    batch_maximum = tl.maximum(tile_rows, 0)
+    batch_for_ib = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if global_scale_ptr is not None and ib_ptr is not None:
+        ib_row = _offset(batch_for_ib, batch_axes, ib_strides[0])
+    batch_for_ib_at_least_zero = batch_for_ib >= 0
+    batch_for_ib_below_batch = batch_for_ib < batch
+    ib_in_range = batch_for_ib_at_least_zero & batch_for_ib_below_batch
+    if global_scale_ptr is not None:
+        ib = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib = tl.load(ib_ptr + ib_row, ib_in_range & row_inside)
+        ib_cast = ib.to(tl.int64)
+        global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
+        global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
+        global_scale_row = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
+        global_scale_in_range = (global_scale_minimum >= 0) & (global_scale_minimum < E)
+    grad_y_row = _offset(batch_for_ib, batch_axes, grad_y_strides[0])
+    m = batch_maximum % M
+    m_below_M = m < M
+    grad_y_in_range = ib_in_range & m_below_M
+    if TRANSPOSE:
+        col_below_L = col < L
+        if MODE_IS_MXFP8:
+            first_bit = _shift_left(col, tl.full((), 3, tl.int64))
         else:
-            y = product_so_far
-        tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
+            first_bit = _shift_left(col, tl.full((), 2, tl.int64))
+        grad_x_product_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
+        grad_x_product_test = grad_x_product_shifted >= 0
+        grad_x_product_shifted_below_W = grad_x_product_shifted < W
+        grad_x_product_in_range = grad_x_product_test & grad_x_product_shifted_below_W
+    q_base = _offset(tile_group, E_axes, q_strides[0])
+    if TRANSPOSE:
+        grad_x_product_bits = first_bit & 31
+        grad_x_product_minimum = tl.minimum(grad_x_product_bits, 64)
+        grad_x_product_choice = tl.where(grad_x_product_bits < 0, 64, grad_x_product_minimum)
+        grad_x_product_choice_cast = grad_x_product_choice.to(tl.uint32)
+        if MODE_IS_NVFP4:
+            grad_x_product_choice_2 = _shift_right(col, tl.full((), 4, tl.int64))
+        else:
+            grad_x_product_choice_2 = _shift_right(col, tl.full((), 5, tl.int64))
+        grad_x_product_test_2 = grad_x_product_choice_2 >= 0
+        grad_x_product_choice_2_below_G = grad_x_product_choice_2 < G
+        grad_x_product_mask = grad_x_product_test_2 & grad_x_product_choice_2_below_G
+    scales_base = _offset(tile_group, E_axes, scales_strides[0])
+    if not TRANSPOSE:
+        col_below_R = col < R
+    parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            q_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            if TRANSPOSE:
+                grad_x_product_test_t = (depth_t < R) | is_full
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < N) | is_full
+            if TRANSPOSE:
+                q_offset = grad_x_product_shifted * q_strides[2]
+                q_mask_t = q_mask & grad_x_product_test_t & grad_x_product_test
+                q_mask_2 = q_mask_t & grad_x_product_shifted_below_W & col_mask & depth_t_inside
+                q_taken = tl.load(q_ptr + q_base + depth_t * q_strides[1] + q_offset, q_mask_2)
+                scales_offset = grad_x_product_choice_2 * scales_strides[2]
+                scales_mask = q_mask & grad_x_product_test_2 & grad_x_product_choice_2_below_G
+                scales_mask_t = scales_mask & grad_x_product_test_t & col_mask & depth_t_inside
+                scales_offset_t = scales_base + depth_t * scales_strides[1] + scales_offset
+                scales_taken = tl.load(scales_ptr + scales_offset_t, scales_mask_t).to(tl.uint8)
+            else:
+                if MODE_IS_MXFP8:
+                    first_bit = _shift_left(depth_t, tl.full((), 3, tl.int64))
+                else:
+                    first_bit = _shift_left(depth_t, tl.full((), 2, tl.int64))
+                grad_x_product_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
+                grad_x_product_test = col_below_R | is_full
+                grad_x_product_test_t = grad_x_product_shifted >= 0
+                grad_x_product_shifted_below_W = grad_x_product_shifted < W
+                q_mask_t = q_mask & grad_x_product_test & grad_x_product_test_t
+                q_mask_3 = q_mask_t & grad_x_product_shifted_below_W & col_mask & depth_t_inside
+                q_offset = q_base + grad_x_product_shifted * q_strides[2] + col * q_strides[1]
+                q_taken = tl.load(q_ptr + q_offset, q_mask_3)
+                if MODE_IS_NVFP4:
+                    grad_x_product_choice = _shift_right(depth_t, tl.full((), 4, tl.int64))
+                else:
+                    grad_x_product_choice = _shift_right(depth_t, tl.full((), 5, tl.int64))
+                grad_x_product_test_3 = grad_x_product_choice >= 0
+                grad_x_product_choice_below_G = grad_x_product_choice < G
+                scales_depth_t = scales_base + grad_x_product_choice * scales_strides[2]
+                scales_mask = q_mask & grad_x_product_test_3 & grad_x_product_choice_below_G
+                scales_mask_t = scales_mask & grad_x_product_test & col_mask & depth_t_inside
+                scales_offset = scales_depth_t + col * scales_strides[1]
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.uint8)
+            row_mask = row_inside | is_full
+            if global_scale_ptr is not None:
+                global_scale_mask = global_scale_in_range & row_mask
+                global_scale = tl.load(
+                    global_scale_ptr + tl.where(global_scale_mask, global_scale_row, 0),
+                    global_scale_mask,
+                )
+                global_scale = global_scale.to(tl.float32)
+            depth_inside = (depth < N) | is_full
+            grad_y_offset = grad_y_row + m * grad_y_strides[1] + depth * grad_y_strides[2]
+            grad_y_mask = grad_y_in_range & row_mask & depth_inside
+            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask).to(tl.float32)
+            if global_scale_ptr is not None:
+                grad_product = 0.0003720238095238095 * global_scale * grad_y_taken
+            else:
+                grad_product = grad_y_taken
+            if TRANSPOSE:
+                q_taken_masked = tl.where(grad_x_product_in_range, q_taken, 0)
+                grad_x_product_shifted_2 = _shift_right(q_taken_masked, grad_x_product_choice_cast)
+                grad_x_product_shifted_2_cast = grad_x_product_shifted_2.to(tl.uint8)
+            if TRANSPOSE and not MODE_IS_MXFP8:
+                grad_x_product_cast = grad_x_product_shifted_2_cast.to(tl.uint16)
+            if TRANSPOSE:
+                scales_taken_masked = tl.where(grad_x_product_mask, scales_taken, 0)
+            else:
+                grad_x_product_bits = first_bit & 31
+                grad_x_product_in_range = grad_x_product_test_t & grad_x_product_shifted_below_W
+                grad_x_product_minimum = tl.minimum(grad_x_product_bits, 64)
+                grad_x_product_bits_below_zero = grad_x_product_bits < 0
+                grad_x_product_choice_3 = tl.where(
+                    grad_x_product_bits_below_zero, 64, grad_x_product_minimum
+                )
+                q_taken_masked = tl.where(grad_x_product_in_range, q_taken, 0)
+                grad_x_product_choice_3_cast = grad_x_product_choice_3.to(tl.uint32)
+                grad_x_product_shifted_3 = _shift_right(
+                    q_taken_masked, grad_x_product_choice_3_cast
+                )
+                grad_x_product_shifted_3_cast = grad_x_product_shifted_3.to(tl.uint8)
+            if not TRANSPOSE and not MODE_IS_MXFP8:
+                grad_x_product_cast = grad_x_product_shifted_3_cast.to(tl.uint16)
+            if not TRANSPOSE:
+                grad_x_product_mask = grad_x_product_test_3 & grad_x_product_choice_below_G
+                scales_taken_masked = tl.where(grad_x_product_mask, scales_taken, 0)
+            grad_x_product_test_4 = _before(first_depth, N, DEPTH) | is_full
+            grad_x_product_mask_2 = (has_rows | is_full) & grad_x_product_test_4
+            if TRANSPOSE and not MODE_IS_MXFP8:
+                grad_x_product_bits_2 = grad_x_product_cast & 8
+                grad_x_product_bits_3 = grad_x_product_cast & 7
+                grad_x_product_shifted_4 = _shift_left(
+                    grad_x_product_bits_2, tl.full((), 12, tl.uint16)
+                )
+                grad_x_product_shifted_5 = _shift_left(
+                    grad_x_product_bits_3, tl.full((), 9, tl.uint16)
+                )
+                grad_x_product_bits_4 = grad_x_product_shifted_4 | grad_x_product_shifted_5
+                bitcast_grad_x_product_bits_4 = grad_x_product_bits_4.to(
+                    tl.float16, bitcast=True
+                ).to(tl.float32)
+            if TRANSPOSE:
+                if MODE_IS_MXFP8:
+                    grad_x_product_choice_4 = _widened(
+                        grad_x_product_shifted_2_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    grad_x_product_choice_4 = bitcast_grad_x_product_bits_4 * 16384.0
+            if TRANSPOSE and not MODE_IS_NVFP4:
+                scales_taken_masked_cast = scales_taken_masked.to(tl.uint32)
+                grad_x_product_shifted_6 = _shift_left(
+                    scales_taken_masked_cast, tl.full((), 23, tl.uint32)
+                )
+                grad_x_product_maximum = tl.maximum(
+                    grad_x_product_shifted_6, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                bitcast_grad_x_product_maximum = grad_x_product_maximum.to(
+                    tl.float32, bitcast=True
+                ).to(tl.float32)
+                grad_x_product_test_5 = scales_taken_masked == tl.full((), 255, tl.int64).to(
+                    tl.uint8
+                )
+            if TRANSPOSE:
+                if MODE_IS_NVFP4:
+                    grad_x_product_choice_5 = _widened(
+                        scales_taken_masked.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    grad_x_product_choice_5 = tl.where(
+                        grad_x_product_test_5, float("nan"), bitcast_grad_x_product_maximum
+                    )
+                grad_x_product_term = grad_x_product_choice_4 * grad_x_product_choice_5
+                grad_x_product_mask_t = grad_x_product_test_t & (col_below_L | is_full)
+            if not TRANSPOSE and not MODE_IS_MXFP8:
+                grad_x_product_bits_5 = grad_x_product_cast & 8
+                grad_x_product_bits_6 = grad_x_product_cast & 7
+                grad_x_product_shifted_7 = _shift_left(
+                    grad_x_product_bits_5, tl.full((), 12, tl.uint16)
+                )
+                grad_x_product_shifted_8 = _shift_left(
+                    grad_x_product_bits_6, tl.full((), 9, tl.uint16)
+                )
+                grad_x_product_bits_7 = grad_x_product_shifted_7 | grad_x_product_shifted_8
+                bitcast_grad_x_product_bits_7 = grad_x_product_bits_7.to(
+                    tl.float16, bitcast=True
+                ).to(tl.float32)
+            if not TRANSPOSE:
+                if MODE_IS_MXFP8:
+                    grad_x_product_choice_6 = _widened(
+                        grad_x_product_shifted_3_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    grad_x_product_choice_6 = bitcast_grad_x_product_bits_7 * 16384.0
+            if not TRANSPOSE and not MODE_IS_NVFP4:
+                scales_taken_masked_cast = scales_taken_masked.to(tl.uint32)
+                grad_x_product_shifted_9 = _shift_left(
+                    scales_taken_masked_cast, tl.full((), 23, tl.uint32)
+                )
+                grad_x_product_maximum = tl.maximum(
+                    grad_x_product_shifted_9, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                bitcast_grad_x_product_maximum = grad_x_product_maximum.to(
+                    tl.float32, bitcast=True
+                ).to(tl.float32)
+                grad_x_product_test_6 = scales_taken_masked == tl.full((), 255, tl.int64).to(
+                    tl.uint8
+                )
+            if not TRANSPOSE:
+                if MODE_IS_NVFP4:
+                    grad_x_product_choice_7 = _widened(
+                        scales_taken_masked.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    grad_x_product_choice_7 = tl.where(
+                        grad_x_product_test_6, float("nan"), bitcast_grad_x_product_maximum
+                    )
+                grad_x_product_term = grad_x_product_choice_6 * grad_x_product_choice_7
+                grad_x_product_mask_t = grad_x_product_test & ((depth_t < L) | is_full)
+            grad_x_product_choice_8 = tl.where(grad_x_product_mask_t, grad_x_product_term, 0.0)
+            grad_x_product_choice_8_masked = tl.where(depth_t_inside, grad_x_product_choice_8, 0.0)
+            grad_product_masked = _masked(grad_product, grad_x_product_mask_2)
+            grad_x_product_so_far = _dot(
+                grad_product_masked,
+                grad_x_product_choice_8_masked,
+                grad_x_product_so_far,
+                OPERAND,
+                PRECISION,
+                bounded=False,
+            )
+
+    grad_x_placed_mask = (
+        row_inside & col_inside & batch_for_ib_at_least_zero & batch_for_ib_below_batch
+    )
+    offset = (batch_for_ib * M + m) * K + col
+    tl.store(grad_x_placed_ptr + offset, grad_x_product_so_far, grad_x_placed_mask & m_below_M)
+
+
+@triton.jit
+def _integer_floor_divide(a, b):
+    # Dividing by 0, or the most negative integer by -1, is undefined.
+    if b.dtype.is_int_signed():
+        divisor = tl.where((b == 0) | (b == -1), 1, b)
+        quotient = a // divisor
+        rest = a - quotient * divisor
+        quotient -= ((rest != 0) & ((rest ^ b) < 0)).to(a.dtype)
+        return tl.where(b == 0, -1, tl.where(b == -1, -a, quotient))
+    else:
+        return tl.where(b == 0, b - 1, a // tl.where(b == 0, 1, b))
 
 
 @triton.jit
@@ -1097,296 +1770,17 @@ def _shift_right_logical(a, b):
 
 
 @triton.jit
-def _gather_qmm_forward_vectors(
-    x_ptr,
-    q_ptr,
-    scales_ptr,
-    biases_ptr,
-    global_scale_ptr,
-    ia_ptr,
+def _gather_qmm_forward_sort(
     ib_ptr,
-    y_ptr,
-    x_strides,
-    q_strides,
-    scales_strides,
-    biases_strides,
-    global_scale_strides,
-    ia_strides,
-    ib_strides,
-    batch_axes,
-    E_axes,
-    A_axes,
-    rows,
-    cols,
-    K,
-    L,
-    R,
-    M,
-    A,
-    E,
-    G,
-    W,
-    group: tl.constexpr,
-    bits: tl.constexpr,
-    TRANSPOSE: tl.constexpr,
-    ALL_IN_RANGE: tl.constexpr,
-    RUN: tl.constexpr,
-    BITS_DIVIDES: tl.constexpr,
-    RUN_2: tl.constexpr,
-    I_2: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One or two vectors: each program multiplies one by some rows of the matrix."""
-    matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
-    row, row_inside = _tile_rows(first_row, rows, ROWS)
-    last_row = tl.minimum(first_row + ROWS, rows) - 1
-    tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
-
-    product_so_far = tl.zeros((ROWS, DEPTH // RUN), tl.float32)
-    depth_end_choice = L if TRANSPOSE else K
-    depth_end_choice_2 = K if TRANSPOSE else R
-    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
-    depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
-    batch = matrix // M
-    if ia_ptr is not None:
-        ia_base = _offset(batch, batch_axes, ia_strides[0])
-    ia = tl.load(ia_ptr + ia_base) if ia_ptr is not None else tl.full((), 0, I_2)
-    ia_cast = ia.to(tl.int64)
-    can_be_full_maximum = tl.maximum(tl.where(ia_cast < 0, ia_cast + A, ia_cast), 0)
-    can_be_full_minimum = tl.minimum(can_be_full_maximum, tl.cast(A, tl.int64) - 1)
-    can_be_full_test = can_be_full_minimum >= 0
-    can_be_full_minimum_below_A = can_be_full_minimum < A
-    if ib_ptr is not None:
-        ib_base = _offset(batch, batch_axes, ib_strides[0])
-    ib = tl.load(ib_ptr + ib_base) if ib_ptr is not None else tl.full((), 0, I_2)
-    ib_cast = ib.to(tl.int64)
-    can_be_full_maximum_2 = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-    can_be_full_minimum_2 = tl.minimum(can_be_full_maximum_2, tl.cast(E, tl.int64) - 1)
-    can_be_full_test_2 = can_be_full_minimum_2 >= 0
-    can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E
-    in_range = can_be_full_test & can_be_full_minimum_below_A & can_be_full_test_2
-    can_be_full_mask = tl.where(tile_inside, in_range & can_be_full_minimum_2_below_E, False)
-    can_be_full_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_row - 1 >= 0
-    can_be_full_mask_2 = can_be_full_mask & tl.cast(ALL_IN_RANGE, tl.int1) & can_be_full_test_3
-    can_be_full_test_4 = R - last_row - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full = can_be_full_mask_2 & can_be_full_test_4
-    full_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice_2)
-    full_end = tl.minimum(full_end_minimum, depth_end_choice)
-    full_end_masked = tl.where(can_be_full, full_end, 0)
-    if TRANSPOSE:
-        row_below_R = row < R
-    scales_base = _offset(can_be_full_minimum_2, E_axes, scales_strides[0])
-    q_base = _offset(can_be_full_minimum_2, E_axes, q_strides[0])
-    x_base = _offset(can_be_full_minimum, A_axes, x_strides[0])
-    m = matrix % M
-    if biases_ptr is not None:
-        biases_base = _offset(can_be_full_minimum_2, E_axes, biases_strides[0])
-    if not TRANSPOSE:
-        row_below_L = row < L
-        column = row.to(tl.uint32)
-        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
-        word_cast = word.to(tl.int64)
-        word_cast_below_W = word_cast < W
-        offset = first_bit & 31
-    if not TRANSPOSE and not BITS_DIVIDES:
-        q_cast = (word + 1).to(tl.int64)
-        q_cast_below_W = q_cast < W
-        high_difference = 32 - offset
-    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    if not TRANSPOSE:
-        owner = _shift_right(column, base_offset.to(tl.uint32))
-        owner_cast = owner.to(tl.int64)
-        owner_cast_below_G = owner_cast < G
-    parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
-    for part in tl.static_range(2):
-        for step in range(parts[part][0], parts[part][1]):
-            first_depth, is_full = _step_at(step, parts, part, DEPTH)
-            depth = _both_ways(first_depth, DEPTH)[0]
-            depth_inside = (depth < K) | is_full
-            x_mask = (can_be_full_test | is_full) & (can_be_full_minimum_below_A | is_full)
-            x_depth = x_base + m * x_strides[1] + depth * x_strides[2]
-            x_taken = tl.load(x_ptr + x_depth, x_mask & depth_inside).to(tl.float32)
-            if TRANSPOSE:
-                run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-                run_column = run_depth.to(tl.uint32)
-                run_owner = _shift_right(run_column, base_offset.to(tl.uint32))
-                run_owner_cast = run_owner.to(tl.int64)
-            scales_test = can_be_full_minimum_2_below_E | is_full
-            scales_mask = (can_be_full_test_2 | is_full) & scales_test
-            if TRANSPOSE:
-                scales_test_2 = (run_owner_cast < G) | is_full
-                product_test = row_below_R | is_full
-            row_mask = row_inside | is_full
-            if TRANSPOSE:
-                run_inside = (run_depth < K) | is_full
-                scales_mask_2 = scales_mask & scales_test_2 & product_test & row_mask & run_inside
-                scales_row = scales_base + row * scales_strides[1]
-                scales_offset = scales_row + run_owner_cast * scales_strides[2]
-                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_2).to(tl.float32)
-                q_row = q_base + row * q_strides[1]
-                run_depth_for_column = first_depth + _thinned(DEPTH, RUN_2, 1)
-                first_bit_column = run_depth_for_column.to(tl.uint32)
-                run_first_bit = first_bit_column * tl.cast(bits, tl.int64).to(tl.uint32)
-                run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
-                run_word_cast = run_word.to(tl.int64)
-                q_mask = scales_mask & product_test
-                q_test = (run_word_cast < W) | is_full
-                run_inside_for_q = (run_depth_for_column < K) | is_full
-                q_mask_2 = q_mask & q_test & row_mask & run_inside_for_q
-                q_taken = tl.load(q_ptr + q_row + run_word_cast * q_strides[2], q_mask_2)
-            if TRANSPOSE and not BITS_DIVIDES:
-                q_cast = (run_word + 1).to(tl.int64)
-                q_test_2 = (q_cast < W) | is_full
-                q_mask_3 = q_mask & q_test_2 & row_mask & run_inside_for_q
-                q_for_high = tl.load(q_ptr + q_row + q_cast * q_strides[2], q_mask_3)
-            if TRANSPOSE and biases_ptr is not None:
-                biases_row = biases_base + row * biases_strides[1]
-                biases_offset = biases_row + run_owner_cast * biases_strides[2]
-                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_2).to(tl.float32)
-            if not TRANSPOSE:
-                q_depth = q_base + depth * q_strides[1]
-                q_test = (depth < R) | is_full
-                q_mask = scales_mask & q_test
-                q_test_3 = word_cast_below_W | is_full
-                q_mask_4 = q_mask & q_test_3 & row_mask & depth_inside
-                q_taken = tl.load(q_ptr + q_depth + word_cast * q_strides[2], q_mask_4)
-            if not TRANSPOSE and not BITS_DIVIDES:
-                q_test_4 = q_cast_below_W | is_full
-                q_mask_5 = q_mask & q_test_4 & row_mask & depth_inside
-                q_for_high = tl.load(q_ptr + q_depth + q_cast * q_strides[2], q_mask_5)
-            if not TRANSPOSE:
-                scales_test_3 = owner_cast_below_G | is_full
-                scales_mask_3 = scales_mask & scales_test_3 & q_test & row_mask & depth_inside
-                scales_depth = scales_base + depth * scales_strides[1]
-                scales_offset = scales_depth + owner_cast * scales_strides[2]
-                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_3).to(tl.float32)
-            if not TRANSPOSE and biases_ptr is not None:
-                biases_depth = biases_base + depth * biases_strides[1]
-                biases_offset = biases_depth + owner_cast * biases_strides[2]
-            if not TRANSPOSE:
-                biases = 0.0
-                if biases_ptr is not None:
-                    biases = tl.load(biases_ptr + biases_offset, scales_mask_3).to(tl.float32)
-            x_sum_test = _before(first_depth, K, DEPTH) | is_full
-            if TRANSPOSE:
-                x_sum_test_2 = _before(first_depth, L, DEPTH) | is_full
-                column = depth.to(tl.uint32)
-                first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-                offset = first_bit & 31
-                q_repeated = _repeated(tl.where(q_test, q_taken, 0), RUN_2, 1)
-                low = _shift_right(q_repeated, offset)
-            if TRANSPOSE and not BITS_DIVIDES:
-                ib_repeated = _repeated(tl.where(q_test_2, q_for_high, 0), RUN_2, 1)
-                high = _shift_left(ib_repeated, 32 - offset)
-            code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-            if TRANSPOSE:
-                code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-                x_sum_term = tl.where(x_sum_test_2, code.to(tl.float32), 0.0) * x_taken
-                x_sum = _run_sums(tl.where(x_sum_test, x_sum_term, 0.0), RUN, DEPTH)
-                owner = _shift_right(column, base_offset.to(tl.uint32))
-            if TRANSPOSE and biases_ptr is not None:
-                biases_taken_2 = _repeated(biases_taken, RUN, 1)
-            if TRANSPOSE:
-                biases = biases_taken_2 if biases_ptr is not None else 0.0
-                biases_masked = tl.where((owner.to(tl.int64) < G) | is_full, biases, 0.0)
-                x_sum_term_2 = tl.where(product_test & x_sum_test_2, biases_masked, 0.0) * x_taken
-                x_sum_for_product = _run_sums(tl.where(x_sum_test, x_sum_term_2, 0.0), RUN, DEPTH)
-            else:
-                low = _shift_right(tl.where(q_test_3, q_taken, 0), offset)
-            if not TRANSPOSE and not BITS_DIVIDES:
-                high = _shift_left(tl.where(q_test_4, q_for_high, 0), high_difference)
-            if not TRANSPOSE:
-                code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-                matrix_term = code.to(tl.float32) * tl.where(scales_test_3, scales_taken, 0.0)
-                matrix_for_x_sum = matrix_term + tl.where(scales_test_3, biases, 0.0)
-                x_sum_mask = (_before(first_depth, R, DEPTH) | is_full) & (row_below_L | is_full)
-                x_sum_term = tl.where(x_sum_mask, matrix_for_x_sum, 0.0) * x_taken
-                x_sum = _run_sums(tl.where(x_sum_test, x_sum_term, 0.0), RUN, DEPTH)
-            else:
-                product_mask = product_test & ((run_depth < L) | is_full)
-                scales_taken_masked = tl.where(scales_test_2, scales_taken, 0.0)
-                scales_taken_padded = tl.where(product_mask, scales_taken_masked, 0.0)
-            product_sum = 0.0
-            if TRANSPOSE:
-                product_sum = tl.where(run_inside, scales_taken_padded, 0.0) * x_sum
-                product_sum += x_sum_for_product
-            product_so_far += tl.cast(product_sum, tl.float32) + (0.0 if TRANSPOSE else x_sum)
-
-    product = tl.sum(product_so_far, 1, keep_dims=True)
-    if global_scale_ptr is not None:
-        global_scale_base = _offset(can_be_full_minimum_2, E_axes, global_scale_strides[0])
-        global_scale_in_range = can_be_full_test_2 & can_be_full_minimum_2_below_E
-        global_scale = tl.load(global_scale_ptr + global_scale_base, global_scale_in_range)
-        global_scale = global_scale.to(tl.float32)
-    y = product * global_scale / 2688.0 if global_scale_ptr is not None else product
-    tl.store(y_ptr + matrix * rows + row, y, row_inside)
-
-
-@triton.jit
-def _gather_qmm_forward_join(
-    global_scale_ptr,
-    ib_ptr,
-    product_pieces_ptr,
-    y_ptr,
-    global_scale_strides,
-    ib_strides,
-    batch_axes,
-    E_axes,
-    rows,
-    cols,
-    N,
-    M,
-    E,
-    I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
-
-    lane_product = tl.zeros((ROWS, COLS), tl.float32)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col, col_inside = _columns(first_col, cols, COLS)
-        product_pieces = tl.load(product_pieces_ptr + col * rows + row, row_inside & col_inside)
-        lane_product += tl.where(col_inside, product_pieces, 0.0)
-        first_col += COLS
-
-    product = tl.sum(lane_product, 1, keep_dims=True)
-    if global_scale_ptr is not None and ib_ptr is not None:
-        batch = row // N // M
-        ib_row = _offset(batch, batch_axes, ib_strides[0])
-    if global_scale_ptr is not None:
-        ib = tl.load(ib_ptr + ib_row, row_inside) if ib_ptr is not None else tl.full((), 0, I_2)
-        ib_cast = ib.to(tl.int64)
-        global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-        global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
-        global_scale_row = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
-        global_scale_mask = (global_scale_minimum >= 0) & (global_scale_minimum < E) & row_inside
-        global_scale = tl.load(
-            global_scale_ptr + tl.where(global_scale_mask, global_scale_row, 0), global_scale_mask
-        )
-        global_scale = global_scale.to(tl.float32)
-    y = product * global_scale / 2688.0 if global_scale_ptr is not None else product
-    tl.store(y_ptr + row, y, row_inside)
-
-
-@triton.jit
-def _gather_qmm_vjp_sorted_rows_keys_sort(
-    ia_ptr,
     sorted_rows_ptr,
     sorted_rows_keys_ptr,
-    ia_strides,
+    ib_strides,
     batch_axes,
     rows,
     cols,
-    N,
+    M,
     batch,
-    A,
+    E,
     I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -1396,16 +1790,16 @@ def _gather_qmm_vjp_sorted_rows_keys_sort(
     row = first_row + tl.arange(0, ROWS)[:, None]
     col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-    if ia_ptr is not None:
-        ia_quotient = col // N
-        ia_offset = _offset(ia_quotient, batch_axes, ia_strides[0])
-    ia = tl.full((), 0, I_2)
-    if ia_ptr is not None:
-        ia = tl.load(ia_ptr + ia_offset, (ia_quotient < batch) & col_inside)
+    if ib_ptr is not None:
+        ib_quotient = col // M
+        ib_offset = _offset(ib_quotient, batch_axes, ib_strides[0])
+    ib = tl.full((), 0, I_2)
+    if ib_ptr is not None:
+        ib = tl.load(ib_ptr + ib_offset, (ib_quotient < batch) & col_inside)
 
-    ia_cast = ia.to(tl.int64)
-    group_maximum = tl.maximum(tl.where(ia_cast < 0, ia_cast + A, ia_cast), 0)
-    group = tl.minimum(group_maximum, tl.cast(A, tl.int64) - 1)
+    ib_cast = ib.to(tl.int64)
+    group_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
+    group = tl.minimum(group_maximum, tl.cast(E, tl.int64) - 1)
     keys = _tile(
         tl.where(col_inside, group, tl.full((), tl.int64.get_int_max_value(), tl.int64)),
         tl.int64,
@@ -1420,7 +1814,7 @@ def _gather_qmm_vjp_sorted_rows_keys_sort(
 
 
 @triton.jit
-def _gather_qmm_vjp_sorted_rows_merged_keys_merge(
+def _gather_qmm_forward_merge(
     sorted_rows_ptr,
     sorted_rows_keys_ptr,
     sorted_rows_merged_keys_ptr,
@@ -1463,7 +1857,275 @@ def _gather_qmm_vjp_sorted_rows_merged_keys_merge(
 
 
 @triton.jit
-def _gather_qmm_vjp_scatter(
+def _gather_qmm_forward_vectors(
+    x_ptr,
+    q_ptr,
+    scales_ptr,
+    biases_ptr,
+    global_scale_ptr,
+    ia_ptr,
+    ib_ptr,
+    tile_group_ptr,
+    tile_rows_ptr,
+    y_ptr,
+    x_strides,
+    q_strides,
+    scales_strides,
+    biases_strides,
+    global_scale_strides,
+    ia_strides,
+    ib_strides,
+    batch_axes,
+    E_axes,
+    A_axes,
+    rows,
+    cols,
+    K,
+    slots,
+    L,
+    R,
+    E,
+    M,
+    batch,
+    A,
+    G,
+    W,
+    group: tl.constexpr,
+    bits: tl.constexpr,
+    TRANSPOSE: tl.constexpr,
+    ALL_IN_RANGE: tl.constexpr,
+    RUN: tl.constexpr,
+    BITS_DIVIDES: tl.constexpr,
+    RUN_2: tl.constexpr,
+    I_2: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One or two vectors: each program multiplies one by some rows of the matrix."""
+    matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
+
+    product_product_so_far = tl.zeros((ROWS, DEPTH // RUN), tl.float32)
+    row_tiles = matrix // slots
+    tile_rows_taken = tl.load(tile_rows_ptr + row_tiles * slots, tl.cast(slots, tl.int64) > 0).to(
+        tl.int64
+    )
+    depth_end_choice = L if TRANSPOSE else K
+    depth_end_choice_2 = K if TRANSPOSE else R
+    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
+    depth_end = tl.minimum(tl.minimum(depth_end_minimum, depth_end_choice), depth_end_choice_2)
+    has_rows = tile_rows_taken >= 0
+    tile_group = tl.load(tile_group_ptr + row_tiles).to(tl.int64)
+    tile_group_at_least_zero = tile_group >= 0
+    tile_group_below_E = tile_group < E
+    tile_rows = tl.load(tile_rows_ptr + matrix).to(tl.int64)
+    batch_maximum = tl.maximum(tile_rows, 0)
+    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if ia_ptr is not None:
+        ia_base = _offset(batch_for_ia, batch_axes, ia_strides[0])
+    batch_for_ia_at_least_zero = batch_for_ia >= 0
+    batch_for_ia_below_batch = batch_for_ia < batch
+    in_range = batch_for_ia_at_least_zero & batch_for_ia_below_batch
+    ia = tl.load(ia_ptr + ia_base, in_range) if ia_ptr is not None else tl.full((), 0, I_2)
+    ia_cast = ia.to(tl.int64)
+    can_be_full_maximum = tl.maximum(tl.where(ia_cast < 0, ia_cast + A, ia_cast), 0)
+    can_be_full_minimum = tl.minimum(can_be_full_maximum, tl.cast(A, tl.int64) - 1)
+    can_be_full_test = can_be_full_minimum >= 0
+    can_be_full_minimum_below_A = can_be_full_minimum < A
+    m = batch_maximum % M
+    m_below_M = m < M
+    can_be_full_in_range = has_rows & tile_group_at_least_zero & tile_group_below_E
+    can_be_full_mask = tl.where(tile_inside, can_be_full_in_range, False) & can_be_full_test
+    can_be_full_mask_2 = can_be_full_mask & can_be_full_minimum_below_A & m_below_M
+    can_be_full_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_row - 1 >= 0
+    can_be_full_mask_3 = can_be_full_mask_2 & tl.cast(ALL_IN_RANGE, tl.int1) & can_be_full_test_2
+    can_be_full_test_3 = R - last_row - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full = can_be_full_mask_3 & can_be_full_test_3
+    full_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice_2)
+    full_end = tl.minimum(full_end_minimum, depth_end_choice)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
+    if TRANSPOSE:
+        row_below_R = row < R
+    scales_base = _offset(tile_group, E_axes, scales_strides[0])
+    x_base = _offset(can_be_full_minimum, A_axes, x_strides[0])
+    q_base = _offset(tile_group, E_axes, q_strides[0])
+    if biases_ptr is not None:
+        biases_base = _offset(tile_group, E_axes, biases_strides[0])
+    if not TRANSPOSE:
+        row_below_L = row < L
+        column = row.to(tl.uint32)
+        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
+        word_cast = word.to(tl.int64)
+        word_cast_below_W = word_cast < W
+        offset = first_bit & 31
+    if not TRANSPOSE and not BITS_DIVIDES:
+        q_cast = (word + 1).to(tl.int64)
+        q_cast_below_W = q_cast < W
+        biases_sum_difference = 32 - offset
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    if not TRANSPOSE:
+        owner = _shift_right(column, base_offset.to(tl.uint32))
+        owner_cast = owner.to(tl.int64)
+        owner_cast_below_G = owner_cast < G
+    parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth = _both_ways(first_depth, DEPTH)[0]
+            depth_inside = (depth < K) | is_full
+            x_mask = (can_be_full_test | is_full) & (can_be_full_minimum_below_A | is_full)
+            x_depth = x_base + m * x_strides[1] + depth * x_strides[2]
+            x_mask_2 = x_mask & (m_below_M | is_full) & depth_inside
+            x_taken = tl.load(x_ptr + x_depth, x_mask_2).to(tl.float32)
+            if TRANSPOSE:
+                run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+                run_column = run_depth.to(tl.uint32)
+                run_owner = _shift_right(run_column, base_offset.to(tl.uint32))
+                run_owner_cast = run_owner.to(tl.int64)
+            scales_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            if TRANSPOSE:
+                scales_test = (run_owner_cast < G) | is_full
+                product_product_test = row_below_R | is_full
+            row_mask = row_inside | is_full
+            if TRANSPOSE:
+                run_inside = (run_depth < K) | is_full
+                scales_mask_2 = scales_mask & scales_test & product_product_test & row_mask
+                scales_mask_3 = scales_mask_2 & run_inside
+                scales_row = scales_base + row * scales_strides[1]
+                scales_offset = scales_row + run_owner_cast * scales_strides[2]
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_3).to(tl.float32)
+                q_row = q_base + row * q_strides[1]
+                run_depth_for_column = first_depth + _thinned(DEPTH, RUN_2, 1)
+                first_bit_column = run_depth_for_column.to(tl.uint32)
+                run_first_bit = first_bit_column * tl.cast(bits, tl.int64).to(tl.uint32)
+                run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
+                run_word_cast = run_word.to(tl.int64)
+                q_mask = scales_mask & product_product_test
+                q_test = (run_word_cast < W) | is_full
+                run_inside_for_q = (run_depth_for_column < K) | is_full
+                q_mask_2 = q_mask & q_test & row_mask & run_inside_for_q
+                q_taken = tl.load(q_ptr + q_row + run_word_cast * q_strides[2], q_mask_2)
+            if TRANSPOSE and not BITS_DIVIDES:
+                q_cast = (run_word + 1).to(tl.int64)
+                q_test_2 = (q_cast < W) | is_full
+                q_mask_3 = q_mask & q_test_2 & row_mask & run_inside_for_q
+                q_taken_2 = tl.load(q_ptr + q_row + q_cast * q_strides[2], q_mask_3)
+            if TRANSPOSE and biases_ptr is not None:
+                biases_row = biases_base + row * biases_strides[1]
+                biases_offset = biases_row + run_owner_cast * biases_strides[2]
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_3).to(tl.float32)
+            if not TRANSPOSE:
+                q_depth = q_base + depth * q_strides[1]
+                q_test = (depth < R) | is_full
+                q_mask = scales_mask & q_test
+                q_test_3 = word_cast_below_W | is_full
+                q_mask_4 = q_mask & q_test_3 & row_mask & depth_inside
+                q_taken = tl.load(q_ptr + q_depth + word_cast * q_strides[2], q_mask_4)
+            if not TRANSPOSE and not BITS_DIVIDES:
+                q_test_4 = q_cast_below_W | is_full
+                q_mask_5 = q_mask & q_test_4 & row_mask & depth_inside
+                q_for_biases_sum = tl.load(q_ptr + q_depth + q_cast * q_strides[2], q_mask_5)
+            if not TRANSPOSE:
+                scales_test = owner_cast_below_G | is_full
+                scales_mask_4 = scales_mask & scales_test & q_test & row_mask & depth_inside
+                scales_depth = scales_base + depth * scales_strides[1]
+                scales_offset = scales_depth + owner_cast * scales_strides[2]
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_4).to(tl.float32)
+            if not TRANSPOSE and biases_ptr is not None:
+                biases_depth = biases_base + depth * biases_strides[1]
+                biases_offset = biases_depth + owner_cast * biases_strides[2]
+            if not TRANSPOSE:
+                biases_taken = 0.0
+                if biases_ptr is not None:
+                    biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_4).to(tl.float32)
+            q_sum_test = _before(first_depth, K, DEPTH) | is_full
+            x_taken_masked = tl.where(has_rows | is_full, x_taken, 0.0)
+            if TRANSPOSE:
+                q_sum_test_2 = _before(first_depth, L, DEPTH) | is_full
+                column = depth.to(tl.uint32)
+                first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+                offset = first_bit & 31
+                q_repeated = _repeated(tl.where(q_test, q_taken, 0), RUN_2, 1)
+                q_sum_shifted = _shift_right(q_repeated, offset)
+            if TRANSPOSE and not BITS_DIVIDES:
+                tile_group_repeated = _repeated(tl.where(q_test_2, q_taken_2, 0), RUN_2, 1)
+            if TRANSPOSE:
+                if BITS_DIVIDES:
+                    q_sum_choice = q_sum_shifted
+                else:
+                    q_sum_choice = q_sum_shifted | _shift_left(tile_group_repeated, 32 - offset)
+            q_sum_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            if TRANSPOSE:
+                q_sum_cast = (q_sum_choice & q_sum_difference.to(tl.uint32)).to(tl.float32)
+                q_sum_term = x_taken_masked * tl.where(q_sum_test_2, q_sum_cast, 0.0)
+                q_sum = _run_sums(tl.where(q_sum_test, q_sum_term, 0.0), RUN, DEPTH)
+                owner = _shift_right(column, base_offset.to(tl.uint32))
+            if TRANSPOSE and biases_ptr is not None:
+                biases_taken_2 = _repeated(biases_taken, RUN, 1)
+            if TRANSPOSE:
+                biases_taken_2_masked = biases_taken_2 if biases_ptr is not None else 0.0
+                biases_sum_test = (owner.to(tl.int64) < G) | is_full
+                biases_taken_2_padded = tl.where(biases_sum_test, biases_taken_2_masked, 0.0)
+                biases_sum_mask = product_product_test & q_sum_test_2
+                biases_taken_2_padded_masked = tl.where(biases_sum_mask, biases_taken_2_padded, 0.0)
+                biases_sum_term = x_taken_masked * biases_taken_2_padded_masked
+                biases_sum = _run_sums(tl.where(q_sum_test, biases_sum_term, 0.0), RUN, DEPTH)
+            else:
+                biases_sum_shifted = _shift_right(tl.where(q_test_3, q_taken, 0), offset)
+            if not TRANSPOSE and not BITS_DIVIDES:
+                q_for_biases_sum_masked = tl.where(q_test_4, q_for_biases_sum, 0)
+                biases_sum_shifted_2 = _shift_left(q_for_biases_sum_masked, biases_sum_difference)
+            if not TRANSPOSE:
+                if BITS_DIVIDES:
+                    biases_sum_choice = biases_sum_shifted
+                else:
+                    biases_sum_choice = biases_sum_shifted | biases_sum_shifted_2
+                biases_sum_cast = (biases_sum_choice & q_sum_difference.to(tl.uint32)).to(
+                    tl.float32
+                )
+                biases_sum_term = biases_sum_cast * tl.where(scales_test, scales_taken, 0.0)
+                biases_sum_mask = (_before(first_depth, R, DEPTH) | is_full) & (
+                    row_below_L | is_full
+                )
+                biases_sum_sum = biases_sum_term + tl.where(scales_test, biases_taken, 0.0)
+                biases_sum_term_2 = x_taken_masked * tl.where(biases_sum_mask, biases_sum_sum, 0.0)
+                biases_sum = _run_sums(tl.where(q_sum_test, biases_sum_term_2, 0.0), RUN, DEPTH)
+            else:
+                product_product_mask = product_product_test & ((run_depth < L) | is_full)
+                scales_taken_masked = tl.where(scales_test, scales_taken, 0.0)
+                scales_taken_padded = tl.where(product_product_mask, scales_taken_masked, 0.0)
+            product_product_sum = 0.0
+            if TRANSPOSE:
+                product_product_sum = tl.where(run_inside, scales_taken_padded, 0.0) * q_sum
+                product_product_sum += biases_sum
+            product_product_choice = 0.0 if TRANSPOSE else biases_sum
+            product_product_so_far += (
+                tl.cast(product_product_sum, tl.float32) + product_product_choice
+            )
+
+    product_product = tl.sum(product_product_so_far, 1, keep_dims=True)
+    if global_scale_ptr is not None and ib_ptr is not None:
+        ib_base = _offset(batch_for_ia, batch_axes, ib_strides[0])
+    if global_scale_ptr is not None:
+        ib = tl.load(ib_ptr + ib_base, in_range) if ib_ptr is not None else tl.full((), 0, I_2)
+        ib_cast = ib.to(tl.int64)
+        global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
+        global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
+        global_scale_base = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
+        global_scale_in_range = (global_scale_minimum >= 0) & (global_scale_minimum < E)
+        global_scale = tl.load(global_scale_ptr + global_scale_base, global_scale_in_range)
+        global_scale = global_scale.to(tl.float32)
+    y = product_product * global_scale / 2688.0 if global_scale_ptr is not None else product_product
+    y_mask = row_inside & batch_for_ia_at_least_zero & batch_for_ia_below_batch & m_below_M
+    tl.store(y_ptr + (batch_for_ia * M + m) * rows + row, y, y_mask)
+
+
+@triton.jit
+def _gather_qmm_grad_scales_scatter(
     ib_ptr,
     grad_scales_scatter_ptr,
     ib_strides,
@@ -1498,232 +2160,6 @@ def _gather_qmm_vjp_scatter(
         grad_scales_scatter_mask_2,
         sem="relaxed",
     )
-
-
-@triton.jit
-def _gather_qmm_vjp_sorted_rows_keys_2_sort(
-    ib_ptr,
-    sorted_rows_2_ptr,
-    sorted_rows_keys_2_ptr,
-    ib_strides,
-    batch_axes,
-    rows,
-    cols,
-    M,
-    batch,
-    E,
-    I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Each program sorts one tile."""
-    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    col = first_col + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < cols
-    if ib_ptr is not None:
-        ib_quotient = col // M
-        ib_offset = _offset(ib_quotient, batch_axes, ib_strides[0])
-    ib = tl.full((), 0, I_2)
-    if ib_ptr is not None:
-        ib = tl.load(ib_ptr + ib_offset, (ib_quotient < batch) & col_inside)
-
-    ib_cast = ib.to(tl.int64)
-    group_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-    group = tl.minimum(group_maximum, tl.cast(E, tl.int64) - 1)
-    keys = _tile(
-        tl.where(col_inside, group, tl.full((), tl.int64.get_int_max_value(), tl.int64)),
-        tl.int64,
-        ROWS,
-        COLS,
-    )
-    keys, order = _sort_tile(keys, col)
-    inside = row_inside & col_inside
-    if sorted_rows_keys_2_ptr is not None:
-        tl.store(tl.broadcast_to(sorted_rows_keys_2_ptr + col, (ROWS, COLS)), keys, inside)
-    tl.store(tl.broadcast_to(sorted_rows_2_ptr + col, (ROWS, COLS)), order, inside)
-
-
-@triton.jit
-def _gather_qmm_vjp_sorted_rows_merged_keys_2_merge(
-    sorted_rows_2_ptr,
-    sorted_rows_keys_2_ptr,
-    sorted_rows_merged_keys_2_ptr,
-    sorted_rows_merged_2_ptr,
-    rows,
-    cols,
-    run_2,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Merges sorted runs in pairs. The host repeats it until one run is left."""
-    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    col = first_col + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < cols
-    sorted_rows_keys_2 = tl.load(sorted_rows_keys_2_ptr + col, col_inside)
-    sorted_rows = tl.load(sorted_rows_2_ptr + col, col_inside)
-
-    within_pair = col % (tl.cast(run_2, tl.int64) + run_2)
-    is_second = within_pair >= run_2
-    pair_start = col - within_pair
-    other_start = tl.where(is_second, pair_start, pair_start + run_2)
-    other_length = tl.minimum(run_2, cols - other_start)
-    other_length_masked = tl.where(col_inside, other_length, 0)
-    before = _count_before(
-        sorted_rows_keys_2_ptr + other_start,
-        other_length_masked,
-        sorted_rows_keys_2,
-        is_second,
-        run_2,
-    )
-    place = tl.where(is_second, col - run_2, col) + before
-    sorted_rows_merged_keys_2_mask = row_inside & col_inside & (place >= 0) & (place < cols)
-    tl.store(
-        tl.broadcast_to(sorted_rows_merged_keys_2_ptr + place, (ROWS, COLS)),
-        sorted_rows_keys_2,
-        sorted_rows_merged_keys_2_mask,
-    )
-    tl.store(
-        tl.broadcast_to(sorted_rows_merged_2_ptr + place, (ROWS, COLS)),
-        sorted_rows,
-        sorted_rows_merged_keys_2_mask,
-    )
-
-
-@triton.jit
-def _gather_qmm_vjp_operand(
-    q_ptr,
-    scales_ptr,
-    biases_ptr,
-    ib_ptr,
-    weight_ptr,
-    q_strides,
-    scales_strides,
-    biases_strides,
-    ib_strides,
-    batch_axes,
-    E_axes,
-    rows,
-    N,
-    R,
-    K,
-    L,
-    W,
-    E,
-    G,
-    bits: tl.constexpr,
-    group: tl.constexpr,
-    TRANSPOSE: tl.constexpr,
-    BITS_DIVIDES: tl.constexpr,
-    I_2: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
-    row, row_inside = _rows(first_row, rows, ROWS)
-    col, col_inside = _columns(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    if ib_ptr is not None:
-        batch = row // K
-        ib_row = _offset(batch, batch_axes, ib_strides[0])
-    ib = tl.load(ib_ptr + ib_row, row_inside) if ib_ptr is not None else tl.full((), 0, I_2)
-    ib_cast = ib.to(tl.int64)
-    q_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-    q_minimum = tl.minimum(q_maximum, tl.cast(E, tl.int64) - 1)
-    q_row = _offset(q_minimum, E_axes, q_strides[0])
-    k = row % K
-    if TRANSPOSE:
-        column = k.to(tl.uint32)
-        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
-        word_cast = word.to(tl.int64)
-        q_offset = col * q_strides[1]
-    in_range = (q_minimum >= 0) & (q_minimum < E)
-    if TRANSPOSE:
-        col_below_R = col < R
-        q_in_range = in_range & col_below_R
-        word_cast_below_W = word_cast < W
-        q_mask = q_in_range & word_cast_below_W & row_inside & col_inside
-        q_taken = tl.load(q_ptr + q_row + word_cast * q_strides[2] + q_offset, q_mask)
-    if TRANSPOSE and not BITS_DIVIDES:
-        q_cast = (word + 1).to(tl.int64)
-        q_cast_below_W = q_cast < W
-        q_mask_2 = q_in_range & q_cast_below_W & row_inside & col_inside
-        q_for_high = tl.load(q_ptr + q_row + q_cast * q_strides[2] + q_offset, q_mask_2)
-    scales_row = _offset(q_minimum, E_axes, scales_strides[0])
-    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    if TRANSPOSE:
-        owner = _shift_right(column, base_offset.to(tl.uint32))
-        owner_cast = owner.to(tl.int64)
-        owner_cast_below_G = owner_cast < G
-        scales_mask = in_range & owner_cast_below_G & col_below_R & row_inside & col_inside
-        scales_offset = scales_row + owner_cast * scales_strides[2] + col * scales_strides[1]
-        scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
-    if biases_ptr is not None:
-        biases_row = _offset(q_minimum, E_axes, biases_strides[0])
-    if TRANSPOSE and biases_ptr is not None:
-        biases_offset = biases_row + owner_cast * biases_strides[2] + col * biases_strides[1]
-    if TRANSPOSE:
-        biases = 0.0
-        if biases_ptr is not None:
-            biases = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
-    else:
-        q_row_2 = q_row + k * q_strides[1]
-        column = col.to(tl.uint32)
-        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
-        word_cast = word.to(tl.int64)
-        k_below_R = k < R
-        q_in_range = in_range & k_below_R
-        word_cast_below_W = word_cast < W
-        q_mask = q_in_range & word_cast_below_W & row_inside & col_inside
-        q_taken = tl.load(q_ptr + q_row_2 + word_cast * q_strides[2], q_mask)
-    if not TRANSPOSE and not BITS_DIVIDES:
-        q_cast = (word + 1).to(tl.int64)
-        q_cast_below_W = q_cast < W
-        q_mask_3 = q_in_range & q_cast_below_W & row_inside & col_inside
-        q_for_high = tl.load(q_ptr + q_row_2 + q_cast * q_strides[2], q_mask_3)
-    if not TRANSPOSE:
-        owner = _shift_right(column, base_offset.to(tl.uint32))
-        owner_cast = owner.to(tl.int64)
-        owner_cast_below_G = owner_cast < G
-        scales_mask = in_range & owner_cast_below_G & k_below_R & row_inside & col_inside
-        scales_offset = scales_row + k * scales_strides[1] + owner_cast * scales_strides[2]
-        scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
-    if not TRANSPOSE and biases_ptr is not None:
-        biases_offset = biases_row + k * biases_strides[1] + owner_cast * biases_strides[2]
-    if not TRANSPOSE:
-        biases = 0.0
-        if biases_ptr is not None:
-            biases = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
-
-    if TRANSPOSE:
-        offset = first_bit & 31
-        low = _shift_right(tl.where(word_cast_below_W, q_taken, 0), offset)
-    if TRANSPOSE and not BITS_DIVIDES:
-        high = _shift_left(tl.where(q_cast_below_W, q_for_high, 0), 32 - offset)
-    code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    if TRANSPOSE:
-        code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-        matrix_term = code.to(tl.float32) * tl.where(owner_cast_below_G, scales_taken, 0.0)
-        matrix_for_weight = matrix_term + tl.where(owner_cast_below_G, biases, 0.0)
-    else:
-        offset = first_bit & 31
-        low = _shift_right(tl.where(word_cast_below_W, q_taken, 0), offset)
-    if not TRANSPOSE and not BITS_DIVIDES:
-        high = _shift_left(tl.where(q_cast_below_W, q_for_high, 0), 32 - offset)
-    if not TRANSPOSE:
-        code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-        matrix_term = code.to(tl.float32) * tl.where(owner_cast_below_G, scales_taken, 0.0)
-        matrix_for_weight = matrix_term + tl.where(owner_cast_below_G, biases, 0.0)
-    if TRANSPOSE:
-        weight = tl.where(col_below_R & (k < L), matrix_for_weight, 0.0)
-    else:
-        weight = tl.where(k_below_R & (col < L), matrix_for_weight, 0.0)
-    _store(weight_ptr, row * N + col, weight, row_inside & col_inside, span)
 
 
 @triton.jit
@@ -1773,6 +2209,43 @@ def _gather_qmm_vjp_join(
 
 
 @triton.jit
+def _gather_qmm_grad_x_2_scatter(
+    ia_ptr,
+    grad_x_placed_ptr,
+    grad_x_2_ptr,
+    ia_strides,
+    batch_axes,
+    rows,
+    K,
+    M,
+    A,
+    I_2: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, K, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, K, COLS, RAGGED)
+    span = (first_col, K) if RAGGED else None
+    inside = row_inside & col_inside
+    grad_x_placed = _load(grad_x_placed_ptr, row * K + col, inside, span)
+    if ia_ptr is not None:
+        batch = row // M
+        ia_row = _offset(batch, batch_axes, ia_strides[0])
+    ia = tl.load(ia_ptr + ia_row, row_inside) if ia_ptr is not None else tl.full((), 0, I_2)
+
+    ia_cast = ia.to(tl.int64)
+    grad_x_2_maximum = tl.maximum(tl.where(ia_cast < 0, ia_cast + A, ia_cast), 0)
+    grad_x_2_minimum = tl.minimum(grad_x_2_maximum, tl.cast(A, tl.int64) - 1)
+    m = row % M
+    grad_x_2_mask = inside & (grad_x_2_minimum >= 0) & (grad_x_2_minimum < A)
+    offset = (grad_x_2_minimum * M + m) * K + col
+    tl.atomic_add(grad_x_2_ptr + offset, grad_x_placed, grad_x_2_mask, sem="relaxed")
+
+
+@triton.jit
 def _gather_qmm_tangent_y_sum(
     tangent_y_sum_ptr, rows, K, G, L, group: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
@@ -1799,10 +2272,8 @@ def _gather_qmm_tangent_y_sum_wide(
     width,
     G,
     L,
-    R,
     group: tl.constexpr,
     SPLITS: tl.constexpr,
-    TRANSPOSE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -1821,15 +2292,10 @@ def _gather_qmm_tangent_y_sum_wide(
         first_col = start
         while first_col < end:
             col, col_inside = _columns(first_col, end, COLS)
-            if TRANSPOSE:
-                column = col.to(tl.uint32)
-                base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-                owner = _shift_right(column, base_offset.to(tl.uint32))
-            tangent_y_sum_test = owner.to(tl.int64) < G if TRANSPOSE else tl.full((), True, tl.int1)
-            tangent_y_sum_test_2 = col < L if TRANSPOSE else tl.full((), True, tl.int1)
-            tangent_y_sum_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else col < R
-            tangent_y_sum_mask = tangent_y_sum_test & tangent_y_sum_test_2
-            one_masked = tl.where(tangent_y_sum_mask & tangent_y_sum_test_3, 1.0, 0.0)
+            column = col.to(tl.uint32)
+            base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+            owner = _shift_right(column, base_offset.to(tl.uint32))
+            one_masked = tl.where((owner.to(tl.int64) < G) & (col < L), 1.0, 0.0)
             one_padded = tl.where(col_inside, one_masked, 0.0)
             lane_tangent_y_sum += one_padded
             first_col += COLS
@@ -1844,15 +2310,10 @@ def _gather_qmm_tangent_y_sum_wide(
         first_col = tl.zeros((), tl.int64)
         while first_col < K:
             col, col_inside = _columns(first_col, K, COLS)
-            if TRANSPOSE:
-                column = col.to(tl.uint32)
-                base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-                owner = _shift_right(column, base_offset.to(tl.uint32))
-            tangent_y_sum_test = owner.to(tl.int64) < G if TRANSPOSE else tl.full((), True, tl.int1)
-            tangent_y_sum_test_2 = col < L if TRANSPOSE else tl.full((), True, tl.int1)
-            tangent_y_sum_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else col < R
-            tangent_y_sum_mask = tangent_y_sum_test & tangent_y_sum_test_2
-            one_masked = tl.where(tangent_y_sum_mask & tangent_y_sum_test_3, 1.0, 0.0)
+            column = col.to(tl.uint32)
+            base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+            owner = _shift_right(column, base_offset.to(tl.uint32))
+            one_masked = tl.where((owner.to(tl.int64) < G) & (col < L), 1.0, 0.0)
             one_padded = tl.where(col_inside, one_masked, 0.0)
             lane_tangent_y_sum_2 += one_padded
             first_col += COLS
@@ -2025,7 +2486,7 @@ def _gather_qmm_tangent_product_sum_join(
     tl.store(tl.broadcast_to(tangent_product_sum_ptr, (ROWS, 1)), tangent_product_sum, row_inside)
 
 
-@triton.jit(do_not_specialize=["pieces"])
+@triton.jit
 def _gather_qmm_tangent_y(
     x_ptr,
     q_ptr,
@@ -2037,11 +2498,11 @@ def _gather_qmm_tangent_y(
     tangent_x_ptr,
     tangent_scales_ptr,
     tangent_biases_ptr,
+    tile_group_ptr,
+    tile_rows_ptr,
     tangent_y_sum_ptr,
     tangent_product_sum_ptr,
     tangent_y_ptr,
-    tangent_product_product_pieces_ptr,
-    tangent_product_product_pieces_2_ptr,
     x_strides,
     q_strides,
     scales_strides,
@@ -2057,19 +2518,17 @@ def _gather_qmm_tangent_y(
     E_axes,
     rows,
     N,
-    pieces,
-    width,
     K,
     L,
     R,
-    A,
     E,
+    M,
+    batch,
+    A,
     G,
     W,
-    batch,
     group: tl.constexpr,
     bits: tl.constexpr,
-    SPLITS: tl.constexpr,
     TRANSPOSE: tl.constexpr,
     ALL_IN_RANGE: tl.constexpr,
     BITS_DIVIDES: tl.constexpr,
@@ -2082,79 +2541,80 @@ def _gather_qmm_tangent_y(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time.
-
-    With SPLITS, each program sums one piece of the depth.
-    """
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    has_tangent_product_product: tl.constexpr = (
+        tangent_scales_ptr is not None or tangent_biases_ptr is not None
+    )
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
     row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
     last_col = tl.minimum(first_col + COLS, N) - 1
     tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
-    piece = tl.program_id(1).to(tl.int64)
 
     tangent_product_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = piece * width if SPLITS else 0
+    base_offset = matrix * rows
+    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
     depth_end_choice = L if TRANSPOSE else K
     depth_end_choice_2 = K if TRANSPOSE else R
-    depth_end_choice_3 = tl.minimum(K, (piece + 1) * width) if SPLITS else K
-    depth_end_minimum = tl.minimum(tl.cast(depth_end_choice_3, tl.int64), depth_end_choice)
-    depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
-    if ia_ptr is not None:
-        ia_base = _offset(matrix, batch_axes, ia_strides[0])
-    ia = tl.load(ia_ptr + ia_base) if ia_ptr is not None else tl.full((), 0, I_2)
-    ia_cast = ia.to(tl.int64)
-    can_be_full_maximum = tl.maximum(tl.where(ia_cast < 0, ia_cast + A, ia_cast), 0)
-    can_be_full_minimum = tl.minimum(can_be_full_maximum, tl.cast(A, tl.int64) - 1)
-    can_be_full_test = can_be_full_minimum >= 0
-    can_be_full_minimum_below_A = can_be_full_minimum < A
-    if ib_ptr is not None:
-        ib_base = _offset(matrix, batch_axes, ib_strides[0])
-    ib = tl.load(ib_ptr + ib_base) if ib_ptr is not None else tl.full((), 0, I_2)
-    ib_cast = ib.to(tl.int64)
-    can_be_full_maximum_2 = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-    can_be_full_minimum_2 = tl.minimum(can_be_full_maximum_2, tl.cast(E, tl.int64) - 1)
-    can_be_full_test_2 = can_be_full_minimum_2 >= 0
-    can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E
-    can_be_full_test_3 = tl.cast(R, tl.int64) - 1 >= 0
+    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
+    depth_end = tl.minimum(tl.minimum(depth_end_minimum, depth_end_choice), depth_end_choice_2)
+    has_rows = tile_rows_taken >= 0
+    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    tile_group_at_least_zero = tile_group >= 0
+    tile_group_below_E = tile_group < E
+    can_be_full_test = tl.cast(R, tl.int64) - 1 >= 0
     if TRANSPOSE:
-        can_be_full_test_4 = tl.cast(N, tl.int64) - 1 >= 0
+        can_be_full_test_2 = tl.cast(N, tl.int64) - 1 >= 0
     else:
         tangent_product_sum = tl.load(tangent_product_sum_ptr)
         tangent_product_sum_above_zero = tangent_product_sum > 0.0
-    can_be_full_mask = tl.where(tile_inside, can_be_full_test & can_be_full_minimum_below_A, False)
-    can_be_full_mask_2 = can_be_full_mask & can_be_full_test_2 & can_be_full_minimum_2_below_E
-    can_be_full_test_5 = can_be_full_test_3 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full_test_6 = can_be_full_test_4 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full_mask_3 = tl.where(can_be_full_test_5, can_be_full_mask_2, False)
-    can_be_full_test_7 = tl.full((), True, tl.int1) if TRANSPOSE else tangent_product_sum_above_zero
-    can_be_full_mask_4 = tl.where(can_be_full_test_6, can_be_full_mask_3, False)
-    can_be_full_mask_5 = tl.where(can_be_full_test_7, can_be_full_mask_4, False)
-    can_be_full_test_8 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full_mask_6 = can_be_full_mask_5 & tl.cast(ALL_IN_RANGE, tl.int1) & can_be_full_test_8
-    can_be_full_test_9 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
-    can_be_full_test_10 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
-    can_be_full = can_be_full_mask_6 & can_be_full_test_9 & can_be_full_test_10
-    depth_end_minimum_2 = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
-    depth_end_2 = tl.minimum(depth_end_minimum_2, depth_end_choice_2)
-    depth_end_2_masked = tl.where(can_be_full, depth_end_2, 0)
-    x_base = _offset(can_be_full_minimum, A_axes, x_strides[0])
+    can_be_full_mask = tl.where(tile_inside, has_rows, False) & tile_group_at_least_zero
+    can_be_full_test_3 = can_be_full_test if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_mask_2 = tl.where(can_be_full_test_3, can_be_full_mask & tile_group_below_E, False)
+    can_be_full_test_4 = can_be_full_test_2 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_test_5 = tl.full((), True, tl.int1) if TRANSPOSE else tangent_product_sum_above_zero
+    can_be_full_mask_3 = tl.where(can_be_full_test_4, can_be_full_mask_2, False)
+    can_be_full_mask_4 = tl.where(can_be_full_test_5, can_be_full_mask_3, False)
+    can_be_full_test_6 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_mask_5 = can_be_full_mask_4 & tl.cast(ALL_IN_RANGE, tl.int1) & can_be_full_test_6
+    can_be_full_test_7 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
+    can_be_full_test_8 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
+    can_be_full = can_be_full_mask_5 & can_be_full_test_7 & can_be_full_test_8
+    full_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
+    full_end = tl.minimum(full_end_minimum, depth_end_choice_2)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
+    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    batch_maximum = tl.maximum(tile_rows, 0)
+    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if ia_ptr is not None:
+        ia_row = _offset(batch_for_ia, batch_axes, ia_strides[0])
+    batch_for_ia_at_least_zero = batch_for_ia >= 0
+    batch_for_ia_below_batch = batch_for_ia < batch
+    ia_mask = batch_for_ia_at_least_zero & batch_for_ia_below_batch & row_inside
+    ia = tl.load(ia_ptr + ia_row, ia_mask) if ia_ptr is not None else tl.full((), 0, I_2)
+    ia_cast = ia.to(tl.int64)
+    x_maximum = tl.maximum(tl.where(ia_cast < 0, ia_cast + A, ia_cast), 0)
+    x_minimum = tl.minimum(x_maximum, tl.cast(A, tl.int64) - 1)
+    x_row = _offset(x_minimum, A_axes, x_strides[0])
+    m = batch_maximum % M
+    m_below_M = m < M
+    in_range = (x_minimum >= 0) & (x_minimum < A) & m_below_M
     if TRANSPOSE:
         col_below_R = col < R
     else:
         column = col.to(tl.uint32)
-    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    owner_base = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if not TRANSPOSE:
-        owner = _shift_right(column, base_offset.to(tl.uint32))
+        owner = _shift_right(column, owner_base.to(tl.uint32))
         tangent_product_product_test = owner.to(tl.int64) < G
         col_below_L = col < L
-    q_base = _offset(can_be_full_minimum_2, E_axes, q_strides[0])
+    q_base = _offset(tile_group, E_axes, q_strides[0])
     if tangent_scales_ptr is not None:
-        tangent_scales_base = _offset(can_be_full_minimum_2, E_axes, tangent_scales_strides[0])
+        tangent_scales_base = _offset(tile_group, E_axes, tangent_scales_strides[0])
     if tangent_biases_ptr is not None:
-        tangent_biases_base = _offset(can_be_full_minimum_2, E_axes, tangent_biases_strides[0])
+        tangent_biases_base = _offset(tile_group, E_axes, tangent_biases_strides[0])
     if not TRANSPOSE:
         run_col = first_col + _thinned(COLS, RUN, 1)
         run_column = run_col.to(tl.uint32)
@@ -2168,41 +2628,40 @@ def _gather_qmm_tangent_y(
     if not TRANSPOSE and not BITS_DIVIDES:
         q_cast = (run_word + 1).to(tl.int64)
         q_cast_below_W = q_cast < W
-        high_difference = 32 - offset
+        difference = 32 - offset
     if not TRANSPOSE:
         run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
         owner_column = run_col_for_column.to(tl.uint32)
-        run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
+        run_owner = _shift_right(owner_column, owner_base.to(tl.uint32))
         run_owner_cast = run_owner.to(tl.int64)
         run_owner_cast_below_G = run_owner_cast < G
         run_inside_2 = run_col_for_column < N
     if tangent_x_ptr is not None:
-        tangent_x_base = _offset(can_be_full_minimum, A_axes, tangent_x_strides[0])
-        scales_base = _offset(can_be_full_minimum_2, E_axes, scales_strides[0])
+        tangent_x_row = _offset(x_minimum, A_axes, tangent_x_strides[0])
+        scales_base = _offset(tile_group, E_axes, scales_strides[0])
     if tangent_x_ptr is not None and biases_ptr is not None:
-        biases_base = _offset(can_be_full_minimum_2, E_axes, biases_strides[0])
-    parts = _split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH)
+        biases_base = _offset(tile_group, E_axes, biases_strides[0])
+    parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
     for part in tl.static_range(2):
         for step in range(parts[part][0], parts[part][1]):
             first_depth, is_full = _step_at(step, parts, part, DEPTH)
             depth, depth_t = _both_ways(first_depth, DEPTH)
             row_mask = row_inside | is_full
             depth_inside = (depth < K) | is_full
-            x_mask = (can_be_full_test | is_full) & (can_be_full_minimum_below_A | is_full)
-            x_mask_2 = x_mask & row_mask & depth_inside
+            x_mask = in_range & row_mask & depth_inside & (has_rows | is_full)
             if TRANSPOSE:
                 column = depth.to(tl.uint32)
-                owner = _shift_right(column, base_offset.to(tl.uint32))
+                owner = _shift_right(column, owner_base.to(tl.uint32))
             x_test = (owner.to(tl.int64) < G) | is_full if TRANSPOSE else tl.full((), True, tl.int1)
             x_test_2 = (depth < L) | is_full if TRANSPOSE else tl.full((), True, tl.int1)
             x_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else (depth < R) | is_full
             if TRANSPOSE:
-                x_test_4 = (can_be_full_test_3 | is_full) & (can_be_full_test_4 | is_full)
+                x_test_4 = (can_be_full_test | is_full) & (can_be_full_test_2 | is_full)
             else:
                 x_test_4 = tangent_product_sum_above_zero | is_full
-            x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
-            x_mask_3 = x_mask_2 & x_test & x_test_2 & x_test_3 & x_test_4
-            x_taken = tl.load(x_ptr + x_offset, x_mask_3, other=0.0)
+            x_mask_2 = x_mask & x_test & x_test_2 & x_test_3 & x_test_4
+            x_offset = x_row + m * x_strides[1] + depth * x_strides[2]
+            x_taken = tl.load(x_ptr + x_offset, x_mask_2, other=0.0)
             if TRANSPOSE:
                 run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
                 run_column = run_depth_t.to(tl.uint32)
@@ -2210,26 +2669,25 @@ def _gather_qmm_tangent_y(
                 run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
                 run_word_cast = run_word.to(tl.int64)
                 q_offset = col * q_strides[1]
-            q_test = can_be_full_minimum_2_below_E | is_full
-            q_mask = (can_be_full_test_2 | is_full) & q_test
+            q_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
             if TRANSPOSE:
                 tangent_product_product_test = col_below_R | is_full
                 q_mask_2 = q_mask & tangent_product_product_test
-                q_test_t = (run_word_cast < W) | is_full
+                q_test = (run_word_cast < W) | is_full
                 col_mask = col_inside | is_full
                 run_inside = (run_depth_t < K) | is_full
                 q_offset_t = q_base + run_word_cast * q_strides[2] + q_offset
-                q_mask_t = q_mask_2 & q_test_t & col_mask & run_inside
+                q_mask_t = q_mask_2 & q_test & col_mask & run_inside
                 q_taken = tl.load(q_ptr + q_offset_t, q_mask_t)
             if TRANSPOSE and not BITS_DIVIDES:
                 q_cast = (run_word + 1).to(tl.int64)
-                q_test_2 = (q_cast < W) | is_full
-                q_mask_3 = q_mask_2 & q_test_2 & col_mask & run_inside
+                q_test_t = (q_cast < W) | is_full
+                q_mask_3 = q_mask_2 & q_test_t & col_mask & run_inside
                 q_taken_t = tl.load(q_ptr + q_base + q_cast * q_strides[2] + q_offset, q_mask_3)
             if TRANSPOSE:
                 run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
                 owner_column = run_depth_t_t.to(tl.uint32)
-                run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
+                run_owner = _shift_right(owner_column, owner_base.to(tl.uint32))
                 run_owner_cast = run_owner.to(tl.int64)
                 tangent_scales_test = (run_owner_cast < G) | is_full
                 run_inside_t = (run_depth_t_t < K) | is_full
@@ -2257,15 +2715,15 @@ def _gather_qmm_tangent_y(
                 q_depth_t = q_base + depth_t * q_strides[1]
                 tangent_product_product_test_t = (depth_t < R) | is_full
                 q_mask_t = q_mask & tangent_product_product_test_t
-                q_test_3 = run_word_cast_below_W | is_full
-                q_test_4 = run_inside | is_full
+                q_test = run_word_cast_below_W | is_full
+                q_test_2 = run_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
             if not TRANSPOSE:
-                q_mask_4 = q_mask_t & q_test_3 & q_test_4 & depth_t_inside
+                q_mask_4 = q_mask_t & q_test & q_test_2 & depth_t_inside
                 q_taken = tl.load(q_ptr + q_depth_t + run_word_cast * q_strides[2], q_mask_4)
             if not TRANSPOSE and not BITS_DIVIDES:
-                q_test_5 = q_cast_below_W | is_full
-                q_mask_5 = q_mask_t & q_test_5 & q_test_4 & depth_t_inside
+                q_test_3 = q_cast_below_W | is_full
+                q_mask_5 = q_mask_t & q_test_3 & q_test_2 & depth_t_inside
                 q_taken_t = tl.load(q_ptr + q_depth_t + q_cast * q_strides[2], q_mask_5)
             if not TRANSPOSE:
                 tangent_scales_test = run_owner_cast_below_G | is_full
@@ -2290,9 +2748,9 @@ def _gather_qmm_tangent_y(
                 )
                 tangent_biases_taken = tangent_biases_taken.to(tl.float32)
             if tangent_x_ptr is not None:
-                tangent_x_row = tangent_x_base + row * tangent_x_strides[1]
-                tangent_x_offset = tangent_x_row + depth * tangent_x_strides[2]
-                tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset, x_mask_2, other=0.0)
+                tangent_x_row_2 = tangent_x_row + m * tangent_x_strides[1]
+                tangent_x_offset = tangent_x_row_2 + depth * tangent_x_strides[2]
+                tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset, x_mask, other=0.0)
             if tangent_x_ptr is not None and TRANSPOSE:
                 scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
                 scales_offset = scales_depth_t + col * scales_strides[1]
@@ -2315,7 +2773,7 @@ def _gather_qmm_tangent_y(
                 biases_taken = biases_taken.to(tl.float32)
             if TRANSPOSE:
                 column_t = depth_t.to(tl.uint32)
-                owner_t = _shift_right(column_t, base_offset.to(tl.uint32))
+                owner_t = _shift_right(column_t, owner_base.to(tl.uint32))
                 tangent_product_product_test_t = (owner_t.to(tl.int64) < G) | is_full
                 tangent_product_product_test_2 = (depth_t < L) | is_full
                 tangent_product_product_mask = (
@@ -2336,50 +2794,82 @@ def _gather_qmm_tangent_y(
             if TRANSPOSE:
                 first_bit = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
                 offset = first_bit & 31
-                q_repeated = _repeated(tl.where(q_test_t, q_taken, 0), RUN, 0)
-                low = _shift_right(q_repeated, offset)
+                q_repeated = _repeated(tl.where(q_test, q_taken, 0), RUN, 0)
+                tangent_product_product_shifted = _shift_right(q_repeated, offset)
             if TRANSPOSE and not BITS_DIVIDES:
-                ib_repeated = _repeated(tl.where(q_test_2, q_taken_t, 0), RUN, 0)
-                high = _shift_left(ib_repeated, 32 - offset)
-            code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+                tile_group_repeated = _repeated(tl.where(q_test_t, q_taken_t, 0), RUN, 0)
+                tangent_product_product_shifted_2 = _shift_left(tile_group_repeated, 32 - offset)
             if TRANSPOSE:
-                code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-                code_cast = code.to(tl.float32)
+                if BITS_DIVIDES:
+                    tangent_product_product_choice = tangent_product_product_shifted
+                else:
+                    tangent_product_product_choice = (
+                        tangent_product_product_shifted | tangent_product_product_shifted_2
+                    )
+            tangent_product_product_shifted_3 = _shift_left(
+                tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)
+            )
+            if TRANSPOSE:
+                tangent_product_product_bits = tangent_product_product_choice & (
+                    tangent_product_product_shifted_3 - 1
+                ).to(tl.uint32)
+                tangent_product_product_cast = tangent_product_product_bits.to(tl.float32)
             if TRANSPOSE and tangent_scales_ptr is not None:
                 tangent_scales_taken_t = _repeated(tangent_scales_taken, RUN_2, 0)
             if TRANSPOSE and tangent_biases_ptr is not None:
                 tangent_biases_taken_t = _repeated(tangent_biases_taken, RUN_2, 0)
-            if TRANSPOSE:
-                tangent_matrix = 0.0
-                if tangent_scales_ptr is not None:
-                    tangent_matrix = code_cast * tangent_scales_taken_t
-                if tangent_biases_ptr is not None:
-                    tangent_matrix += tangent_biases_taken_t
-            else:
-                q_repeated = _repeated(tl.where(q_test_3, q_taken, 0), RUN, 1)
-                low = _shift_right(q_repeated, offset)
-            if not TRANSPOSE and not BITS_DIVIDES:
-                ib_repeated = _repeated(tl.where(q_test_5, q_taken_t, 0), RUN, 1)
-                high = _shift_left(ib_repeated, high_difference)
             if not TRANSPOSE:
-                code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-                code_cast = code.to(tl.float32)
+                q_repeated = _repeated(tl.where(q_test, q_taken, 0), RUN, 1)
+                tangent_product_product_shifted = _shift_right(q_repeated, offset)
+            if not TRANSPOSE and not BITS_DIVIDES:
+                tile_group_repeated = _repeated(tl.where(q_test_3, q_taken_t, 0), RUN, 1)
+                tangent_product_product_shifted_4 = _shift_left(tile_group_repeated, difference)
+            if not TRANSPOSE:
+                if BITS_DIVIDES:
+                    tangent_product_product_choice = tangent_product_product_shifted
+                else:
+                    tangent_product_product_choice = (
+                        tangent_product_product_shifted | tangent_product_product_shifted_4
+                    )
+                tangent_product_product_bits = tangent_product_product_choice & (
+                    tangent_product_product_shifted_3 - 1
+                ).to(tl.uint32)
+                tangent_product_product_cast = tangent_product_product_bits.to(tl.float32)
             if not TRANSPOSE and tangent_scales_ptr is not None:
                 tangent_scales_taken_t = _repeated(tangent_scales_taken, RUN_2, 1)
             if not TRANSPOSE and tangent_biases_ptr is not None:
                 tangent_biases_taken_t = _repeated(tangent_biases_taken, RUN_2, 1)
-            if not TRANSPOSE:
-                tangent_matrix = 0.0
+            if TRANSPOSE:
+                tangent_product_product_sum = 0.0
                 if tangent_scales_ptr is not None:
-                    tangent_matrix = code_cast * tangent_scales_taken_t
+                    tangent_product_product_sum = (
+                        tangent_product_product_cast * tangent_scales_taken_t
+                    )
                 if tangent_biases_ptr is not None:
-                    tangent_matrix += tangent_biases_taken_t
-            tangent_weight = tl.where(tangent_product_product_mask_t, tangent_matrix, 0.0)
+                    tangent_product_product_sum += tangent_biases_taken_t
+            else:
+                tangent_product_product_sum = 0.0
+                if tangent_scales_ptr is not None:
+                    tangent_product_product_sum = (
+                        tangent_product_product_cast * tangent_scales_taken_t
+                    )
+                if tangent_biases_ptr is not None:
+                    tangent_product_product_sum += tangent_biases_taken_t
+            if TRANSPOSE:
+                tangent_product_product_choice_2 = tl.where(
+                    tangent_product_product_mask_t, tangent_product_product_sum, 0.0
+                )
+            else:
+                tangent_product_product_choice_2 = tl.where(
+                    tangent_product_product_mask_t, tangent_product_product_sum, 0.0
+                )
             tangent_product_product_mask_2 = tangent_product_product_mask_t & depth_t_inside
-            tangent_weight_masked = tl.where(tangent_product_product_mask_2, tangent_weight, 0.0)
+            tangent_product_product_choice_3 = tl.where(
+                tangent_product_product_mask_2, tangent_product_product_choice_2, 0.0
+            )
             tangent_product_product_so_far = _dot(
                 x_taken,
-                tl.cast(tangent_weight_masked, tl.float32),
+                tl.cast(tangent_product_product_choice_3, tl.float32),
                 tangent_product_product_so_far,
                 OPERAND,
                 PRECISION,
@@ -2388,158 +2878,62 @@ def _gather_qmm_tangent_y(
             if tangent_x_ptr is not None:
                 if TRANSPOSE and biases_ptr is not None:
                     biases_taken_t = _repeated(biases_taken, RUN_2, 0)
-                if TRANSPOSE:
-                    biases = biases_taken_t if biases_ptr is not None else 0.0
-                    scales_taken_masked = tl.where(tangent_scales_test, scales_taken, 0.0)
-                    biases_masked = tl.where(tangent_product_product_test_t, biases, 0.0)
-                    matrix_term = code_cast * _repeated(scales_taken_masked, RUN_2, 0)
-                    matrix_t = matrix_term + biases_masked
                 if not TRANSPOSE and biases_ptr is not None:
                     biases_taken_t = _repeated(biases_taken, RUN_2, 1)
-                if not TRANSPOSE:
-                    biases = biases_taken_t if biases_ptr is not None else 0.0
+                if TRANSPOSE:
                     scales_taken_masked = tl.where(tangent_scales_test, scales_taken, 0.0)
-                    biases_masked = tl.where(tangent_product_product_test_3, biases, 0.0)
-                    matrix_term = code_cast * _repeated(scales_taken_masked, RUN_2, 1)
-                    matrix_t = matrix_term + biases_masked
+                    scales_repeated = _repeated(scales_taken_masked, RUN_2, 0)
+                    biases_taken_t_masked = biases_taken_t if biases_ptr is not None else 0.0
+                    biases_taken_t_padded = tl.where(
+                        tangent_product_product_test_t, biases_taken_t_masked, 0.0
+                    )
+                    tangent_product_product_term = tangent_product_product_cast * scales_repeated
+                    tangent_product_product_mask_3 = (
+                        tangent_product_product_test & tangent_product_product_test_2
+                    )
+                    tangent_product_product_sum_2 = (
+                        tangent_product_product_term + biases_taken_t_padded
+                    )
                 else:
-                    weight_mask = tangent_product_product_test & tangent_product_product_test_2
-                if not TRANSPOSE:
-                    weight_mask = tangent_product_product_test_t & tangent_product_product_test_4
-                weight = tl.where(weight_mask, matrix_t, 0.0)
-                weight_masked = tl.where(depth_t_inside, weight, 0.0)
+                    scales_taken_masked = tl.where(tangent_scales_test, scales_taken, 0.0)
+                    scales_repeated = _repeated(scales_taken_masked, RUN_2, 1)
+                    biases_taken_t_masked = biases_taken_t if biases_ptr is not None else 0.0
+                    biases_taken_t_padded = tl.where(
+                        tangent_product_product_test_3, biases_taken_t_masked, 0.0
+                    )
+                    tangent_product_product_term = tangent_product_product_cast * scales_repeated
+                    tangent_product_product_mask_4 = (
+                        tangent_product_product_test_t & tangent_product_product_test_4
+                    )
+                    tangent_product_product_sum_3 = (
+                        tangent_product_product_term + biases_taken_t_padded
+                    )
+                if TRANSPOSE:
+                    tangent_product_product_choice_4 = tl.where(
+                        tangent_product_product_mask_3, tangent_product_product_sum_2, 0.0
+                    )
+                else:
+                    tangent_product_product_choice_4 = tl.where(
+                        tangent_product_product_mask_4, tangent_product_product_sum_3, 0.0
+                    )
+                tangent_product_product_choice_5 = tl.where(
+                    depth_t_inside, tangent_product_product_choice_4, 0.0
+                )
                 tangent_product_product_so_far_2 = _dot(
                     tangent_x_taken,
-                    weight_masked,
+                    tangent_product_product_choice_5,
                     tangent_product_product_so_far_2,
                     OPERAND,
                     PRECISION,
                     bounded=False,
                 )
 
-    if SPLITS:
-        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
-    inside = row_inside & col_inside
-    if SPLITS and tangent_x_ptr is not None:
-        tl.store(
-            tangent_product_product_pieces_ptr + piece_offset,
-            tangent_product_product_so_far_2,
-            inside,
-        )
-    if SPLITS:
-        tl.store(
-            tangent_product_product_pieces_2_ptr + piece_offset,
-            tangent_product_product_so_far,
-            inside,
-        )
-    else:
-        if tangent_x_ptr is None and TRANSPOSE:
-            tangent_y_sum = tl.load(tangent_y_sum_ptr)
-        if global_scale_ptr is not None:
-            global_scale_base = _offset(can_be_full_minimum_2, E_axes, global_scale_strides[0])
-            in_range = can_be_full_test_2 & can_be_full_minimum_2_below_E
-            global_scale = tl.load(global_scale_ptr + global_scale_base, in_range).to(tl.float32)
-        tangent_product = 0.0
-        if tangent_x_ptr is not None:
-            tangent_product = tangent_product_product_so_far_2
-        if tangent_scales_ptr is not None or tangent_biases_ptr is not None:
-            tangent_product += tangent_product_product_so_far
-        if global_scale_ptr is not None:
-            tangent_y = 0.0003720238095238095 * global_scale * tangent_product
-        else:
-            tangent_y = tangent_product
-        if tangent_x_ptr is None:
-            tangent_y_test = col_below_R if TRANSPOSE else tl.full((), True, tl.int1)
-            tangent_y_mask = (
-                tl.cast(tangent_scales_ptr is not None or tangent_biases_ptr is not None, tl.int1)
-                & tangent_y_test
-            )
-            tangent_y_test_2 = (
-                tl.full((), True, tl.int1) if TRANSPOSE else tangent_product_product_test
-            )
-            tangent_y_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else col_below_L
-            if TRANSPOSE:
-                tangent_y_test_4 = tangent_y_sum > 0.0
-            else:
-                tangent_y_test_4 = (tl.cast(K, tl.int64) - 1 >= 0) & can_be_full_test_3
-            tangent_y_mask_2 = tangent_y_mask & tangent_y_test_2 & tangent_y_test_3
-        if tangent_x_ptr is not None:
-            tangent_y_test_5 = tl.full((), True, tl.int1)
-        else:
-            tangent_y_test_5 = tl.where(tangent_y_test_4, tangent_y_mask_2, False)
-        tangent_y_2 = tl.where(tangent_y_test_5, tangent_y, 0.0)
-        tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y_2, inside)
-
-
-@triton.jit
-def _gather_qmm_tangent_y_join(
-    global_scale_ptr,
-    ib_ptr,
-    tangent_y_sum_ptr,
-    tangent_product_product_pieces_ptr,
-    tangent_product_product_pieces_2_ptr,
-    tangent_y_ptr,
-    global_scale_strides,
-    ib_strides,
-    batch_axes,
-    E_axes,
-    rows,
-    cols,
-    N,
-    R,
-    G,
-    L,
-    K,
-    M,
-    E,
-    group: tl.constexpr,
-    HAS_TANGENT_X: tl.constexpr,
-    HAS_TANGENT_SCALES: tl.constexpr,
-    HAS_TANGENT_BIASES: tl.constexpr,
-    TRANSPOSE: tl.constexpr,
-    I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    has_tangent_product_product: tl.constexpr = HAS_TANGENT_SCALES or HAS_TANGENT_BIASES
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
-
-    lane_tangent_product_product = tl.zeros((ROWS, COLS), tl.float32)
-    lane_tangent_product_product_2 = tl.zeros((ROWS, COLS), tl.float32)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col, col_inside = _columns(first_col, cols, COLS)
-        offset = col * rows + row
-        inside = row_inside & col_inside
-        tangent_product_product_pieces_2 = tl.load(
-            tangent_product_product_pieces_2_ptr + offset, inside
-        )
-        if HAS_TANGENT_X:
-            tangent_product_product_pieces = tl.load(
-                tangent_product_product_pieces_ptr + offset, inside
-            )
-        lane_tangent_product_product += tl.where(col_inside, tangent_product_product_pieces_2, 0.0)
-        if HAS_TANGENT_X:
-            lane_tangent_product_product_2 += tl.where(
-                col_inside, tangent_product_product_pieces, 0.0
-            )
-        first_col += COLS
-
-    if not HAS_TANGENT_X:
-        n = row % N
-    if not HAS_TANGENT_X and not TRANSPOSE:
-        column = n.to(tl.uint32)
-        base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-        owner = _shift_right(column, base_offset.to(tl.uint32))
-    if not HAS_TANGENT_X and TRANSPOSE:
+    if tangent_x_ptr is None and TRANSPOSE:
         tangent_y_sum = tl.load(tangent_y_sum_ptr)
     if global_scale_ptr is not None and ib_ptr is not None:
-        batch = row // N // M
-        ib_row = _offset(batch, batch_axes, ib_strides[0])
+        ib_row = _offset(batch_for_ia, batch_axes, ib_strides[0])
     if global_scale_ptr is not None:
-        ib = tl.load(ib_ptr + ib_row, row_inside) if ib_ptr is not None else tl.full((), 0, I_2)
+        ib = tl.load(ib_ptr + ib_row, ia_mask) if ib_ptr is not None else tl.full((), 0, I_2)
         ib_cast = ib.to(tl.int64)
         global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
         global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
@@ -2549,35 +2943,35 @@ def _gather_qmm_tangent_y_join(
             global_scale_ptr + tl.where(global_scale_mask, global_scale_row, 0), global_scale_mask
         )
         global_scale = global_scale.to(tl.float32)
-    if HAS_TANGENT_X:
-        tangent_product_product = tl.sum(lane_tangent_product_product_2, 1, keep_dims=True)
-    if has_tangent_product_product:
-        tangent_product_product_2 = tl.sum(lane_tangent_product_product, 1, keep_dims=True)
     tangent_product = 0.0
-    if HAS_TANGENT_X:
-        tangent_product = tangent_product_product
+    if tangent_x_ptr is not None:
+        tangent_product = tangent_product_product_so_far_2
     if has_tangent_product_product:
-        tangent_product += tangent_product_product_2
+        tangent_product += tangent_product_product_so_far
     if global_scale_ptr is not None:
         tangent_y = 0.0003720238095238095 * global_scale * tangent_product
     else:
         tangent_y = tangent_product
-    if not HAS_TANGENT_X:
-        tangent_y_test = n < R if TRANSPOSE else tl.full((), True, tl.int1)
-        tangent_y_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else owner.to(tl.int64) < G
+    if tangent_x_ptr is None:
+        tangent_y_test = col_below_R if TRANSPOSE else tl.full((), True, tl.int1)
+        tangent_y_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else tangent_product_product_test
         tangent_y_mask = tl.cast(has_tangent_product_product, tl.int1) & tangent_y_test
-        tangent_y_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else n < L
+        tangent_y_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else col_below_L
         if TRANSPOSE:
             tangent_y_test_4 = tangent_y_sum > 0.0
         else:
-            tangent_y_test_4 = (tl.cast(K, tl.int64) - 1 >= 0) & (tl.cast(R, tl.int64) - 1 >= 0)
+            tangent_y_test_4 = (tl.cast(K, tl.int64) - 1 >= 0) & can_be_full_test
         tangent_y_mask_2 = tangent_y_mask & tangent_y_test_2 & tangent_y_test_3
-    if HAS_TANGENT_X:
+    if tangent_x_ptr is not None:
         tangent_y_test_5 = tl.full((), True, tl.int1)
     else:
         tangent_y_test_5 = tl.where(tangent_y_test_4, tangent_y_mask_2, False)
     tangent_y_2 = tl.where(tangent_y_test_5, tangent_y, 0.0)
-    tl.store(tangent_y_ptr + row, tangent_y_2, row_inside)
+    tangent_y_mask_3 = (
+        row_inside & col_inside & batch_for_ia_at_least_zero & batch_for_ia_below_batch
+    )
+    tangent_y_offset = (batch_for_ia * M + m) * N + col
+    tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_2, tangent_y_mask_3 & m_below_M)
 
 
 @triton.jit
@@ -2588,6 +2982,8 @@ def _gather_qmm_int_forward_vectors(
     global_scale_ptr,
     ia_ptr,
     ib_ptr,
+    tile_group_ptr,
+    tile_rows_ptr,
     y_ptr,
     x_strides,
     q_strides,
@@ -2596,16 +2992,18 @@ def _gather_qmm_int_forward_vectors(
     ia_strides,
     ib_strides,
     batch_axes,
-    E_axes,
     A_axes,
+    E_axes,
     rows,
     cols,
     K,
+    slots,
     L,
     R,
-    M,
-    A,
     E,
+    M,
+    batch,
+    A,
     W,
     G,
     TRANSPOSE: tl.constexpr,
@@ -2622,58 +3020,73 @@ def _gather_qmm_int_forward_vectors(
     last_row = tl.minimum(first_row + ROWS, rows) - 1
     tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
 
-    product_so_far = tl.zeros((ROWS, DEPTH), tl.float32)
-    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), L if TRANSPOSE else K)
-    depth_end = tl.minimum(depth_end_minimum, K if TRANSPOSE else R)
-    batch = matrix // M
+    product_product_so_far = tl.zeros((ROWS, DEPTH), tl.float32)
+    row_tiles = matrix // slots
+    tile_rows_taken = tl.load(tile_rows_ptr + row_tiles * slots, tl.cast(slots, tl.int64) > 0).to(
+        tl.int64
+    )
+    depth_end_choice = L if TRANSPOSE else K
+    depth_end_choice_2 = K if TRANSPOSE else R
+    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
+    depth_end = tl.minimum(tl.minimum(depth_end_minimum, depth_end_choice), depth_end_choice_2)
+    has_rows = tile_rows_taken >= 0
+    tile_group = tl.load(tile_group_ptr + row_tiles).to(tl.int64)
+    tile_group_at_least_zero = tile_group >= 0
+    tile_group_below_E = tile_group < E
+    tile_rows = tl.load(tile_rows_ptr + matrix).to(tl.int64)
+    batch_maximum = tl.maximum(tile_rows, 0)
+    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
     if ia_ptr is not None:
-        ia_base = _offset(batch, batch_axes, ia_strides[0])
-    ia = tl.load(ia_ptr + ia_base) if ia_ptr is not None else tl.full((), 0, I_2)
+        ia_base = _offset(batch_for_ia, batch_axes, ia_strides[0])
+    batch_for_ia_at_least_zero = batch_for_ia >= 0
+    batch_for_ia_below_batch = batch_for_ia < batch
+    in_range = batch_for_ia_at_least_zero & batch_for_ia_below_batch
+    ia = tl.load(ia_ptr + ia_base, in_range) if ia_ptr is not None else tl.full((), 0, I_2)
     ia_cast = ia.to(tl.int64)
     can_be_full_maximum = tl.maximum(tl.where(ia_cast < 0, ia_cast + A, ia_cast), 0)
     can_be_full_minimum = tl.minimum(can_be_full_maximum, tl.cast(A, tl.int64) - 1)
     can_be_full_test = can_be_full_minimum >= 0
     can_be_full_minimum_below_A = can_be_full_minimum < A
-    if ib_ptr is not None:
-        ib_base = _offset(batch, batch_axes, ib_strides[0])
-    ib = tl.load(ib_ptr + ib_base) if ib_ptr is not None else tl.full((), 0, I_2)
-    ib_cast = ib.to(tl.int64)
-    can_be_full_maximum_2 = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-    can_be_full_minimum_2 = tl.minimum(can_be_full_maximum_2, tl.cast(E, tl.int64) - 1)
-    can_be_full_test_2 = can_be_full_minimum_2 >= 0
-    can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E
-    in_range = can_be_full_test & can_be_full_minimum_below_A & can_be_full_test_2
-    can_be_full_mask = tl.where(tile_inside, in_range & can_be_full_minimum_2_below_E, False)
-    can_be_full_test_3 = R - last_row - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full_test_4 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_row - 1 >= 0
-    can_be_full = can_be_full_mask & can_be_full_test_3 & can_be_full_test_4
-    depth_end_masked = tl.where(can_be_full, depth_end, 0)
+    m = batch_maximum % M
+    m_below_M = m < M
+    can_be_full_in_range = has_rows & tile_group_at_least_zero & tile_group_below_E
+    can_be_full_mask = tl.where(tile_inside, can_be_full_in_range, False) & can_be_full_test
+    can_be_full_test_2 = R - last_row - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_mask_2 = (
+        can_be_full_mask & can_be_full_minimum_below_A & m_below_M & can_be_full_test_2
+    )
+    can_be_full_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_row - 1 >= 0
+    can_be_full = can_be_full_mask_2 & can_be_full_test_3
+    full_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
+    full_end = tl.minimum(full_end_minimum, depth_end_choice_2)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
+    x_base = _offset(can_be_full_minimum, A_axes, x_strides[0])
     if TRANSPOSE:
         row_below_R = row < R
-    q_base = _offset(can_be_full_minimum_2, E_axes, q_strides[0])
-    scales_base = _offset(can_be_full_minimum_2, E_axes, scales_strides[0])
+    q_base = _offset(tile_group, E_axes, q_strides[0])
+    scales_base = _offset(tile_group, E_axes, scales_strides[0])
     if not TRANSPOSE:
         row_below_L = row < L
         if MODE_IS_MXFP8:
             first_bit = _shift_left(row, tl.full((), 3, tl.int64))
         else:
             first_bit = _shift_left(row, tl.full((), 2, tl.int64))
-        byte_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
-        byte_shifted_at_least_zero = byte_shifted >= 0
-        byte_shifted_below_W = byte_shifted < W
-        byte_in_range = byte_shifted_at_least_zero & byte_shifted_below_W
-        byte_bits = first_bit & 31
-        byte_cast = tl.where(byte_bits < 0, 64, tl.minimum(byte_bits, 64)).to(tl.uint32)
+        product_product_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
+        product_product_test = product_product_shifted >= 0
+        product_product_shifted_below_W = product_product_shifted < W
+        product_product_in_range = product_product_test & product_product_shifted_below_W
+        product_product_bits = first_bit & 31
+        product_product_minimum = tl.minimum(product_product_bits, 64)
+        product_product_choice = tl.where(product_product_bits < 0, 64, product_product_minimum)
+        product_product_choice_cast = product_product_choice.to(tl.uint32)
         if MODE_IS_NVFP4:
-            scale_choice = _shift_right(row, tl.full((), 4, tl.int64))
+            product_product_choice_2 = _shift_right(row, tl.full((), 4, tl.int64))
         else:
-            scale_choice = _shift_right(row, tl.full((), 5, tl.int64))
-        scale_choice_at_least_zero = scale_choice >= 0
-        scale_choice_below_G = scale_choice < G
-        scale_in_range = scale_choice_at_least_zero & scale_choice_below_G
-    x_base = _offset(can_be_full_minimum, A_axes, x_strides[0])
-    m = matrix % M
-    parts = _split_range(0, depth_end, 0, depth_end_masked, DEPTH)
+            product_product_choice_2 = _shift_right(row, tl.full((), 5, tl.int64))
+        product_product_test_2 = product_product_choice_2 >= 0
+        product_product_choice_2_below_G = product_product_choice_2 < G
+        product_product_mask = product_product_test_2 & product_product_choice_2_below_G
+    parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
     for part in tl.static_range(2):
         for step in range(parts[part][0], parts[part][1]):
             first_depth, is_full = _step_at(step, parts, part, DEPTH)
@@ -2681,303 +3094,211 @@ def _gather_qmm_int_forward_vectors(
             depth_inside = (depth < K) | is_full
             x_mask = (can_be_full_test | is_full) & (can_be_full_minimum_below_A | is_full)
             x_depth = x_base + m * x_strides[1] + depth * x_strides[2]
-            x_taken = tl.load(x_ptr + x_depth, x_mask & depth_inside).to(tl.float32)
+            x_mask_2 = x_mask & (m_below_M | is_full) & depth_inside
+            x_taken = tl.load(x_ptr + x_depth, x_mask_2).to(tl.float32)
             if TRANSPOSE:
                 if MODE_IS_MXFP8:
                     first_bit = _shift_left(depth, tl.full((), 3, tl.int64))
                 else:
                     first_bit = _shift_left(depth, tl.full((), 2, tl.int64))
-                byte_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
-            q_test = can_be_full_minimum_2_below_E | is_full
-            q_mask = (can_be_full_test_2 | is_full) & q_test
+                product_product_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
+            q_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
             if TRANSPOSE:
-                weight_test = row_below_R | is_full
-                byte_shifted_at_least_zero = byte_shifted >= 0
-                byte_shifted_below_W = byte_shifted < W
+                product_product_test = row_below_R | is_full
+                product_product_test_3 = product_product_shifted >= 0
+                product_product_shifted_below_W = product_product_shifted < W
             row_mask = row_inside | is_full
             if TRANSPOSE:
-                q_mask_2 = q_mask & weight_test & byte_shifted_at_least_zero
-                q_offset = q_base + row * q_strides[1] + byte_shifted * q_strides[2]
-                q_mask_3 = q_mask_2 & byte_shifted_below_W & row_mask & depth_inside
+                q_mask_2 = q_mask & product_product_test & product_product_test_3
+                q_offset = q_base + row * q_strides[1] + product_product_shifted * q_strides[2]
+                q_mask_3 = q_mask_2 & product_product_shifted_below_W & row_mask & depth_inside
                 q_taken = tl.load(q_ptr + q_offset, q_mask_3)
                 if MODE_IS_NVFP4:
-                    scale_choice = _shift_right(depth, tl.full((), 4, tl.int64))
+                    product_product_choice = _shift_right(depth, tl.full((), 4, tl.int64))
                 else:
-                    scale_choice = _shift_right(depth, tl.full((), 5, tl.int64))
-                scale_choice_at_least_zero = scale_choice >= 0
-                scale_choice_below_G = scale_choice < G
-                scales_row = scales_base + row * scales_strides[1]
-                scales_mask = q_mask & scale_choice_at_least_zero & scale_choice_below_G
-                scales_mask_2 = scales_mask & weight_test & row_mask & depth_inside
-                scales_offset = scales_row + scale_choice * scales_strides[2]
+                    product_product_choice = _shift_right(depth, tl.full((), 5, tl.int64))
+                product_product_test_4 = product_product_choice >= 0
+                product_product_choice_below_G = product_product_choice < G
+                scales_depth = product_product_choice * scales_strides[2]
+                scales_mask = q_mask & product_product_test_4 & product_product_choice_below_G
+                scales_mask_2 = scales_mask & product_product_test & row_mask & depth_inside
+                scales_offset = scales_base + row * scales_strides[1] + scales_depth
                 scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_2).to(tl.uint8)
             else:
-                q_test_2 = (depth < R) | is_full
-                q_mask_4 = q_mask & q_test_2 & byte_shifted_at_least_zero & byte_shifted_below_W
-                q_offset = q_base + depth * q_strides[1] + byte_shifted * q_strides[2]
-                q_taken = tl.load(q_ptr + q_offset, q_mask_4 & row_mask & depth_inside)
-                scales_depth = scales_base + depth * scales_strides[1]
-                scales_mask = q_mask & scale_choice_at_least_zero & scale_choice_below_G
-                scales_mask_3 = scales_mask & q_test_2 & row_mask & depth_inside
-                scales_offset = scales_depth + scale_choice * scales_strides[2]
+                q_test = (depth < R) | is_full
+                q_row = product_product_shifted * q_strides[2]
+                q_mask_4 = q_mask & q_test & product_product_test
+                q_mask_5 = q_mask_4 & product_product_shifted_below_W & row_mask & depth_inside
+                q_taken = tl.load(q_ptr + q_base + depth * q_strides[1] + q_row, q_mask_5)
+                scales_row = product_product_choice_2 * scales_strides[2]
+                scales_mask = q_mask & product_product_test_2 & product_product_choice_2_below_G
+                scales_offset = scales_base + depth * scales_strides[1] + scales_row
+                scales_mask_3 = scales_mask & q_test & row_mask & depth_inside
                 scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_3).to(tl.uint8)
             if TRANSPOSE:
-                byte_bits = first_bit & 31
-                byte_in_range = byte_shifted_at_least_zero & byte_shifted_below_W
-                byte_cast = tl.where(byte_bits < 0, 64, tl.minimum(byte_bits, 64)).to(tl.uint32)
-                byte_shifted_2 = _shift_right(tl.where(byte_in_range, q_taken, 0), byte_cast)
-                byte = byte_shifted_2.to(tl.uint8)
+                product_product_bits = first_bit & 31
+                product_product_in_range = product_product_test_3 & product_product_shifted_below_W
+                product_product_minimum = tl.minimum(product_product_bits, 64)
+                product_product_bits_below_zero = product_product_bits < 0
+                product_product_choice_3 = tl.where(
+                    product_product_bits_below_zero, 64, product_product_minimum
+                )
+                q_taken_masked = tl.where(product_product_in_range, q_taken, 0)
+                product_product_choice_3_cast = product_product_choice_3.to(tl.uint32)
+                product_product_shifted_2 = _shift_right(
+                    q_taken_masked, product_product_choice_3_cast
+                )
+                product_product_shifted_2_cast = product_product_shifted_2.to(tl.uint8)
             if TRANSPOSE and not MODE_IS_MXFP8:
-                nibble = byte.to(tl.uint16)
-                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-                decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                    tl.float32
-                )
-                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+                product_product_cast = product_product_shifted_2_cast.to(tl.uint16)
             if TRANSPOSE:
-                if MODE_IS_MXFP8:
-                    code = _widened(byte.to(tl.float8e4nv, bitcast=True), tl.float32)
-                else:
-                    code = decode_e2m1_out
-                scale_in_range = scale_choice_at_least_zero & scale_choice_below_G
-                scale = tl.where(scale_in_range, scales_taken, 0)
-            if TRANSPOSE and not MODE_IS_NVFP4:
-                power_shifted = _shift_left(scale.to(tl.uint32), tl.full((), 23, tl.uint32))
-                power_maximum = tl.maximum(
-                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
-                )
-                power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-                decode_e8m0_out_test = scale == tl.full((), 255, tl.int64).to(tl.uint8)
-                decode_e8m0_out = tl.where(decode_e8m0_out_test, float("nan"), power)
-            if TRANSPOSE:
-                if MODE_IS_NVFP4:
-                    matrix_choice = _widened(scale.to(tl.float8e4nv, bitcast=True), tl.float32)
-                else:
-                    matrix_choice = decode_e8m0_out
-                matrix_for_weight = code * matrix_choice
+                product_product_mask = product_product_test_4 & product_product_choice_below_G
+                scales_taken_masked = tl.where(product_product_mask, scales_taken, 0)
             else:
-                byte_shifted_3 = _shift_right(tl.where(byte_in_range, q_taken, 0), byte_cast)
-                byte = byte_shifted_3.to(tl.uint8)
+                q_taken_masked = tl.where(product_product_in_range, q_taken, 0)
+                product_product_shifted_3 = _shift_right(
+                    q_taken_masked, product_product_choice_cast
+                )
+                product_product_shifted_3_cast = product_product_shifted_3.to(tl.uint8)
             if not TRANSPOSE and not MODE_IS_MXFP8:
-                nibble = byte.to(tl.uint16)
-                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-                decode_e2m1_out_shifted_3 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_3
-                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                    tl.float32
+                product_product_cast = product_product_shifted_3_cast.to(tl.uint16)
+            if not TRANSPOSE:
+                scales_taken_masked = tl.where(product_product_mask, scales_taken, 0)
+            else:
+                product_product_test_5 = _before(first_depth, L, DEPTH) | is_full
+            if TRANSPOSE and not MODE_IS_MXFP8:
+                product_product_bits_2 = product_product_cast & 8
+                product_product_bits_3 = product_product_cast & 7
+                product_product_shifted_4 = _shift_left(
+                    product_product_bits_2, tl.full((), 12, tl.uint16)
                 )
-                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+                product_product_shifted_5 = _shift_left(
+                    product_product_bits_3, tl.full((), 9, tl.uint16)
+                )
+                product_product_bits_4 = product_product_shifted_4 | product_product_shifted_5
+                bitcast_product_product_bits_4 = product_product_bits_4.to(
+                    tl.float16, bitcast=True
+                ).to(tl.float32)
+            if TRANSPOSE:
+                if MODE_IS_MXFP8:
+                    product_product_choice_4 = _widened(
+                        product_product_shifted_2_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    product_product_choice_4 = bitcast_product_product_bits_4 * 16384.0
+            if TRANSPOSE and not MODE_IS_NVFP4:
+                scales_taken_masked_cast = scales_taken_masked.to(tl.uint32)
+                product_product_shifted_6 = _shift_left(
+                    scales_taken_masked_cast, tl.full((), 23, tl.uint32)
+                )
+                product_product_maximum = tl.maximum(
+                    product_product_shifted_6, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                bitcast_product_product_maximum = product_product_maximum.to(
+                    tl.float32, bitcast=True
+                ).to(tl.float32)
+                product_product_test_6 = scales_taken_masked == tl.full((), 255, tl.int64).to(
+                    tl.uint8
+                )
+            if TRANSPOSE:
+                if MODE_IS_NVFP4:
+                    product_product_choice_5 = _widened(
+                        scales_taken_masked.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    product_product_choice_5 = tl.where(
+                        product_product_test_6, float("nan"), bitcast_product_product_maximum
+                    )
+                product_product_term = product_product_choice_4 * product_product_choice_5
+                product_product_mask_2 = product_product_test & product_product_test_5
+            else:
+                product_product_test_7 = _before(first_depth, R, DEPTH) | is_full
+            if not TRANSPOSE and not MODE_IS_MXFP8:
+                product_product_bits_5 = product_product_cast & 8
+                product_product_bits_6 = product_product_cast & 7
+                product_product_shifted_7 = _shift_left(
+                    product_product_bits_5, tl.full((), 12, tl.uint16)
+                )
+                product_product_shifted_8 = _shift_left(
+                    product_product_bits_6, tl.full((), 9, tl.uint16)
+                )
+                product_product_bits_7 = product_product_shifted_7 | product_product_shifted_8
+                bitcast_product_product_bits_7 = product_product_bits_7.to(
+                    tl.float16, bitcast=True
+                ).to(tl.float32)
             if not TRANSPOSE:
                 if MODE_IS_MXFP8:
-                    code = _widened(byte.to(tl.float8e4nv, bitcast=True), tl.float32)
+                    product_product_choice_6 = _widened(
+                        product_product_shifted_3_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
                 else:
-                    code = decode_e2m1_out
-                scale = tl.where(scale_in_range, scales_taken, 0)
+                    product_product_choice_6 = bitcast_product_product_bits_7 * 16384.0
             if not TRANSPOSE and not MODE_IS_NVFP4:
-                power_shifted = _shift_left(scale.to(tl.uint32), tl.full((), 23, tl.uint32))
-                power_maximum = tl.maximum(
-                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                scales_taken_masked_cast = scales_taken_masked.to(tl.uint32)
+                product_product_shifted_9 = _shift_left(
+                    scales_taken_masked_cast, tl.full((), 23, tl.uint32)
                 )
-                power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-                decode_e8m0_out_test = scale == tl.full((), 255, tl.int64).to(tl.uint8)
-                decode_e8m0_out = tl.where(decode_e8m0_out_test, float("nan"), power)
+                product_product_maximum = tl.maximum(
+                    product_product_shifted_9, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                bitcast_product_product_maximum = product_product_maximum.to(
+                    tl.float32, bitcast=True
+                ).to(tl.float32)
+                product_product_test_8 = scales_taken_masked == tl.full((), 255, tl.int64).to(
+                    tl.uint8
+                )
             if not TRANSPOSE:
                 if MODE_IS_NVFP4:
-                    matrix_choice = _widened(scale.to(tl.float8e4nv, bitcast=True), tl.float32)
+                    product_product_choice_7 = _widened(
+                        scales_taken_masked.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
                 else:
-                    matrix_choice = decode_e8m0_out
-                matrix_for_weight = code * matrix_choice
+                    product_product_choice_7 = tl.where(
+                        product_product_test_8, float("nan"), bitcast_product_product_maximum
+                    )
+                product_product_term = product_product_choice_6 * product_product_choice_7
+                product_product_mask_3 = product_product_test_7 & (row_below_L | is_full)
+            if TRANSPOSE:
+                product_product_choice_8 = tl.where(
+                    product_product_mask_2, product_product_term, 0.0
+                )
             else:
-                weight_mask = weight_test & (_before(first_depth, L, DEPTH) | is_full)
-            if not TRANSPOSE:
-                weight_mask = (_before(first_depth, R, DEPTH) | is_full) & (row_below_L | is_full)
-            weight = tl.where(weight_mask, matrix_for_weight, 0.0)
-            product_test = _before(first_depth, K, DEPTH) | is_full
-            product_so_far += tl.where(product_test, weight * x_taken, 0.0)
+                product_product_choice_8 = tl.where(
+                    product_product_mask_3, product_product_term, 0.0
+                )
+            x_taken_masked = tl.where(has_rows | is_full, x_taken, 0.0)
+            product_product_term_2 = x_taken_masked * product_product_choice_8
+            product_product_test_9 = _before(first_depth, K, DEPTH) | is_full
+            product_product_so_far += tl.where(product_product_test_9, product_product_term_2, 0.0)
 
-    product = tl.sum(product_so_far, 1, keep_dims=True)
+    product_product = tl.sum(product_product_so_far, 1, keep_dims=True)
+    if global_scale_ptr is not None and ib_ptr is not None:
+        ib_base = _offset(batch_for_ia, batch_axes, ib_strides[0])
     if global_scale_ptr is not None:
-        global_scale_base = _offset(can_be_full_minimum_2, E_axes, global_scale_strides[0])
-        global_scale_in_range = can_be_full_test_2 & can_be_full_minimum_2_below_E
+        ib = tl.load(ib_ptr + ib_base, in_range) if ib_ptr is not None else tl.full((), 0, I_2)
+        ib_cast = ib.to(tl.int64)
+        global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
+        global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
+        global_scale_base = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
+        global_scale_in_range = (global_scale_minimum >= 0) & (global_scale_minimum < E)
         global_scale = tl.load(global_scale_ptr + global_scale_base, global_scale_in_range)
         global_scale = global_scale.to(tl.float32)
-    y = product * global_scale / 2688.0 if global_scale_ptr is not None else product
-    tl.store(y_ptr + matrix * rows + row, y, row_inside)
+    y = product_product * global_scale / 2688.0 if global_scale_ptr is not None else product_product
+    y_mask = row_inside & batch_for_ia_at_least_zero & batch_for_ia_below_batch & m_below_M
+    tl.store(y_ptr + (batch_for_ia * M + m) * rows + row, y, y_mask)
 
 
 @triton.jit
-def _gather_qmm_int_vjp_operand(
-    q_ptr,
-    scales_ptr,
-    ib_ptr,
-    weight_ptr,
-    q_strides,
-    scales_strides,
-    ib_strides,
-    batch_axes,
-    E_axes,
-    rows,
-    N,
-    R,
-    K,
-    L,
-    W,
-    E,
-    G,
-    TRANSPOSE: tl.constexpr,
-    MODE_IS_MXFP8: tl.constexpr,
-    MODE_IS_NVFP4: tl.constexpr,
-    I_2: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
-    row, row_inside = _rows(first_row, rows, ROWS)
-    col, col_inside = _columns(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    if ib_ptr is not None:
-        batch = row // K
-        ib_row = _offset(batch, batch_axes, ib_strides[0])
-    ib = tl.load(ib_ptr + ib_row, row_inside) if ib_ptr is not None else tl.full((), 0, I_2)
-    ib_cast = ib.to(tl.int64)
-    q_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-    q_minimum = tl.minimum(q_maximum, tl.cast(E, tl.int64) - 1)
-    q_row = _offset(q_minimum, E_axes, q_strides[0])
-    k = row % K
-    if TRANSPOSE:
-        if MODE_IS_MXFP8:
-            first_bit = _shift_left(k, tl.full((), 3, tl.int64))
-        else:
-            first_bit = _shift_left(k, tl.full((), 2, tl.int64))
-        byte_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
-    in_range = (q_minimum >= 0) & (q_minimum < E)
-    if TRANSPOSE:
-        col_below_R = col < R
-        byte_shifted_at_least_zero = byte_shifted >= 0
-        byte_shifted_below_W = byte_shifted < W
-        q_in_range = in_range & col_below_R & byte_shifted_at_least_zero & byte_shifted_below_W
-        q_offset = q_row + byte_shifted * q_strides[2] + col * q_strides[1]
-        q_taken = tl.load(q_ptr + q_offset, q_in_range & row_inside & col_inside)
-    scales_row = _offset(q_minimum, E_axes, scales_strides[0])
-    if TRANSPOSE:
-        if MODE_IS_NVFP4:
-            scale_choice = _shift_right(k, tl.full((), 4, tl.int64))
-        else:
-            scale_choice = _shift_right(k, tl.full((), 5, tl.int64))
-        scale_choice_at_least_zero = scale_choice >= 0
-        scale_choice_below_G = scale_choice < G
-        scales_in_range = in_range & scale_choice_at_least_zero & scale_choice_below_G & col_below_R
-        scales_offset = scales_row + scale_choice * scales_strides[2] + col * scales_strides[1]
-        scales_mask = scales_in_range & row_inside & col_inside
-        scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.uint8)
-    else:
-        if MODE_IS_MXFP8:
-            first_bit = _shift_left(col, tl.full((), 3, tl.int64))
-        else:
-            first_bit = _shift_left(col, tl.full((), 2, tl.int64))
-        byte_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
-        k_below_R = k < R
-        byte_shifted_at_least_zero = byte_shifted >= 0
-        byte_shifted_below_W = byte_shifted < W
-        q_in_range = in_range & k_below_R & byte_shifted_at_least_zero & byte_shifted_below_W
-        q_offset = q_row + k * q_strides[1] + byte_shifted * q_strides[2]
-        q_taken = tl.load(q_ptr + q_offset, q_in_range & row_inside & col_inside)
-        if MODE_IS_NVFP4:
-            scale_choice = _shift_right(col, tl.full((), 4, tl.int64))
-        else:
-            scale_choice = _shift_right(col, tl.full((), 5, tl.int64))
-        scale_choice_at_least_zero = scale_choice >= 0
-        scale_choice_below_G = scale_choice < G
-        scales_in_range = in_range & scale_choice_at_least_zero & scale_choice_below_G & k_below_R
-        scales_offset = scales_row + k * scales_strides[1] + scale_choice * scales_strides[2]
-        scales_mask = scales_in_range & row_inside & col_inside
-        scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.uint8)
-
-    if TRANSPOSE:
-        byte_bits = first_bit & 31
-        q_taken_masked = tl.where(byte_shifted_at_least_zero & byte_shifted_below_W, q_taken, 0)
-        byte_cast = tl.where(byte_bits < 0, 64, tl.minimum(byte_bits, 64)).to(tl.uint32)
-        byte = _shift_right(q_taken_masked, byte_cast).to(tl.uint8)
-    if TRANSPOSE and not MODE_IS_MXFP8:
-        nibble = byte.to(tl.uint16)
-        decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-        decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-        decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-        bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-            tl.float32
-        )
-        decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-    if TRANSPOSE:
-        if MODE_IS_MXFP8:
-            code = _widened(byte.to(tl.float8e4nv, bitcast=True), tl.float32)
-        else:
-            code = decode_e2m1_out
-        scale = tl.where(scale_choice_at_least_zero & scale_choice_below_G, scales_taken, 0)
-    if TRANSPOSE and not MODE_IS_NVFP4:
-        power_shifted = _shift_left(scale.to(tl.uint32), tl.full((), 23, tl.uint32))
-        power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-        power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        decode_e8m0_out_test = scale == tl.full((), 255, tl.int64).to(tl.uint8)
-        decode_e8m0_out = tl.where(decode_e8m0_out_test, float("nan"), power)
-    if TRANSPOSE:
-        if MODE_IS_NVFP4:
-            matrix_choice = _widened(scale.to(tl.float8e4nv, bitcast=True), tl.float32)
-        else:
-            matrix_choice = decode_e8m0_out
-        matrix_for_weight = code * matrix_choice
-    else:
-        byte_bits = first_bit & 31
-        q_taken_masked = tl.where(byte_shifted_at_least_zero & byte_shifted_below_W, q_taken, 0)
-        byte_cast = tl.where(byte_bits < 0, 64, tl.minimum(byte_bits, 64)).to(tl.uint32)
-        byte = _shift_right(q_taken_masked, byte_cast).to(tl.uint8)
-    if not TRANSPOSE and not MODE_IS_MXFP8:
-        nibble = byte.to(tl.uint16)
-        decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-        decode_e2m1_out_shifted_3 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-        decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_3
-        bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-            tl.float32
-        )
-        decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-    if not TRANSPOSE:
-        if MODE_IS_MXFP8:
-            code = _widened(byte.to(tl.float8e4nv, bitcast=True), tl.float32)
-        else:
-            code = decode_e2m1_out
-        scale = tl.where(scale_choice_at_least_zero & scale_choice_below_G, scales_taken, 0)
-    if not TRANSPOSE and not MODE_IS_NVFP4:
-        power_shifted = _shift_left(scale.to(tl.uint32), tl.full((), 23, tl.uint32))
-        power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-        power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        decode_e8m0_out_test = scale == tl.full((), 255, tl.int64).to(tl.uint8)
-        decode_e8m0_out = tl.where(decode_e8m0_out_test, float("nan"), power)
-    if not TRANSPOSE:
-        if MODE_IS_NVFP4:
-            matrix_choice = _widened(scale.to(tl.float8e4nv, bitcast=True), tl.float32)
-        else:
-            matrix_choice = decode_e8m0_out
-        matrix_for_weight = code * matrix_choice
-    if TRANSPOSE:
-        weight = tl.where(col_below_R & (k < L), matrix_for_weight, 0.0)
-    else:
-        weight = tl.where(k_below_R & (col < L), matrix_for_weight, 0.0)
-    _store(weight_ptr, row * N + col, weight, row_inside & col_inside, span)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _gather_qmm_int_jvp(
+def _gather_qmm_int_tangent_y(
     q_ptr,
     scales_ptr,
     global_scale_ptr,
     ia_ptr,
     ib_ptr,
     tangent_x_ptr,
+    tile_group_ptr,
+    tile_rows_ptr,
     tangent_y_ptr,
-    tangent_product_pieces_ptr,
     q_strides,
     scales_strides,
     global_scale_strides,
@@ -2989,17 +3310,15 @@ def _gather_qmm_int_jvp(
     E_axes,
     rows,
     N,
-    pieces,
-    width,
     K,
     L,
     R,
-    A,
     E,
+    M,
+    batch,
+    A,
     W,
     G,
-    batch,
-    SPLITS: tl.constexpr,
     TRANSPOSE: tl.constexpr,
     MODE_IS_MXFP8: tl.constexpr,
     MODE_IS_NVFP4: tl.constexpr,
@@ -3010,262 +3329,305 @@ def _gather_qmm_int_jvp(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time.
-
-    With SPLITS, each program sums one piece of the depth.
-    """
+    """One tile of the result per program, summed a tile of the depth at a time."""
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
     row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
     last_col = tl.minimum(first_col + COLS, N) - 1
     tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
-    piece = tl.program_id(1).to(tl.int64)
 
-    tangent_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = piece * width if SPLITS else 0
+    tangent_product_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    base_offset = matrix * rows
+    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
     depth_end_choice = L if TRANSPOSE else K
     depth_end_choice_2 = K if TRANSPOSE else R
-    depth_end_choice_3 = tl.minimum(K, (piece + 1) * width) if SPLITS else K
-    depth_end_minimum = tl.minimum(tl.cast(depth_end_choice_3, tl.int64), depth_end_choice)
-    depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
+    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
+    depth_end = tl.minimum(tl.minimum(depth_end_minimum, depth_end_choice), depth_end_choice_2)
+    has_rows = tile_rows_taken >= 0
+    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    tile_group_at_least_zero = tile_group >= 0
+    tile_group_below_E = tile_group < E
+    can_be_full_mask = tl.where(tile_inside, has_rows, False) & tile_group_at_least_zero
+    can_be_full_test = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
+    can_be_full = can_be_full_mask & tile_group_below_E & can_be_full_test & can_be_full_test_2
+    full_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
+    full_end = tl.minimum(full_end_minimum, depth_end_choice_2)
+    full_end_masked = tl.where(can_be_full, full_end, 0)
+    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    batch_maximum = tl.maximum(tile_rows, 0)
+    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
     if ia_ptr is not None:
-        ia_base = _offset(matrix, batch_axes, ia_strides[0])
-    ia = tl.load(ia_ptr + ia_base) if ia_ptr is not None else tl.full((), 0, I_2)
+        ia_row = _offset(batch_for_ia, batch_axes, ia_strides[0])
+    batch_for_ia_at_least_zero = batch_for_ia >= 0
+    batch_for_ia_below_batch = batch_for_ia < batch
+    ia_mask = batch_for_ia_at_least_zero & batch_for_ia_below_batch & row_inside
+    ia = tl.load(ia_ptr + ia_row, ia_mask) if ia_ptr is not None else tl.full((), 0, I_2)
     ia_cast = ia.to(tl.int64)
-    can_be_full_maximum = tl.maximum(tl.where(ia_cast < 0, ia_cast + A, ia_cast), 0)
-    can_be_full_minimum = tl.minimum(can_be_full_maximum, tl.cast(A, tl.int64) - 1)
-    can_be_full_test = can_be_full_minimum >= 0
-    can_be_full_minimum_below_A = can_be_full_minimum < A
-    if ib_ptr is not None:
-        ib_base = _offset(matrix, batch_axes, ib_strides[0])
-    ib = tl.load(ib_ptr + ib_base) if ib_ptr is not None else tl.full((), 0, I_2)
-    ib_cast = ib.to(tl.int64)
-    can_be_full_maximum_2 = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-    can_be_full_minimum_2 = tl.minimum(can_be_full_maximum_2, tl.cast(E, tl.int64) - 1)
-    can_be_full_test_2 = can_be_full_minimum_2 >= 0
-    can_be_full_minimum_2_below_E = can_be_full_minimum_2 < E
-    can_be_full_mask = tl.where(tile_inside, can_be_full_test & can_be_full_minimum_below_A, False)
-    can_be_full_mask_2 = can_be_full_mask & can_be_full_test_2 & can_be_full_minimum_2_below_E
-    can_be_full_test_3 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full_test_4 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
-    can_be_full = can_be_full_mask_2 & can_be_full_test_3 & can_be_full_test_4
-    depth_end_minimum_2 = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
-    depth_end_2 = tl.minimum(depth_end_minimum_2, depth_end_choice_2)
-    depth_end_2_masked = tl.where(can_be_full, depth_end_2, 0)
-    tangent_x_base = _offset(can_be_full_minimum, A_axes, tangent_x_strides[0])
+    tangent_x_maximum = tl.maximum(tl.where(ia_cast < 0, ia_cast + A, ia_cast), 0)
+    tangent_x_minimum = tl.minimum(tangent_x_maximum, tl.cast(A, tl.int64) - 1)
+    tangent_x_row = _offset(tangent_x_minimum, A_axes, tangent_x_strides[0])
+    m = batch_maximum % M
+    m_below_M = m < M
+    in_range = (tangent_x_minimum >= 0) & (tangent_x_minimum < A) & m_below_M
     if TRANSPOSE:
         col_below_R = col < R
-    q_base = _offset(can_be_full_minimum_2, E_axes, q_strides[0])
-    scales_base = _offset(can_be_full_minimum_2, E_axes, scales_strides[0])
+    q_base = _offset(tile_group, E_axes, q_strides[0])
+    scales_base = _offset(tile_group, E_axes, scales_strides[0])
     if not TRANSPOSE:
         col_below_L = col < L
         if MODE_IS_MXFP8:
             first_bit = _shift_left(col, tl.full((), 3, tl.int64))
         else:
             first_bit = _shift_left(col, tl.full((), 2, tl.int64))
-        byte_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
-        byte_shifted_at_least_zero = byte_shifted >= 0
-        byte_shifted_below_W = byte_shifted < W
-        in_range = byte_shifted_at_least_zero & byte_shifted_below_W
-        byte_bits = first_bit & 31
-        byte_cast = tl.where(byte_bits < 0, 64, tl.minimum(byte_bits, 64)).to(tl.uint32)
+        tangent_product_product_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
+        tangent_product_product_test = tangent_product_product_shifted >= 0
+        tangent_product_product_test_2 = tangent_product_product_shifted < W
+        tangent_product_product_in_range = (
+            tangent_product_product_test & tangent_product_product_test_2
+        )
+        tangent_product_product_bits = first_bit & 31
+        tangent_product_product_minimum = tl.minimum(tangent_product_product_bits, 64)
+        tangent_product_product_test_3 = tangent_product_product_bits < 0
+        tangent_product_product_choice = tl.where(
+            tangent_product_product_test_3, 64, tangent_product_product_minimum
+        )
+        tangent_product_product_cast = tangent_product_product_choice.to(tl.uint32)
         if MODE_IS_NVFP4:
-            scale_choice = _shift_right(col, tl.full((), 4, tl.int64))
+            tangent_product_product_choice_2 = _shift_right(col, tl.full((), 4, tl.int64))
         else:
-            scale_choice = _shift_right(col, tl.full((), 5, tl.int64))
-        scale_choice_at_least_zero = scale_choice >= 0
-        scale_choice_below_G = scale_choice < G
-        scale_in_range = scale_choice_at_least_zero & scale_choice_below_G
-    parts = _split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH)
+            tangent_product_product_choice_2 = _shift_right(col, tl.full((), 5, tl.int64))
+        tangent_product_product_test_4 = tangent_product_product_choice_2 >= 0
+        tangent_product_product_test_5 = tangent_product_product_choice_2 < G
+        tangent_product_product_mask = (
+            tangent_product_product_test_4 & tangent_product_product_test_5
+        )
+    parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
     for part in tl.static_range(2):
         for step in range(parts[part][0], parts[part][1]):
             first_depth, is_full = _step_at(step, parts, part, DEPTH)
             depth, depth_t = _both_ways(first_depth, DEPTH)
             row_mask = row_inside | is_full
             depth_inside = (depth < K) | is_full
-            tangent_x_row = tangent_x_base + row * tangent_x_strides[1]
-            tangent_x_test = can_be_full_minimum_below_A | is_full
-            tangent_x_mask = (can_be_full_test | is_full) & tangent_x_test & row_mask
-            tangent_x_offset = tangent_x_row + depth * tangent_x_strides[2]
-            tangent_x_mask_2 = tangent_x_mask & depth_inside
-            tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask_2, other=0.0)
+            tangent_x_row_2 = tangent_x_row + m * tangent_x_strides[1]
+            tangent_x_mask = in_range & row_mask & depth_inside & (has_rows | is_full)
+            tangent_x_offset = tangent_x_row_2 + depth * tangent_x_strides[2]
+            tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask, other=0.0)
             if TRANSPOSE:
                 if MODE_IS_MXFP8:
                     first_bit = _shift_left(depth_t, tl.full((), 3, tl.int64))
                 else:
                     first_bit = _shift_left(depth_t, tl.full((), 2, tl.int64))
-                byte_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
-            q_test = can_be_full_minimum_2_below_E | is_full
-            q_mask = (can_be_full_test_2 | is_full) & q_test
+                tangent_product_product_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
+            q_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
             if TRANSPOSE:
-                weight_test = col_below_R | is_full
-                byte_shifted_at_least_zero = byte_shifted >= 0
-                byte_shifted_below_W = byte_shifted < W
+                tangent_product_product_test = col_below_R | is_full
+                tangent_product_product_test_t = tangent_product_product_shifted >= 0
+                tangent_product_product_test_6 = tangent_product_product_shifted < W
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
             if TRANSPOSE:
-                q_mask_t = q_mask & weight_test & byte_shifted_at_least_zero
-                q_mask_2 = q_mask_t & byte_shifted_below_W & col_mask & depth_t_inside
-                q_offset = q_base + byte_shifted * q_strides[2] + col * q_strides[1]
-                q_taken = tl.load(q_ptr + q_offset, q_mask_2)
+                q_depth_t = q_base + tangent_product_product_shifted * q_strides[2]
+                q_mask_2 = q_mask & tangent_product_product_test
+                q_mask_t = q_mask_2 & tangent_product_product_test_t
+                q_mask_3 = q_mask_t & tangent_product_product_test_6 & col_mask & depth_t_inside
+                q_taken = tl.load(q_ptr + q_depth_t + col * q_strides[1], q_mask_3)
                 if MODE_IS_NVFP4:
-                    scale_choice = _shift_right(depth_t, tl.full((), 4, tl.int64))
+                    tangent_product_product_choice = _shift_right(depth_t, tl.full((), 4, tl.int64))
                 else:
-                    scale_choice = _shift_right(depth_t, tl.full((), 5, tl.int64))
-                scale_choice_at_least_zero = scale_choice >= 0
-                scale_choice_below_G = scale_choice < G
-                scales_depth_t = scales_base + scale_choice * scales_strides[2]
-                scales_mask = q_mask & scale_choice_at_least_zero & scale_choice_below_G
-                scales_mask_t = scales_mask & weight_test & col_mask & depth_t_inside
+                    tangent_product_product_choice = _shift_right(depth_t, tl.full((), 5, tl.int64))
+                tangent_product_product_test_7 = tangent_product_product_choice >= 0
+                tangent_product_product_test_8 = tangent_product_product_choice < G
+                scales_depth_t = scales_base + tangent_product_product_choice * scales_strides[2]
+                scales_mask = q_mask & tangent_product_product_test_7
+                scales_mask_t = scales_mask & tangent_product_product_test_8
+                scales_mask_2 = scales_mask_t & tangent_product_product_test & col_mask
                 scales_offset = scales_depth_t + col * scales_strides[1]
-                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.uint8)
+                scales_taken = tl.load(
+                    scales_ptr + scales_offset, scales_mask_2 & depth_t_inside
+                ).to(tl.uint8)
             else:
-                weight_test = (depth_t < R) | is_full
-                q_mask_t = q_mask & weight_test & byte_shifted_at_least_zero
-                q_offset = q_base + depth_t * q_strides[1] + byte_shifted * q_strides[2]
-                q_mask_3 = q_mask_t & byte_shifted_below_W & col_mask & depth_t_inside
-                q_taken = tl.load(q_ptr + q_offset, q_mask_3)
-                scales_depth_t = scales_base + depth_t * scales_strides[1]
-                scales_mask = q_mask & scale_choice_at_least_zero & scale_choice_below_G
-                scales_mask_t = scales_mask & weight_test & col_mask & depth_t_inside
-                scales_offset = scales_depth_t + scale_choice * scales_strides[2]
-                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.uint8)
+                tangent_product_product_test_t = (depth_t < R) | is_full
+                q_offset = tangent_product_product_shifted * q_strides[2]
+                q_mask_t = q_mask & tangent_product_product_test_t
+                q_mask_4 = q_mask_t & tangent_product_product_test
+                q_mask_5 = q_mask_4 & tangent_product_product_test_2 & col_mask & depth_t_inside
+                q_taken = tl.load(q_ptr + q_base + depth_t * q_strides[1] + q_offset, q_mask_5)
+                scales_offset = tangent_product_product_choice_2 * scales_strides[2]
+                scales_mask = q_mask & tangent_product_product_test_4
+                scales_mask_3 = scales_mask & tangent_product_product_test_5
+                scales_mask_t = scales_mask_3 & tangent_product_product_test_t & col_mask
+                scales_offset_t = scales_base + depth_t * scales_strides[1] + scales_offset
+                scales_mask_4 = scales_mask_t & depth_t_inside
+                scales_taken = tl.load(scales_ptr + scales_offset_t, scales_mask_4).to(tl.uint8)
             if TRANSPOSE:
-                byte_bits = first_bit & 31
-                in_range = byte_shifted_at_least_zero & byte_shifted_below_W
-                byte_cast = tl.where(byte_bits < 0, 64, tl.minimum(byte_bits, 64)).to(tl.uint32)
-                byte = _shift_right(tl.where(in_range, q_taken, 0), byte_cast).to(tl.uint8)
+                tangent_product_product_bits = first_bit & 31
+                tangent_product_product_in_range = (
+                    tangent_product_product_test_t & tangent_product_product_test_6
+                )
+                tangent_product_product_minimum = tl.minimum(tangent_product_product_bits, 64)
+                tangent_product_product_test_9 = tangent_product_product_bits < 0
+                tangent_product_product_choice_3 = tl.where(
+                    tangent_product_product_test_9, 64, tangent_product_product_minimum
+                )
+                q_taken_masked = tl.where(tangent_product_product_in_range, q_taken, 0)
+                tangent_product_product_cast = tangent_product_product_choice_3.to(tl.uint32)
+                tangent_product_product_shifted_2 = _shift_right(
+                    q_taken_masked, tangent_product_product_cast
+                )
+                tangent_product_product_cast_2 = tangent_product_product_shifted_2.to(tl.uint8)
             if TRANSPOSE and not MODE_IS_MXFP8:
-                nibble = byte.to(tl.uint16)
-                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-                decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                    tl.float32
-                )
-                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+                tangent_product_product_cast_3 = tangent_product_product_cast_2.to(tl.uint16)
             if TRANSPOSE:
-                if MODE_IS_MXFP8:
-                    code = _widened(byte.to(tl.float8e4nv, bitcast=True), tl.float32)
-                else:
-                    code = decode_e2m1_out
-                scale_in_range = scale_choice_at_least_zero & scale_choice_below_G
-                scale = tl.where(scale_in_range, scales_taken, 0)
-            if TRANSPOSE and not MODE_IS_NVFP4:
-                power_shifted = _shift_left(scale.to(tl.uint32), tl.full((), 23, tl.uint32))
-                power_maximum = tl.maximum(
-                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                tangent_product_product_mask = (
+                    tangent_product_product_test_7 & tangent_product_product_test_8
                 )
-                power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-                decode_e8m0_out_test = scale == tl.full((), 255, tl.int64).to(tl.uint8)
-                decode_e8m0_out = tl.where(decode_e8m0_out_test, float("nan"), power)
-            if TRANSPOSE:
-                if MODE_IS_NVFP4:
-                    matrix_choice = _widened(scale.to(tl.float8e4nv, bitcast=True), tl.float32)
-                else:
-                    matrix_choice = decode_e8m0_out
-                matrix_t = code * matrix_choice
+                scales_taken_masked = tl.where(tangent_product_product_mask, scales_taken, 0)
             else:
-                byte = _shift_right(tl.where(in_range, q_taken, 0), byte_cast).to(tl.uint8)
+                q_taken_masked = tl.where(tangent_product_product_in_range, q_taken, 0)
+                tangent_product_product_shifted_3 = _shift_right(
+                    q_taken_masked, tangent_product_product_cast
+                )
+                tangent_product_product_cast_4 = tangent_product_product_shifted_3.to(tl.uint8)
             if not TRANSPOSE and not MODE_IS_MXFP8:
-                nibble = byte.to(tl.uint16)
-                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-                decode_e2m1_out_shifted_3 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_3
-                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                    tl.float32
+                tangent_product_product_cast_5 = tangent_product_product_cast_4.to(tl.uint16)
+            if not TRANSPOSE:
+                scales_taken_masked = tl.where(tangent_product_product_mask, scales_taken, 0)
+            else:
+                tangent_product_product_test_10 = (depth_t < L) | is_full
+            if TRANSPOSE and not MODE_IS_MXFP8:
+                tangent_product_product_bits_2 = tangent_product_product_cast_3 & 8
+                tangent_product_product_bits_3 = tangent_product_product_cast_3 & 7
+                tangent_product_product_shifted_4 = _shift_left(
+                    tangent_product_product_bits_2, tl.full((), 12, tl.uint16)
                 )
-                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+                tangent_product_product_shifted_5 = _shift_left(
+                    tangent_product_product_bits_3, tl.full((), 9, tl.uint16)
+                )
+                tangent_product_product_bits_4 = (
+                    tangent_product_product_shifted_4 | tangent_product_product_shifted_5
+                )
+                tangent_product_product_bitcast = tangent_product_product_bits_4.to(
+                    tl.float16, bitcast=True
+                ).to(tl.float32)
+            if TRANSPOSE:
+                if MODE_IS_MXFP8:
+                    tangent_product_product_choice_4 = _widened(
+                        tangent_product_product_cast_2.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    tangent_product_product_choice_4 = tangent_product_product_bitcast * 16384.0
+            if TRANSPOSE and not MODE_IS_NVFP4:
+                scales_taken_masked_cast = scales_taken_masked.to(tl.uint32)
+                tangent_product_product_shifted_6 = _shift_left(
+                    scales_taken_masked_cast, tl.full((), 23, tl.uint32)
+                )
+                tangent_product_product_maximum = tl.maximum(
+                    tangent_product_product_shifted_6, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                tangent_product_product_bitcast_2 = tangent_product_product_maximum.to(
+                    tl.float32, bitcast=True
+                ).to(tl.float32)
+                tangent_product_product_test_11 = scales_taken_masked == tl.full(
+                    (), 255, tl.int64
+                ).to(tl.uint8)
+            if TRANSPOSE:
+                if MODE_IS_NVFP4:
+                    tangent_product_product_choice_5 = _widened(
+                        scales_taken_masked.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    tangent_product_product_choice_5 = tl.where(
+                        tangent_product_product_test_11,
+                        float("nan"),
+                        tangent_product_product_bitcast_2,
+                    )
+                tangent_product_product_term = (
+                    tangent_product_product_choice_4 * tangent_product_product_choice_5
+                )
+                tangent_product_product_mask_t = (
+                    tangent_product_product_test & tangent_product_product_test_10
+                )
+            else:
+                tangent_product_product_test_12 = col_below_L | is_full
+            if not TRANSPOSE and not MODE_IS_MXFP8:
+                tangent_product_product_bits_5 = tangent_product_product_cast_5 & 8
+                tangent_product_product_bits_6 = tangent_product_product_cast_5 & 7
+                tangent_product_product_shifted_7 = _shift_left(
+                    tangent_product_product_bits_5, tl.full((), 12, tl.uint16)
+                )
+                tangent_product_product_shifted_8 = _shift_left(
+                    tangent_product_product_bits_6, tl.full((), 9, tl.uint16)
+                )
+                tangent_product_product_bits_7 = (
+                    tangent_product_product_shifted_7 | tangent_product_product_shifted_8
+                )
+                tangent_product_product_bitcast = tangent_product_product_bits_7.to(
+                    tl.float16, bitcast=True
+                ).to(tl.float32)
             if not TRANSPOSE:
                 if MODE_IS_MXFP8:
-                    code = _widened(byte.to(tl.float8e4nv, bitcast=True), tl.float32)
+                    tangent_product_product_choice_6 = _widened(
+                        tangent_product_product_cast_4.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
                 else:
-                    code = decode_e2m1_out
-                scale = tl.where(scale_in_range, scales_taken, 0)
+                    tangent_product_product_choice_6 = tangent_product_product_bitcast * 16384.0
             if not TRANSPOSE and not MODE_IS_NVFP4:
-                power_shifted = _shift_left(scale.to(tl.uint32), tl.full((), 23, tl.uint32))
-                power_maximum = tl.maximum(
-                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                scales_taken_masked_cast = scales_taken_masked.to(tl.uint32)
+                tangent_product_product_shifted_9 = _shift_left(
+                    scales_taken_masked_cast, tl.full((), 23, tl.uint32)
                 )
-                power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-                decode_e8m0_out_test = scale == tl.full((), 255, tl.int64).to(tl.uint8)
-                decode_e8m0_out = tl.where(decode_e8m0_out_test, float("nan"), power)
+                tangent_product_product_maximum = tl.maximum(
+                    tangent_product_product_shifted_9, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                tangent_product_product_bitcast_3 = tangent_product_product_maximum.to(
+                    tl.float32, bitcast=True
+                ).to(tl.float32)
+                tangent_product_product_test_13 = scales_taken_masked == tl.full(
+                    (), 255, tl.int64
+                ).to(tl.uint8)
             if not TRANSPOSE:
                 if MODE_IS_NVFP4:
-                    matrix_choice = _widened(scale.to(tl.float8e4nv, bitcast=True), tl.float32)
+                    tangent_product_product_choice_7 = _widened(
+                        scales_taken_masked.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
                 else:
-                    matrix_choice = decode_e8m0_out
-                matrix_t = code * matrix_choice
+                    tangent_product_product_choice_7 = tl.where(
+                        tangent_product_product_test_13,
+                        float("nan"),
+                        tangent_product_product_bitcast_3,
+                    )
+                tangent_product_product_term = (
+                    tangent_product_product_choice_6 * tangent_product_product_choice_7
+                )
+                tangent_product_product_mask_t = (
+                    tangent_product_product_test_t & tangent_product_product_test_12
+                )
             if TRANSPOSE:
-                weight = tl.where(weight_test & ((depth_t < L) | is_full), matrix_t, 0.0)
+                tangent_product_product_choice_8 = tl.where(
+                    tangent_product_product_mask_t, tangent_product_product_term, 0.0
+                )
             else:
-                weight = tl.where(weight_test & (col_below_L | is_full), matrix_t, 0.0)
-            weight_masked = tl.where(depth_t_inside, weight, 0.0)
-            tangent_product_so_far = _dot(
+                tangent_product_product_choice_8 = tl.where(
+                    tangent_product_product_mask_t, tangent_product_product_term, 0.0
+                )
+            tangent_product_product_choice_9 = tl.where(
+                depth_t_inside, tangent_product_product_choice_8, 0.0
+            )
+            tangent_product_product_so_far = _dot(
                 tangent_x_taken,
-                weight_masked,
-                tangent_product_so_far,
+                tangent_product_product_choice_9,
+                tangent_product_product_so_far,
                 OPERAND,
                 PRECISION,
                 bounded=False,
             )
 
-    inside = row_inside & col_inside
-    if SPLITS:
-        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
-        tl.store(tangent_product_pieces_ptr + piece_offset, tangent_product_so_far, inside)
-    else:
-        if global_scale_ptr is not None:
-            global_scale_base = _offset(can_be_full_minimum_2, E_axes, global_scale_strides[0])
-            global_scale_in_range = can_be_full_test_2 & can_be_full_minimum_2_below_E
-            global_scale = tl.load(global_scale_ptr + global_scale_base, global_scale_in_range)
-            global_scale = global_scale.to(tl.float32)
-        if global_scale_ptr is not None:
-            tangent_y = tangent_product_so_far * global_scale / 2688.0
-        else:
-            tangent_y = tangent_product_so_far
-        tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
-
-
-@triton.jit
-def _gather_qmm_int_jvp_join(
-    global_scale_ptr,
-    ib_ptr,
-    tangent_product_pieces_ptr,
-    tangent_y_ptr,
-    global_scale_strides,
-    ib_strides,
-    batch_axes,
-    E_axes,
-    rows,
-    cols,
-    N,
-    M,
-    E,
-    I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
-
-    lane_tangent_product = tl.zeros((ROWS, COLS), tl.float32)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col, col_inside = _columns(first_col, cols, COLS)
-        inside = row_inside & col_inside
-        tangent_product_pieces = tl.load(tangent_product_pieces_ptr + col * rows + row, inside)
-        lane_tangent_product += tl.where(col_inside, tangent_product_pieces, 0.0)
-        first_col += COLS
-
-    tangent_product = tl.sum(lane_tangent_product, 1, keep_dims=True)
     if global_scale_ptr is not None and ib_ptr is not None:
-        batch = row // N // M
-        ib_row = _offset(batch, batch_axes, ib_strides[0])
+        ib_row = _offset(batch_for_ia, batch_axes, ib_strides[0])
     if global_scale_ptr is not None:
-        ib = tl.load(ib_ptr + ib_row, row_inside) if ib_ptr is not None else tl.full((), 0, I_2)
+        ib = tl.load(ib_ptr + ib_row, ia_mask) if ib_ptr is not None else tl.full((), 0, I_2)
         ib_cast = ib.to(tl.int64)
         global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
         global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
@@ -3276,10 +3638,12 @@ def _gather_qmm_int_jvp_join(
         )
         global_scale = global_scale.to(tl.float32)
     if global_scale_ptr is not None:
-        tangent_y = tangent_product * global_scale / 2688.0
+        tangent_y = tangent_product_product_so_far * global_scale / 2688.0
     else:
-        tangent_y = tangent_product
-    tl.store(tangent_y_ptr + row, tangent_y, row_inside)
+        tangent_y = tangent_product_product_so_far
+    tangent_y_mask = row_inside & col_inside & batch_for_ia_at_least_zero & batch_for_ia_below_batch
+    offset = (batch_for_ia * M + m) * N + col
+    tl.store(tangent_y_ptr + offset, tangent_y, tangent_y_mask & m_below_M)
 
 
 def _prepare(op, inputs, mode, group, bits, transpose):
@@ -3379,22 +3743,53 @@ def _forward(call, save, x, q, scales, biases, global_scale, ia, ib):
             "ib": ib,
         }
     )
-    K = call.size["K"]
     batch = call.size["..."]
     M = call.size["M"]
-    N = call.size["N"]
-    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
-    pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
-    product_pieces = (
-        call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
+    pairs = batch * M
+    E = call.size["E"]
+    bounds = E + 1
+    slots = (
+        min(max(M, 1), 128)
+        if batch <= max(E // 2, 2) or M >= 64
+        else (16 if batch * M <= 16 * E else (64 if batch * M <= 64 * E else 128))
     )
+    row_tiles = (
+        batch * ((M + (slots - 1)) // slots)
+        if batch <= max(E // 2, 2) or M >= 64
+        else batch * M // slots + E
+    )
+    group_starts = call.scratch(bounds, "int32")
+    tile_group = call.scratch(row_tiles, "int32")
+    tile_rows = call.scratch(row_tiles * slots, "int32")
+    sorted_rows = call.scratch(pairs, "int64") if not (batch <= max(E // 2, 2) or M >= 64) else None
+    sorted_rows_keys = (
+        call.scratch(pairs, "int64")
+        if not (batch <= max(E // 2, 2) or M >= 64) and pairs > 2048
+        else None
+    )
+    sorted_rows_merged_keys = (
+        call.scratch(pairs, "int64")
+        if not (batch <= max(E // 2, 2) or M >= 64) and pairs > 2048
+        else None
+    )
+    sorted_rows_merged = (
+        call.scratch(pairs, "int64")
+        if not (batch <= max(E // 2, 2) or M >= 64) and pairs > 2048
+        else None
+    )
+    precise = call.is_precise("I")
     transpose = call.params["transpose"]
+    N = call.size["N"]
     group = call.params["group"]
     G = call.size["G"]
     bits = call.params["bits"]
     W = call.size["W"]
+    K = call.size["K"]
     options = {
+        "batch": batch,
+        "I_2": call.tl_dtype["I"],
+        "slots": slots,
+        "UNSORTED": batch <= max(E // 2, 2) or M >= 64,
         "TRANSPOSE": transpose,
         "ALL_IN_RANGE": (
             transpose
@@ -3441,26 +3836,55 @@ def _forward(call, save, x, q, scales, biases, global_scale, ia, ib):
             )
         ),
         "BITS_DIVIDES": 32 % bits == 0,
-        "I_2": call.tl_dtype["I"],
-        "batch": batch,
-        "PRECISION": "ieee",
     }
-    if M <= 2 and K >= 256:
-        tiling = _vector_tiling(batch * M, N)
+    tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
+    call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
+    tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
+    call.launch(_gather_qmm_forward_tile_group, tiling, (ib, group_starts, tile_group), **options)
+    if not (batch <= max(E // 2, 2) or M >= 64):
+        tiling = _sort_tiling(1, pairs)
+        call.launch(
+            _gather_qmm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options
+        )
+    if pairs > 2048 and not (batch <= max(E // 2, 2) or M >= 64):
+        tiling = _pointwise_tiling(1, pairs)
+        run = 2048
+        while run < pairs:
+            call.launch(
+                _gather_qmm_forward_merge,
+                tiling,
+                (sorted_rows, sorted_rows_keys, sorted_rows_merged_keys, sorted_rows_merged),
+                run=run,
+            )
+            sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
+            sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
+            run *= 2
+    ragged = call.is_ragged(row_tiles, slots, tile_rows)
+    tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
+    call.launch(
+        _gather_qmm_forward_tile_rows,
+        tiling,
+        (group_starts, tile_group, sorted_rows, tile_rows),
+        bounds=bounds,
+        pairs=pairs,
+        **options,
+    )
+    if slots <= 2 and K >= 256:
+        tiling = _vector_tiling(row_tiles * slots, N)
         call.launch(
             _gather_qmm_forward_vectors,
             tiling,
-            (x, q, scales, biases, global_scale, ia, ib, y),
+            (x, q, scales, biases, global_scale, ia, ib, tile_group, tile_rows, y),
             q_strides=_constant_at(call.stride["q"], 1),
             biases_strides=_constant_at(call.stride["biases"], 1),
             RUN=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
             RUN_2=math.gcd(_run_length(bits, 32), 8),
             **options,
         )
-    if not (M <= 2 and K >= 256) and not is_split:
+    if not (slots <= 2 and K >= 256):
         tiling = _product_tiling(
-            batch,
-            M,
+            row_tiles,
+            slots,
             N,
             K,
             call.operand_dtype("T", "F"),
@@ -3470,38 +3894,13 @@ def _forward(call, save, x, q, scales, biases, global_scale, ia, ib):
             finishes=True,
         )
         call.launch(
-            _gather_qmm_forward,
+            _gather_qmm_forward_y,
             tiling,
-            (x, q, scales, biases, global_scale, ia, ib, y, None),
+            (x, q, scales, biases, global_scale, ia, ib, tile_group, tile_rows, y),
             RUN=math.gcd(_run_length(bits, 32), 8),
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
+            PRECISION="ieee",
             **options,
-        )
-    if is_split and not (M <= 2 and K >= 256):
-        tiling = _product_tiling(
-            batch,
-            M,
-            N,
-            K,
-            call.operand_dtype("T", "F"),
-            call.device,
-            right=2 + int(biases is not None),
-            computes=True,
-            pieces=pieces,
-            width=width,
-        )
-        call.launch(
-            _gather_qmm_forward,
-            tiling,
-            (x, q, scales, biases, None, ia, ib, None, product_pieces),
-            SPLITS=True,
-            RUN=math.gcd(_run_length(bits, 32), 8),
-            RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            **options,
-        )
-        tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(
-            _gather_qmm_forward_join, tiling, (global_scale, ib, product_pieces, y), **options
         )
     return (y,)
 
@@ -3527,61 +3926,33 @@ def _vjp(call, wanted, x, q, scales, biases, global_scale, ia, ib, grad_y):
         }
     )
     batch = call.size["..."]
-    N = call.size["N"]
-    pairs = batch * N
-    A = call.size["A"]
-    bounds = A + 1
     M = call.size["M"]
-    pairs_2 = batch * M
+    pairs = batch * M
     E = call.size["E"]
-    bounds_2 = E + 1
+    bounds = E + 1
+    slots = (
+        min(max(M, 1), 128)
+        if M >= 64
+        else (16 if batch * M <= 16 * E else (64 if batch * M <= 64 * E else 128))
+    )
+    row_tiles = batch * ((M + (slots - 1)) // slots) if M >= 64 else batch * M // slots + E
     R = call.size["R"]
     G = call.size["G"]
     C = call.size["C"]
     width = (E * R * G * C // 16777216 + 1) * 256
     pieces = (C + width - 1) // width
     is_split = C >= 1024 and E * R * G <= 16384
-    group_starts = call.scratch(bounds, "int32") if grad_x is not None else None
-    group_starts_2 = (
-        call.scratch(bounds_2, "int32")
-        if grad_scales is not None or grad_biases is not None
-        else None
-    )
-    sorted_rows = call.scratch(pairs, "int64") if grad_x is not None else None
-    sorted_rows_keys = call.scratch(pairs, "int64") if grad_x is not None and pairs > 2048 else None
-    sorted_rows_merged_keys = (
-        call.scratch(pairs, "int64") if grad_x is not None and pairs > 2048 else None
-    )
-    sorted_rows_merged = (
-        call.scratch(pairs, "int64") if grad_x is not None and pairs > 2048 else None
-    )
-    grad_scales_scatter = call.scratch(E, is_zeroed=True) if grad_scales is not None else None
-    sorted_rows_2 = (
-        call.scratch(pairs_2, "int64")
-        if grad_scales is not None or grad_biases is not None
-        else None
-    )
-    sorted_rows_keys_2 = (
-        call.scratch(pairs_2, "int64")
-        if pairs_2 > 2048 and (grad_scales is not None or grad_biases is not None)
-        else None
-    )
-    sorted_rows_merged_keys_2 = (
-        call.scratch(pairs_2, "int64")
-        if pairs_2 > 2048 and (grad_scales is not None or grad_biases is not None)
-        else None
-    )
-    sorted_rows_merged_2 = (
-        call.scratch(pairs_2, "int64")
-        if pairs_2 > 2048 and (grad_scales is not None or grad_biases is not None)
-        else None
-    )
+    group_starts = call.scratch(bounds, "int32")
+    tile_group = call.scratch(row_tiles, "int32") if grad_x is not None else None
+    tile_rows = call.scratch(row_tiles * slots, "int32") if grad_x is not None else None
+    sorted_rows = call.scratch(pairs, "int64")
+    sorted_rows_keys = call.scratch(pairs, "int64") if pairs > 2048 else None
+    sorted_rows_merged_keys = call.scratch(pairs, "int64") if pairs > 2048 else None
+    sorted_rows_merged = call.scratch(pairs, "int64") if pairs > 2048 else None
     K = call.size["K"]
-    weight = (
-        call.scratch(batch * K * N, call.operand_storage("float32", "T"))
-        if grad_x is not None
-        else None
-    )
+    grad_x_placed = call.scratch(batch * M * K) if grad_x is not None else None
+    grad_scales_scatter = call.scratch(E, is_zeroed=True) if grad_scales is not None else None
+    N = call.size["N"]
     grad_weight = (
         call.scratch(K * E * N) if grad_scales is not None or grad_biases is not None else None
     )
@@ -3591,36 +3962,42 @@ def _vjp(call, wanted, x, q, scales, biases, global_scale, ia, ib, grad_y):
     grad_biases_pieces = (
         call.scratch(E * R * G * pieces) if is_split and grad_biases is not None else None
     )
+    A = call.size["A"]
+    grad_x_2 = call.scratch(A * M * K, is_zeroed=True) if grad_x is not None else None
     precise = call.is_precise("I")
     transpose = call.params["transpose"]
+    group = call.params["group"]
     bits = call.params["bits"]
+    W = call.size["W"]
     options = {
         "batch": batch,
         "I_2": call.tl_dtype["I"],
+        "UNSORTED": M >= 64,
+        "bounds": bounds,
+        "pairs": pairs,
+        "PRECISION": "ieee",
         "TRANSPOSE": transpose,
         "BITS_DIVIDES": 32 % bits == 0,
-        "PRECISION": "ieee",
     }
+    tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
+    call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
     if grad_x is not None:
-        tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
-        call.launch(_gather_qmm_vjp_group_starts, tiling, (ia, group_starts), **options)
-    if grad_scales is not None or grad_biases is not None:
-        tiling = _loop_tiling(bounds_2, pairs_2, accumulators=1, items=16 if precise else 32)
-        call.launch(_gather_qmm_vjp_group_starts_2, tiling, (ib, group_starts_2), **options)
-    if grad_x is not None:
-        tiling = _sort_tiling(1, pairs)
+        tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
         call.launch(
-            _gather_qmm_vjp_sorted_rows_keys_sort,
+            _gather_qmm_forward_tile_group,
             tiling,
-            (ia, sorted_rows, sorted_rows_keys),
+            (ib, group_starts, tile_group),
+            slots=slots,
             **options,
         )
-    if pairs > 2048 and grad_x is not None:
+    tiling = _sort_tiling(1, pairs)
+    call.launch(_gather_qmm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options)
+    if pairs > 2048:
         tiling = _pointwise_tiling(1, pairs)
         run = 2048
         while run < pairs:
             call.launch(
-                _gather_qmm_vjp_sorted_rows_merged_keys_merge,
+                _gather_qmm_forward_merge,
                 tiling,
                 (sorted_rows, sorted_rows_keys, sorted_rows_merged_keys, sorted_rows_merged),
                 run=run,
@@ -3628,65 +4005,89 @@ def _vjp(call, wanted, x, q, scales, biases, global_scale, ia, ib, grad_y):
             sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
             sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
             run *= 2
+    if grad_x is not None:
+        ragged = call.is_ragged(row_tiles, slots, tile_rows)
+        tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
+        call.launch(
+            _gather_qmm_forward_tile_rows,
+            tiling,
+            (group_starts, tile_group, sorted_rows, tile_rows),
+            **options,
+        )
     if grad_scales is not None:
         tiling = _pointwise_tiling(1, batch)
-        call.launch(_gather_qmm_vjp_scatter, tiling, (ib, grad_scales_scatter), **options)
-    if grad_scales is not None or grad_biases is not None:
-        tiling = _sort_tiling(1, pairs_2)
-        call.launch(
-            _gather_qmm_vjp_sorted_rows_keys_2_sort,
-            tiling,
-            (ib, sorted_rows_2, sorted_rows_keys_2),
-            **options,
-        )
-    if pairs_2 > 2048 and (grad_scales is not None or grad_biases is not None):
-        tiling = _pointwise_tiling(1, pairs_2)
-        run_2 = 2048
-        while run_2 < pairs_2:
-            call.launch(
-                _gather_qmm_vjp_sorted_rows_merged_keys_2_merge,
-                tiling,
-                (
-                    sorted_rows_2,
-                    sorted_rows_keys_2,
-                    sorted_rows_merged_keys_2,
-                    sorted_rows_merged_2,
-                ),
-                run_2=run_2,
-            )
-            sorted_rows_keys_2, sorted_rows_merged_keys_2 = (
-                sorted_rows_merged_keys_2,
-                sorted_rows_keys_2,
-            )
-            sorted_rows_2, sorted_rows_merged_2 = sorted_rows_merged_2, sorted_rows_2
-            run_2 *= 2
-    if grad_x is not None:
-        ragged = call.is_ragged(batch * K, N, weight)
-        tiling = _pointwise_tiling(
-            batch * K, N, items=16 if call.is_precise("F", "uint32") else 32, ragged=ragged
-        )
-        call.launch(_gather_qmm_vjp_operand, tiling, (q, scales, biases, ib, weight), **options)
-        tiling = _product_tiling(
-            A, M, K, pairs, call.operand_dtype("T"), call.device, computes=True, gathers=True
-        )
-        call.launch(
-            _gather_qmm_grad_x,
-            tiling,
-            (global_scale, ib, grad_y, group_starts, sorted_rows, weight, grad_x),
-            bounds=bounds,
-            pairs=pairs,
-            **options,
-        )
+        call.launch(_gather_qmm_grad_scales_scatter, tiling, (ib, grad_scales_scatter), **options)
     if grad_scales is not None or grad_biases is not None:
         tiling = _product_tiling(
-            E, K, N, pairs_2, call.operand_dtype("T"), call.device, computes=True, gathers=True
+            E, K, N, pairs, call.operand_dtype("T"), call.device, computes=True, gathers=True
         )
         call.launch(
             _gather_qmm_grad_weight,
             tiling,
-            (x, global_scale, ia, ib, grad_y, group_starts_2, sorted_rows_2, grad_weight),
-            bounds_2=bounds_2,
-            pairs_2=pairs_2,
+            (x, global_scale, ia, ib, grad_y, group_starts, sorted_rows, grad_weight),
+            **options,
+        )
+    if grad_x is not None:
+        tiling = _product_tiling(
+            row_tiles,
+            slots,
+            K,
+            N,
+            call.operand_dtype("T", "F"),
+            call.device,
+            right=2 + int(biases is not None),
+            computes=True,
+        )
+        call.launch(
+            _gather_qmm_grad_x_placed,
+            tiling,
+            (q, scales, biases, global_scale, ib, grad_y, tile_group, tile_rows, grad_x_placed),
+            ALL_IN_RANGE=(
+                transpose
+                or (
+                    N - 1 <= 2147483647
+                    and group >= 0
+                    and group <= 2147483647
+                    and 5 + group // 64 <= 31
+                    and (N - 1) // 2 ** (5 + group // 64) < G
+                    and bits >= 0
+                    and (N - 1) * bits <= 2147483647
+                    and (N - 1) * bits // 32 < W
+                )
+            )
+            and (
+                not (not transpose and 32 % bits != 0)
+                or (
+                    bits >= 0
+                    and (N - 1) * bits <= 2147483647
+                    and (N - 1) * bits // 32 + 1 <= 2147483647
+                    and (N - 1) * bits // 32 + 1 < W
+                )
+            )
+            and (
+                not transpose
+                or (
+                    K - 1 <= 2147483647
+                    and group >= 0
+                    and group <= 2147483647
+                    and 5 + group // 64 <= 31
+                    and (K - 1) // 2 ** (5 + group // 64) < G
+                    and bits >= 0
+                    and (K - 1) * bits <= 2147483647
+                    and (K - 1) * bits // 32 < W
+                )
+            )
+            and (
+                not (transpose and 32 % bits != 0)
+                or (
+                    bits >= 0
+                    and (K - 1) * bits <= 2147483647
+                    and (K - 1) * bits // 32 + 1 <= 2147483647
+                    and (K - 1) * bits // 32 + 1 < W
+                )
+            ),
+            RUN=math.gcd(_run_length(bits, 32), 8),
+            RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
             **options,
         )
     if not is_split and (grad_scales is not None or grad_biases is not None):
@@ -3726,6 +4127,15 @@ def _vjp(call, wanted, x, q, scales, biases, global_scale, ia, ib, grad_y):
                 grad_biases,
             ),
         )
+    if grad_x is not None:
+        ragged = call.is_ragged(batch * M, K, grad_x_placed)
+        tiling = _pointwise_tiling(batch * M, K, ragged=ragged)
+        call.launch(_gather_qmm_grad_x_2_scatter, tiling, (ia, grad_x_placed, grad_x_2), **options)
+        ragged = call.is_ragged(A * M, K, grad_x_2, grad_x)
+        tiling = _pointwise_tiling(
+            A * M, K, items=16 if call.is_precise("T") else 32, ragged=ragged, tall=call.is_crossed
+        )
+        call.launch(_gather_qmm_grad_x, tiling, (grad_x_2, grad_x))
     return grad_x, None, grad_scales, grad_biases, None, None, None
 
 
@@ -3763,42 +4173,162 @@ def _jvp(
             "tangent_biases": tangent_biases,
         }
     )
+    batch = call.size["..."]
+    M = call.size["M"]
+    pairs = batch * M
+    E = call.size["E"]
+    bounds = E + 1
+    slots = (
+        min(max(M, 1), 128)
+        if M >= 64
+        else (16 if batch * M <= 16 * E else (64 if batch * M <= 64 * E else 128))
+    )
+    row_tiles = batch * ((M + (slots - 1)) // slots) if M >= 64 else batch * M // slots + E
     K = call.size["K"]
     width = (K // 1048576 + 1) * 1024
     pieces = (K + width - 1) // width
     N = call.size["N"]
     width_2 = (N // 1048576 + 1) * 1024
     pieces_2 = (N + width_2 - 1) // width_2
-    batch = call.size["..."]
-    M = call.size["M"]
-    width_3 = (
-        max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
-    )
-    pieces_3 = (K + (width_3 - 1)) // width_3
     is_split = K >= 65536
     is_split_2 = N >= 65536
-    is_split_3 = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
+    group_starts = call.scratch(bounds, "int32")
+    tile_group = call.scratch(row_tiles, "int32")
+    tile_rows = call.scratch(row_tiles * slots, "int32")
+    sorted_rows = call.scratch(pairs, "int64") if not M >= 64 else None
+    sorted_rows_keys = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
+    sorted_rows_merged_keys = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
+    sorted_rows_merged = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
     transpose = call.params["transpose"]
     tangent_y_sum = call.scratch(1) if tangent_x is None and transpose else None
-    tangent_y_sum_pieces = call.scratch(pieces) if is_split and tangent_y_sum is not None else None
+    tangent_y_sum_pieces = (
+        call.scratch(pieces) if is_split and tangent_x is None and transpose else None
+    )
     tangent_product_sum = call.scratch(1) if not transpose else None
     tangent_product_sum_pieces = (
         call.scratch(pieces_2) if is_split_2 and tangent_product_sum is not None else None
     )
-    tangent_product_product_pieces = (
-        call.scratch(pieces_3 * batch * M * N) if is_split_3 and tangent_x is not None else None
-    )
-    tangent_product_product_pieces_2 = (
-        call.scratch(pieces_3 * batch * M * N) if is_split_3 else None
-    )
+    precise = call.is_precise("I")
     group = call.params["group"]
     G = call.size["G"]
     bits = call.params["bits"]
     W = call.size["W"]
     options = {
-        "TRANSPOSE": transpose,
         "batch": batch,
-        "ALL_IN_RANGE": (
+        "I_2": call.tl_dtype["I"],
+        "UNSORTED": M >= 64,
+        "TRANSPOSE": transpose,
+    }
+    tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
+    call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
+    tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
+    call.launch(
+        _gather_qmm_forward_tile_group,
+        tiling,
+        (ib, group_starts, tile_group),
+        slots=slots,
+        **options,
+    )
+    if not M >= 64:
+        tiling = _sort_tiling(1, pairs)
+        call.launch(
+            _gather_qmm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options
+        )
+    if pairs > 2048 and not M >= 64:
+        tiling = _pointwise_tiling(1, pairs)
+        run = 2048
+        while run < pairs:
+            call.launch(
+                _gather_qmm_forward_merge,
+                tiling,
+                (sorted_rows, sorted_rows_keys, sorted_rows_merged_keys, sorted_rows_merged),
+                run=run,
+            )
+            sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
+            sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
+            run *= 2
+    ragged = call.is_ragged(row_tiles, slots, tile_rows)
+    tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
+    call.launch(
+        _gather_qmm_forward_tile_rows,
+        tiling,
+        (group_starts, tile_group, sorted_rows, tile_rows),
+        bounds=bounds,
+        pairs=pairs,
+        **options,
+    )
+    if K <= 8192 and tangent_x is None and transpose:
+        tiling = _row_tiling(1, K)
+        call.launch(_gather_qmm_tangent_y_sum, tiling, (tangent_y_sum,))
+    if K > 8192 and K < 65536 and tangent_x is None and transpose:
+        tiling = _loop_tiling(1, K, accumulators=1)
+        call.launch(_gather_qmm_tangent_y_sum_wide, tiling, (tangent_y_sum, None))
+    if is_split and tangent_x is None and transpose:
+        tiling = _pieces_tiling(1, K, pieces, width)
+        call.launch(
+            _gather_qmm_tangent_y_sum_wide, tiling, (None, tangent_y_sum_pieces), SPLITS=True
+        )
+        ragged = call.is_ragged(1, pieces, tangent_y_sum_pieces)
+        tiling = _loop_tiling(1, pieces, accumulators=1, ragged=ragged)
+        call.launch(_gather_qmm_tangent_y_sum_join, tiling, (tangent_y_sum_pieces, tangent_y_sum))
+    if N <= 8192 and not transpose:
+        tiling = _row_tiling(1, N)
+        call.launch(_gather_qmm_tangent_product_sum, tiling, (tangent_product_sum,))
+    if N > 8192 and N < 65536 and not transpose:
+        tiling = _loop_tiling(1, N, accumulators=1)
+        call.launch(
+            _gather_qmm_tangent_product_sum_wide, tiling, (tangent_product_sum, None), **options
+        )
+    if is_split_2 and tangent_product_sum is not None:
+        tiling = _pieces_tiling(1, N, pieces_2, width_2)
+        call.launch(
+            _gather_qmm_tangent_product_sum_wide,
+            tiling,
+            (tangent_product_sum, tangent_product_sum_pieces),
+            SPLITS=True,
+            **options,
+        )
+    if is_split_2 and not transpose:
+        ragged = call.is_ragged(1, pieces_2, tangent_product_sum_pieces)
+        tiling = _loop_tiling(1, pieces_2, accumulators=1, ragged=ragged)
+        call.launch(
+            _gather_qmm_tangent_product_sum_join,
+            tiling,
+            (tangent_product_sum_pieces, tangent_product_sum),
+        )
+    tiling = _product_tiling(
+        row_tiles,
+        slots,
+        N,
+        K,
+        call.operand_dtype("T", "F"),
+        call.device,
+        sums=2,
+        left=2,
+        right=4 + int(biases is not None),
+        computes=True,
+    )
+    call.launch(
+        _gather_qmm_tangent_y,
+        tiling,
+        (
+            x,
+            q,
+            scales,
+            biases,
+            global_scale,
+            ia,
+            ib,
+            tangent_x,
+            tangent_scales,
+            tangent_biases,
+            tile_group,
+            tile_rows,
+            tangent_y_sum,
+            tangent_product_sum,
+            tangent_y,
+        ),
+        ALL_IN_RANGE=(
             transpose
             or (
                 N - 1 <= 2147483647
@@ -3842,147 +4372,12 @@ def _jvp(
                 and (K - 1) * bits // 32 + 1 < W
             )
         ),
-        "BITS_DIVIDES": 32 % bits == 0,
-        "RUN": math.gcd(_run_length(bits, 32), 8),
-        "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-        "I_2": call.tl_dtype["I"],
-        "PRECISION": "ieee",
-    }
-    if K <= 8192 and tangent_x is None and transpose:
-        tiling = _row_tiling(1, K)
-        call.launch(_gather_qmm_tangent_y_sum, tiling, (tangent_y_sum,))
-    if K > 8192 and K < 65536 and tangent_x is None and transpose:
-        tiling = _loop_tiling(1, K, accumulators=1)
-        call.launch(_gather_qmm_tangent_y_sum_wide, tiling, (tangent_y_sum, None), **options)
-    if is_split and tangent_y_sum is not None:
-        tiling = _pieces_tiling(1, K, pieces, width)
-        call.launch(
-            _gather_qmm_tangent_y_sum_wide,
-            tiling,
-            (tangent_y_sum, tangent_y_sum_pieces),
-            SPLITS=True,
-            **options,
-        )
-    if is_split and tangent_x is None and transpose:
-        ragged = call.is_ragged(1, pieces, tangent_y_sum_pieces)
-        tiling = _loop_tiling(1, pieces, accumulators=1, ragged=ragged)
-        call.launch(_gather_qmm_tangent_y_sum_join, tiling, (tangent_y_sum_pieces, tangent_y_sum))
-    if N <= 8192 and not transpose:
-        tiling = _row_tiling(1, N)
-        call.launch(_gather_qmm_tangent_product_sum, tiling, (tangent_product_sum,))
-    if N > 8192 and N < 65536 and not transpose:
-        tiling = _loop_tiling(1, N, accumulators=1)
-        call.launch(
-            _gather_qmm_tangent_product_sum_wide, tiling, (tangent_product_sum, None), **options
-        )
-    if is_split_2 and tangent_product_sum is not None:
-        tiling = _pieces_tiling(1, N, pieces_2, width_2)
-        call.launch(
-            _gather_qmm_tangent_product_sum_wide,
-            tiling,
-            (tangent_product_sum, tangent_product_sum_pieces),
-            SPLITS=True,
-            **options,
-        )
-    if is_split_2 and not transpose:
-        ragged = call.is_ragged(1, pieces_2, tangent_product_sum_pieces)
-        tiling = _loop_tiling(1, pieces_2, accumulators=1, ragged=ragged)
-        call.launch(
-            _gather_qmm_tangent_product_sum_join,
-            tiling,
-            (tangent_product_sum_pieces, tangent_product_sum),
-        )
-    if not is_split_3:
-        tiling = _product_tiling(
-            batch,
-            M,
-            N,
-            K,
-            call.operand_dtype("T", "F"),
-            call.device,
-            sums=2,
-            left=2,
-            right=4 + int(biases is not None),
-            computes=True,
-        )
-        call.launch(
-            _gather_qmm_tangent_y,
-            tiling,
-            (
-                x,
-                q,
-                scales,
-                biases,
-                global_scale,
-                ia,
-                ib,
-                tangent_x,
-                tangent_scales,
-                tangent_biases,
-                tangent_y_sum,
-                tangent_product_sum,
-                tangent_y,
-                None,
-                None,
-            ),
-            **options,
-        )
-    if is_split_3:
-        tiling = _product_tiling(
-            batch,
-            M,
-            N,
-            K,
-            call.operand_dtype("T", "F"),
-            call.device,
-            sums=2,
-            left=2,
-            right=4 + int(biases is not None),
-            computes=True,
-            finishes=True,
-            pieces=pieces_3,
-            width=width_3,
-        )
-        call.launch(
-            _gather_qmm_tangent_y,
-            tiling,
-            (
-                x,
-                q,
-                scales,
-                biases,
-                None,
-                ia,
-                ib,
-                tangent_x,
-                tangent_scales,
-                tangent_biases,
-                None,
-                tangent_product_sum,
-                None,
-                tangent_product_product_pieces,
-                tangent_product_product_pieces_2,
-            ),
-            SPLITS=True,
-            **options,
-        )
-        tiling = _tall_tiling(batch * M * N, pieces_3)
-        call.launch(
-            _gather_qmm_tangent_y_join,
-            tiling,
-            (
-                global_scale,
-                ib,
-                tangent_y_sum,
-                tangent_product_product_pieces,
-                tangent_product_product_pieces_2,
-                tangent_y,
-            ),
-            HAS_TANGENT_X=tangent_x is not None,
-            HAS_TANGENT_SCALES=tangent_scales is not None,
-            HAS_TANGENT_BIASES=tangent_biases is not None,
-            **options,
-        )
+        BITS_DIVIDES=32 % bits == 0,
+        RUN=math.gcd(_run_length(bits, 32), 8),
+        RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
+        PRECISION="ieee",
+        **options,
+    )
     return (tangent_y,)
 
 
@@ -3991,38 +4386,98 @@ def _forward_int(call, save, x, q, scales, biases, global_scale, ia, ib):
     call = call.laid_out(
         {"x": x, "q": q, "scales": scales, "global_scale": global_scale, "ia": ia, "ib": ib}
     )
-    K = call.size["K"]
     batch = call.size["..."]
     M = call.size["M"]
-    N = call.size["N"]
-    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
-    pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
-    product_pieces = (
-        call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
+    pairs = batch * M
+    E = call.size["E"]
+    bounds = E + 1
+    slots = (
+        min(max(M, 1), 128)
+        if batch <= max(E // 2, 2) or M >= 64
+        else (16 if batch * M <= 16 * E else (64 if batch * M <= 64 * E else 128))
     )
+    row_tiles = (
+        batch * ((M + (slots - 1)) // slots)
+        if batch <= max(E // 2, 2) or M >= 64
+        else batch * M // slots + E
+    )
+    group_starts = call.scratch(bounds, "int32")
+    tile_group = call.scratch(row_tiles, "int32")
+    tile_rows = call.scratch(row_tiles * slots, "int32")
+    sorted_rows = call.scratch(pairs, "int64") if not (batch <= max(E // 2, 2) or M >= 64) else None
+    sorted_rows_keys = (
+        call.scratch(pairs, "int64")
+        if not (batch <= max(E // 2, 2) or M >= 64) and pairs > 2048
+        else None
+    )
+    sorted_rows_merged_keys = (
+        call.scratch(pairs, "int64")
+        if not (batch <= max(E // 2, 2) or M >= 64) and pairs > 2048
+        else None
+    )
+    sorted_rows_merged = (
+        call.scratch(pairs, "int64")
+        if not (batch <= max(E // 2, 2) or M >= 64) and pairs > 2048
+        else None
+    )
+    precise = call.is_precise("I")
     transpose = call.params["transpose"]
     mode = call.params["mode"]
+    N = call.size["N"]
+    K = call.size["K"]
     options = {
+        "batch": batch,
+        "I_2": call.tl_dtype["I"],
+        "slots": slots,
+        "UNSORTED": batch <= max(E // 2, 2) or M >= 64,
         "TRANSPOSE": transpose,
         "MODE_IS_MXFP8": mode == "mxfp8",
         "MODE_IS_NVFP4": mode == "nvfp4",
-        "I_2": call.tl_dtype["I"],
-        "batch": batch,
-        "PRECISION": "ieee",
     }
-    if M <= 2 and K >= 256:
-        tiling = _vector_tiling(batch * M, N)
+    tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
+    call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
+    tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
+    call.launch(_gather_qmm_forward_tile_group, tiling, (ib, group_starts, tile_group), **options)
+    if not (batch <= max(E // 2, 2) or M >= 64):
+        tiling = _sort_tiling(1, pairs)
+        call.launch(
+            _gather_qmm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options
+        )
+    if pairs > 2048 and not (batch <= max(E // 2, 2) or M >= 64):
+        tiling = _pointwise_tiling(1, pairs)
+        run = 2048
+        while run < pairs:
+            call.launch(
+                _gather_qmm_forward_merge,
+                tiling,
+                (sorted_rows, sorted_rows_keys, sorted_rows_merged_keys, sorted_rows_merged),
+                run=run,
+            )
+            sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
+            sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
+            run *= 2
+    ragged = call.is_ragged(row_tiles, slots, tile_rows)
+    tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
+    call.launch(
+        _gather_qmm_forward_tile_rows,
+        tiling,
+        (group_starts, tile_group, sorted_rows, tile_rows),
+        bounds=bounds,
+        pairs=pairs,
+        **options,
+    )
+    if slots <= 2 and K >= 256:
+        tiling = _vector_tiling(row_tiles * slots, N)
         call.launch(
             _gather_qmm_int_forward_vectors,
             tiling,
-            (x, q, scales, global_scale, ia, ib, y),
+            (x, q, scales, global_scale, ia, ib, tile_group, tile_rows, y),
             **options,
         )
-    if not (M <= 2 and K >= 256) and not is_split:
+    if not (slots <= 2 and K >= 256):
         tiling = _product_tiling(
-            batch,
-            M,
+            row_tiles,
+            slots,
             N,
             K,
             call.operand_dtype("T"),
@@ -4032,34 +4487,11 @@ def _forward_int(call, save, x, q, scales, biases, global_scale, ia, ib):
             finishes=True,
         )
         call.launch(
-            _gather_qmm_int_forward,
+            _gather_qmm_int_forward_y,
             tiling,
-            (x, q, scales, global_scale, ia, ib, y, None),
+            (x, q, scales, global_scale, ia, ib, tile_group, tile_rows, y),
+            PRECISION="ieee",
             **options,
-        )
-    if is_split and not (M <= 2 and K >= 256):
-        tiling = _product_tiling(
-            batch,
-            M,
-            N,
-            K,
-            call.operand_dtype("T"),
-            call.device,
-            right=2,
-            computes=True,
-            pieces=pieces,
-            width=width,
-        )
-        call.launch(
-            _gather_qmm_int_forward,
-            tiling,
-            (x, q, scales, None, ia, ib, None, product_pieces),
-            SPLITS=True,
-            **options,
-        )
-        tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(
-            _gather_qmm_forward_join, tiling, (global_scale, ib, product_pieces, y), **options
         )
     return (y,)
 
@@ -4081,37 +4513,53 @@ def _vjp_int(call, wanted, q, scales, biases, global_scale, ia, ib, grad_y):
         }
     )
     batch = call.size["..."]
-    N = call.size["N"]
-    pairs = batch * N
-    A = call.size["A"]
-    bounds = A + 1
+    M = call.size["M"]
+    pairs = batch * M
+    E = call.size["E"]
+    bounds = E + 1
+    slots = (
+        min(max(M, 1), 128)
+        if M >= 64
+        else (16 if batch * M <= 16 * E else (64 if batch * M <= 64 * E else 128))
+    )
+    row_tiles = batch * ((M + (slots - 1)) // slots) if M >= 64 else batch * M // slots + E
     group_starts = call.scratch(bounds, "int32")
-    sorted_rows = call.scratch(pairs, "int64")
-    sorted_rows_keys = call.scratch(pairs, "int64") if pairs > 2048 else None
-    sorted_rows_merged_keys = call.scratch(pairs, "int64") if pairs > 2048 else None
-    sorted_rows_merged = call.scratch(pairs, "int64") if pairs > 2048 else None
+    tile_group = call.scratch(row_tiles, "int32")
+    tile_rows = call.scratch(row_tiles * slots, "int32")
+    sorted_rows = call.scratch(pairs, "int64") if not M >= 64 else None
+    sorted_rows_keys = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
+    sorted_rows_merged_keys = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
+    sorted_rows_merged = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
     K = call.size["K"]
-    weight = call.scratch(batch * K * N, call.operand_storage("float32", "T"))
+    grad_x_placed = call.scratch(batch * M * K)
+    A = call.size["A"]
+    grad_x_2 = call.scratch(A * M * K, is_zeroed=True)
     precise = call.is_precise("I")
     transpose = call.params["transpose"]
     mode = call.params["mode"]
-    M = call.size["M"]
-    options = {"batch": batch, "I_2": call.tl_dtype["I"]}
+    N = call.size["N"]
+    options = {"batch": batch, "I_2": call.tl_dtype["I"], "UNSORTED": M >= 64}
     tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
-    call.launch(_gather_qmm_vjp_group_starts, tiling, (ia, group_starts), **options)
-    tiling = _sort_tiling(1, pairs)
+    call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
+    tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
     call.launch(
-        _gather_qmm_vjp_sorted_rows_keys_sort,
+        _gather_qmm_forward_tile_group,
         tiling,
-        (ia, sorted_rows, sorted_rows_keys),
+        (ib, group_starts, tile_group),
+        slots=slots,
         **options,
     )
-    if pairs > 2048:
+    if not M >= 64:
+        tiling = _sort_tiling(1, pairs)
+        call.launch(
+            _gather_qmm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options
+        )
+    if pairs > 2048 and not M >= 64:
         tiling = _pointwise_tiling(1, pairs)
         run = 2048
         while run < pairs:
             call.launch(
-                _gather_qmm_vjp_sorted_rows_merged_keys_merge,
+                _gather_qmm_forward_merge,
                 tiling,
                 (sorted_rows, sorted_rows_keys, sorted_rows_merged_keys, sorted_rows_merged),
                 run=run,
@@ -4119,29 +4567,37 @@ def _vjp_int(call, wanted, q, scales, biases, global_scale, ia, ib, grad_y):
             sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
             sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
             run *= 2
-    ragged = call.is_ragged(batch * K, N, weight)
-    tiling = _pointwise_tiling(batch * K, N, ragged=ragged)
+    ragged = call.is_ragged(row_tiles, slots, tile_rows)
+    tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
     call.launch(
-        _gather_qmm_int_vjp_operand,
+        _gather_qmm_forward_tile_rows,
         tiling,
-        (q, scales, ib, weight),
-        TRANSPOSE=transpose,
-        MODE_IS_MXFP8=mode == "mxfp8",
-        MODE_IS_NVFP4=mode == "nvfp4",
+        (group_starts, tile_group, sorted_rows, tile_rows),
+        bounds=bounds,
+        pairs=pairs,
         **options,
     )
     tiling = _product_tiling(
-        A, M, K, pairs, call.operand_dtype("T"), call.device, computes=True, gathers=True
+        row_tiles, slots, K, N, call.operand_dtype("T"), call.device, right=2, computes=True
     )
     call.launch(
-        _gather_qmm_grad_x,
+        _gather_qmm_int_grad_x_placed,
         tiling,
-        (global_scale, ib, grad_y, group_starts, sorted_rows, weight, grad_x),
-        bounds=bounds,
-        pairs=pairs,
+        (q, scales, global_scale, ib, grad_y, tile_group, tile_rows, grad_x_placed),
+        TRANSPOSE=transpose,
+        MODE_IS_MXFP8=mode == "mxfp8",
+        MODE_IS_NVFP4=mode == "nvfp4",
         PRECISION="ieee",
         **options,
     )
+    ragged = call.is_ragged(batch * M, K, grad_x_placed)
+    tiling = _pointwise_tiling(batch * M, K, ragged=ragged)
+    call.launch(_gather_qmm_grad_x_2_scatter, tiling, (ia, grad_x_placed, grad_x_2), **options)
+    ragged = call.is_ragged(A * M, K, grad_x_2, grad_x)
+    tiling = _pointwise_tiling(
+        A * M, K, items=16 if call.is_precise("T") else 32, ragged=ragged, tall=call.is_crossed
+    )
+    call.launch(_gather_qmm_grad_x, tiling, (grad_x_2, grad_x))
     return grad_x, None, None, None, None, None, None
 
 
@@ -4175,69 +4631,89 @@ def _jvp_int(
             "tangent_x": tangent_x,
         }
     )
-    K = call.size["K"]
     batch = call.size["..."]
     M = call.size["M"]
-    N = call.size["N"]
-    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
-    pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
-    tangent_product_pieces = call.scratch(pieces * batch * M * N) if is_split else None
+    pairs = batch * M
+    E = call.size["E"]
+    bounds = E + 1
+    slots = (
+        min(max(M, 1), 128)
+        if M >= 64
+        else (16 if batch * M <= 16 * E else (64 if batch * M <= 64 * E else 128))
+    )
+    row_tiles = batch * ((M + (slots - 1)) // slots) if M >= 64 else batch * M // slots + E
+    group_starts = call.scratch(bounds, "int32")
+    tile_group = call.scratch(row_tiles, "int32")
+    tile_rows = call.scratch(row_tiles * slots, "int32")
+    sorted_rows = call.scratch(pairs, "int64") if not M >= 64 else None
+    sorted_rows_keys = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
+    sorted_rows_merged_keys = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
+    sorted_rows_merged = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
+    precise = call.is_precise("I")
     transpose = call.params["transpose"]
     mode = call.params["mode"]
-    options = {
-        "batch": batch,
-        "TRANSPOSE": transpose,
-        "MODE_IS_MXFP8": mode == "mxfp8",
-        "MODE_IS_NVFP4": mode == "nvfp4",
-        "I_2": call.tl_dtype["I"],
-        "PRECISION": "ieee",
-    }
-    if not is_split:
-        tiling = _product_tiling(
-            batch,
-            M,
-            N,
-            K,
-            call.operand_dtype("T"),
-            call.device,
-            right=2,
-            computes=True,
-            finishes=True,
-        )
+    N = call.size["N"]
+    K = call.size["K"]
+    options = {"batch": batch, "I_2": call.tl_dtype["I"], "UNSORTED": M >= 64}
+    tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
+    call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
+    tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
+    call.launch(
+        _gather_qmm_forward_tile_group,
+        tiling,
+        (ib, group_starts, tile_group),
+        slots=slots,
+        **options,
+    )
+    if not M >= 64:
+        tiling = _sort_tiling(1, pairs)
         call.launch(
-            _gather_qmm_int_jvp,
-            tiling,
-            (q, scales, global_scale, ia, ib, tangent_x, tangent_y, None),
-            **options,
+            _gather_qmm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options
         )
-    if is_split:
-        tiling = _product_tiling(
-            batch,
-            M,
-            N,
-            K,
-            call.operand_dtype("T"),
-            call.device,
-            right=2,
-            computes=True,
-            pieces=pieces,
-            width=width,
-        )
-        call.launch(
-            _gather_qmm_int_jvp,
-            tiling,
-            (q, scales, None, ia, ib, tangent_x, None, tangent_product_pieces),
-            SPLITS=True,
-            **options,
-        )
-        tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(
-            _gather_qmm_int_jvp_join,
-            tiling,
-            (global_scale, ib, tangent_product_pieces, tangent_y),
-            **options,
-        )
+    if pairs > 2048 and not M >= 64:
+        tiling = _pointwise_tiling(1, pairs)
+        run = 2048
+        while run < pairs:
+            call.launch(
+                _gather_qmm_forward_merge,
+                tiling,
+                (sorted_rows, sorted_rows_keys, sorted_rows_merged_keys, sorted_rows_merged),
+                run=run,
+            )
+            sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
+            sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
+            run *= 2
+    ragged = call.is_ragged(row_tiles, slots, tile_rows)
+    tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
+    call.launch(
+        _gather_qmm_forward_tile_rows,
+        tiling,
+        (group_starts, tile_group, sorted_rows, tile_rows),
+        bounds=bounds,
+        pairs=pairs,
+        **options,
+    )
+    tiling = _product_tiling(
+        row_tiles,
+        slots,
+        N,
+        K,
+        call.operand_dtype("T"),
+        call.device,
+        right=2,
+        computes=True,
+        finishes=True,
+    )
+    call.launch(
+        _gather_qmm_int_tangent_y,
+        tiling,
+        (q, scales, global_scale, ia, ib, tangent_x, tile_group, tile_rows, tangent_y),
+        TRANSPOSE=transpose,
+        MODE_IS_MXFP8=mode == "mxfp8",
+        MODE_IS_NVFP4=mode == "nvfp4",
+        PRECISION="ieee",
+        **options,
+    )
     return (tangent_y,)
 
 

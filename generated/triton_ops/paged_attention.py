@@ -60,12 +60,10 @@ from ._runtime import (
     _chain_tiling,
     _columns,
     _constant_at,
-    _count_before,
     _dot,
     _find_corner,
     _find_tile,
     _first_column,
-    _is_interior,
     _last,
     _load,
     _loop_tiling,
@@ -75,15 +73,13 @@ from ._runtime import (
     _Overload,
     _pieces_tiling,
     _pointwise_tiling,
-    _product_tiling,
     _row_tiling,
     _rows,
     _rows_again,
     _scan_tiling,
-    _sort_tile,
-    _sort_tiling,
     _split_range,
     _step_at,
+    _store,
     _strips,
     _tall_tiling,
     _tile,
@@ -304,47 +300,6 @@ def _paged_attention_forward(
         tl.store(peak_log2_ptr + row_offset, peak_log2_so_far, peak_log2_pieces_mask)
 
 
-@triton.jit
-def _paged_attention_vjp_group_starts(
-    tables_ptr,
-    group_starts_ptr,
-    tables_strides,
-    rows,
-    cols,
-    P,
-    L,
-    G: tl.constexpr,
-    B,
-    N,
-    I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
-
-    lane_earlier_rows = tl.zeros((ROWS, COLS), tl.int64)
-    group_difference = tl.cast(N, tl.int64) - 1
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col, col_inside = _columns(first_col, cols, COLS)
-        tables_quotient = col // P // L // G
-        tables_remainder = col % P
-        tables_offset = tables_quotient * tables_strides[0] + tables_remainder * tables_strides[1]
-        tables_mask = (tables_quotient < B) & (tables_remainder < P) & col_inside
-        tables_taken = tl.load(tables_ptr + tables_offset, tables_mask)
-        block = tl.maximum(tables_taken, tl.full((), 0, I_2))
-        block_cast = block.to(tl.int64)
-        group_maximum = tl.maximum(tl.where(block_cast < 0, block_cast + N, block_cast), 0)
-        group = tl.minimum(group_maximum, group_difference)
-        lane_earlier_rows += tl.where(col_inside, tl.where(group < row, 1, 0), 0)
-        first_col += COLS
-
-    earlier_rows = tl.sum(lane_earlier_rows, 1, keep_dims=True)
-    tl.store(group_starts_ptr + row, earlier_rows.to(tl.int32), row_inside)
-
-
 @triton.jit(do_not_specialize=["strips"])
 def _paged_attention_grad_sinks_sum_partial(
     sinks_ptr,
@@ -434,71 +389,181 @@ def _paged_attention_grad_sinks_sum_partial(
         )
 
 
-@triton.jit
-def _paged_attention_vjp_finish(
-    grad_sinks_sum_partial_ptr,
-    grad_sinks_ptr,
-    rows,
-    cols,
-    tiles,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
-
-    lane_grad_sinks_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col, col_inside = _columns(first_col, cols, COLS)
-        strips_2 = col // tiles
-        tiles_2 = col % tiles
-        offset = (strips_2 * rows + row) * tiles + tiles_2
-        inside = row_inside & col_inside
-        grad_sinks_sum_partial = tl.load(grad_sinks_sum_partial_ptr + offset, inside)
-        lane_grad_sinks_sum += tl.where(col_inside, grad_sinks_sum_partial, 0.0)
-        first_col += COLS
-
-    grad_sinks_sum = tl.sum(lane_grad_sinks_sum, 1, keep_dims=True)
-    grad_sinks = -grad_sinks_sum
-    tl.store(grad_sinks_ptr + row, grad_sinks, row_inside)
-
-
 @triton.jit(do_not_specialize=["window"])
-def _paged_attention_vjp_is_live_along_p_s(
+def _paged_attention_grad_k_product(
+    q_ptr,
+    kc_ptr,
+    vc_ptr,
+    tables_ptr,
     lengths_ptr,
-    is_live_along_p_s_ptr,
+    grad_out_ptr,
+    grad_k_scan_ptr,
+    inverse_total_ptr,
+    grad_weight_offset_ptr,
+    shift_log2_ptr,
+    grad_k_product_ptr,
+    grad_v_ptr,
+    q_strides,
+    kc_strides,
+    vc_strides,
+    tables_strides,
     lengths_strides,
+    grad_out_strides,
     rows,
-    cols,
-    P,
-    S: tl.constexpr,
+    cols: tl.constexpr,
+    H,
     L,
+    G: tl.constexpr,
+    S: tl.constexpr,
+    N,
+    E: tl.constexpr,
+    D: tl.constexpr,
+    P,
     window: tl.int64,
+    scale: tl.float64,
     USE_WINDOW: tl.constexpr,
-    I_2: tl.constexpr,
+    HOLDS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    FEATURES: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Whole rows, held in registers."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = tl.arange(0, COLS)[None, :].to(tl.int64)
-    row_inside, col_inside = row < rows, col < cols
-    lengths = tl.load(lengths_ptr + row * lengths_strides[0], row_inside)
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    scale = tl.full((), scale, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    col = first_col + tl.arange(0, COLS)[None, :]
+    channel = tl.arange(0, FEATURES)[None, :].to(tl.int64)
 
-    p = col % P
-    s = col // P
-    key = p * S + s
-    base_offset = tl.cast(P, tl.int64) * S
-    length = tl.minimum(tl.maximum(lengths, tl.full((), 0, I_2)).to(tl.int64), base_offset)
-    reach = tl.minimum(window, base_offset) if USE_WINDOW else base_offset
-    is_live = (key < length) & (key > length - L - reach)
-    is_live_along_p_s_choice = tl.where(col_inside, tl.where(is_live, 1.0, 0.0), 0.0)
-    is_live_along_p_s = tl.sum(is_live_along_p_s_choice.to(COMPUTE), 1, keep_dims=True)
-    tl.store(is_live_along_p_s_ptr + row, is_live_along_p_s, row_inside)
+    grad_v_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    b = matrix // H
+    lengths = tl.load(lengths_ptr + b * lengths_strides[0])
+    length = tl.minimum(tl.maximum(lengths, tl.full((), 0, I_2)).to(tl.int64), rows)
+    cannot_wrap = (length > -2147483647) & (length < 2147483647)
+    depth_start = tl.maximum(0, tl.where(cannot_wrap, L + first_row - length, 0))
+    reach = tl.minimum(tl.cast(window, tl.int64), rows) if USE_WINDOW else rows
+    cannot_wrap_mask = tl.where(tl.cast(reach, tl.int64) > -2147483647, cannot_wrap, False)
+    cannot_wrap_2 = tl.where(tl.cast(reach, tl.int64) < 2147483647, cannot_wrap_mask, False)
+    depth_end = tl.minimum(L, tl.where(cannot_wrap_2, last_row + L + reach - length, L))
+    full_start = tl.maximum(0, L + last_row - length)
+    full_end = tl.minimum(L, first_row + L + reach - length)
+    full_end_masked = tl.where(cannot_wrap_2, full_end, 0)
+    p = row // S
+    tables = tl.load(tables_ptr + b * tables_strides[0] + p * tables_strides[1], row_inside)
+    block = tl.maximum(tables, tl.full((), 0, I_2))
+    block_cast = block.to(tl.int64)
+    vc_maximum = tl.maximum(tl.where(block_cast < 0, block_cast + N, block_cast), 0)
+    vc_minimum = tl.minimum(vc_maximum, tl.cast(N, tl.int64) - 1)
+    h = matrix % H
+    s = row % S
+    vc_mask = (vc_minimum >= 0) & (vc_minimum < N) & row_inside
+    e_inside = col < E
+    if grad_k_product_ptr is not None and HOLDS:
+        vc_offset = _at(vc_strides, (vc_minimum, h, s, col))
+        vc_taken = tl.load(vc_ptr + vc_offset, vc_mask & e_inside, other=0.0)
+    d_inside = col < D
+    if HOLDS:
+        kc_offset = _at(kc_strides, (vc_minimum, h, s, col))
+        kc_taken = tl.load(kc_ptr + kc_offset, vc_mask & d_inside, other=0.0)
+    stop_difference = length - L
+    is_live = (row < length) & (row > stop_difference - reach)
+    scale_log2 = scale * 1.4426950408889634
+    if grad_k_product_ptr is not None:
+        E_above_zero = tl.cast(E, tl.int64) > 0
+    parts = _split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0] * G, parts[part][1] * G):
+            lap = tl.cast(step % G, tl.int64)
+            first_depth, is_full = _step_at(step // G, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            depth_t_inside = (depth_t < L) | is_full
+            grad_out_offset = _at(grad_out_strides, (b, h, lap, depth_t, col))
+            grad_out_mask = e_inside & depth_t_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
+            q_offset = _at(q_strides, (b, h, lap, depth_t, col))
+            q_mask = d_inside & depth_t_inside
+            if HOLDS:
+                q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
+            if grad_k_product_ptr is not None:
+                grad_k_scan = 0.0
+                if grad_k_scan_ptr is not None:
+                    grad_k_scan = tl.load(grad_k_scan_ptr + b * L + depth_t, depth_t_inside)
+                q_mask_t = q_mask & (tl.cast(grad_k_scan, COMPUTE) > 0.0)
+                q_t = tl.load(q_ptr + q_offset, q_mask_t, other=0.0)
+            grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if grad_k_product_ptr is not None and HOLDS:
+                grad_weight_product = _dot(
+                    vc_taken, tl.trans(grad_out), grad_weight_product, OPERAND, PRECISION
+                )
+            if grad_k_product_ptr is not None and not HOLDS:
+                for first_feature in range(0, E, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < E
+                    vc_offset = _at(vc_strides, (vc_minimum, h, s, feature))
+                    vc_taken = tl.load(vc_ptr + vc_offset, vc_mask & feature_inside, other=0.0)
+                    grad_out_offset_part = _at(grad_out_strides, (b, h, lap, depth_t, feature))
+                    grad_out_mask_part = depth_t_inside & feature_inside
+                    grad_out_part = tl.load(
+                        grad_out_ptr + grad_out_offset_part, grad_out_mask_part, other=0.0
+                    )
+                    grad_weight_product = _dot(
+                        vc_taken, tl.trans(grad_out_part), grad_weight_product, OPERAND, PRECISION
+                    )
+            score_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if HOLDS:
+                score_product = _dot(kc_taken, tl.trans(q), score_product, OPERAND, PRECISION)
+            else:
+                for first_feature in range(0, D, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < D
+                    kc_offset = _at(kc_strides, (vc_minimum, h, s, feature))
+                    kc_taken = tl.load(kc_ptr + kc_offset, vc_mask & feature_inside, other=0.0)
+                    q_offset_part = _at(q_strides, (b, h, lap, depth_t, feature))
+                    q_mask_part = depth_t_inside & feature_inside
+                    q = tl.load(q_ptr + q_offset_part, q_mask_part, other=0.0)
+                    score_product = _dot(kc_taken, tl.trans(q), score_product, OPERAND, PRECISION)
+            stop = stop_difference + 1 + depth
+            is_visible = ((row < stop) | is_full) & ((row >= stop - reach) | is_full)
+            grad_v_mask = is_visible & (_before(first_depth, L, DEPTH) | is_full)
+            depth_offset = (matrix * G + lap) * L + depth
+            depth_inside = (depth < L) | is_full
+            inverse_total = tl.load(inverse_total_ptr + depth_offset, depth_inside)
+            score_log2 = tl.where(is_live, score_product, 0.0) * scale_log2
+            shift_log2 = tl.load(shift_log2_ptr + depth_offset, depth_inside)
+            weight = tl.exp2(score_log2 - shift_log2)
+            if grad_v_ptr is not None:
+                grad_v_choice = _masked(inverse_total * weight, grad_v_mask)
+                grad_v_so_far = _dot(
+                    grad_v_choice, grad_out, grad_v_so_far, OPERAND, PRECISION, bounded=False
+                )
+            if grad_k_product_ptr is not None:
+                grad_weight_offset = tl.load(grad_weight_offset_ptr + depth_offset, depth_inside)
+                grad_weight_fma = tl.fma(grad_weight_product, inverse_total, grad_weight_offset)
+                grad_weight_choice = tl.where(E_above_zero, grad_weight_fma, grad_weight_offset)
+                grad_weight = tl.where(is_live, grad_weight_choice, grad_weight_offset)
+                grad_score = grad_weight * weight
+                grad_score_masked = _masked(grad_score, grad_v_mask)
+                grad_k_product_so_far = _dot(
+                    grad_score_masked, q_t, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
+                )
+
+    result_row = _rows_again(first_row, ROWS)
+    p_2 = result_row // S
+    s_for_grad_k_product = result_row % S
+    row_offset = ((b * P + p_2) * H + h) * S + s_for_grad_k_product
+    result_row_inside = result_row < rows
+    if grad_k_product_ptr is not None:
+        grad_k_product_mask = result_row_inside & d_inside
+        offset = row_offset * D + col
+        tl.store(grad_k_product_ptr + offset, grad_k_product_so_far, grad_k_product_mask)
+    if grad_v_ptr is not None:
+        tl.store(grad_v_ptr + row_offset * E + col, grad_v_so_far, result_row_inside & e_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -693,448 +758,79 @@ def _paged_attention_grad_q(
 
 
 @triton.jit
-def _paged_attention_grad_weight_product(
-    vc_ptr,
-    tables_ptr,
-    grad_out_ptr,
-    grad_weight_product_ptr,
-    vc_strides,
-    tables_strides,
-    grad_out_strides,
+def _paged_attention_vjp_finish(
+    grad_sinks_sum_partial_ptr,
+    grad_sinks_ptr,
     rows,
     cols,
-    E: tl.constexpr,
-    H,
-    L,
-    P,
-    N,
+    tiles,
     COMPUTE: tl.constexpr,
-    I_2: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, cols, ROWS, COLS)
-    row, row_inside = _tile_rows(first_row, rows, ROWS)
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < cols
-    tile_inside = _is_interior(rows - first_row, cols - first_col, ROWS, COLS)
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
 
-    grad_weight_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    E_masked = tl.where(tile_inside, E, 0)
-    b = matrix // H
-    h = matrix % H
-    g = row // L
-    l_for_grad_out = row % L
-    p = col % P
-    tables = tl.load(tables_ptr + b * tables_strides[0] + p * tables_strides[1], col_inside)
-    block = tl.maximum(tables, tl.full((), 0, I_2))
-    block_cast = block.to(tl.int64)
-    vc_maximum = tl.maximum(tl.where(block_cast < 0, block_cast + N, block_cast), 0)
-    vc_minimum = tl.minimum(vc_maximum, tl.cast(N, tl.int64) - 1)
-    s = col // P
-    in_range = (vc_minimum >= 0) & (vc_minimum < N)
-    parts = _split_range(0, E, 0, E_masked, DEPTH)
-    for part in tl.static_range(2):
-        for step in range(parts[part][0], parts[part][1]):
-            first_depth, is_full = _step_at(step, parts, part, DEPTH)
-            depth, depth_t = _both_ways(first_depth, DEPTH)
-            row_mask = row_inside | is_full
-            depth_inside = (depth < E) | is_full
-            grad_out_offset = _at(grad_out_strides, (b, h, g, l_for_grad_out, depth))
-            grad_out_mask = row_mask & depth_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
-            col_mask = col_inside | is_full
-            depth_t_inside = (depth_t < E) | is_full
-            vc_offset = _at(vc_strides, (vc_minimum, h, s, depth_t))
-            vc_mask = in_range & col_mask & depth_t_inside
-            vc_taken = tl.load(vc_ptr + vc_offset, vc_mask, other=0.0)
-            grad_weight_product_so_far = _dot(
-                grad_out, vc_taken, grad_weight_product_so_far, OPERAND, PRECISION
-            )
+    lane_grad_sinks_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS)
+        strips_2 = col // tiles
+        tiles_2 = col % tiles
+        offset = (strips_2 * rows + row) * tiles + tiles_2
+        inside = row_inside & col_inside
+        grad_sinks_sum_partial = tl.load(grad_sinks_sum_partial_ptr + offset, inside)
+        lane_grad_sinks_sum += tl.where(col_inside, grad_sinks_sum_partial, 0.0)
+        first_col += COLS
 
-    offset = (matrix * rows + row) * cols + col
-    tl.store(grad_weight_product_ptr + offset, grad_weight_product_so_far, row_inside & col_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _paged_attention_grad_product(
-    q_ptr,
-    kc_ptr,
-    tables_ptr,
-    lengths_ptr,
-    inverse_total_ptr,
-    grad_weight_offset_ptr,
-    shift_log2_ptr,
-    grad_weight_product_ptr,
-    grad_product_ptr,
-    grad_product_2_ptr,
-    q_strides,
-    kc_strides,
-    tables_strides,
-    lengths_strides,
-    rows,
-    cols,
-    D: tl.constexpr,
-    H,
-    L,
-    P,
-    N,
-    S: tl.constexpr,
-    E: tl.constexpr,
-    window: tl.int64,
-    scale: tl.float64,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    I_2: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, cols, ROWS, COLS)
-    row, row_inside = _tile_rows(first_row, rows, ROWS)
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < cols
-    tile_inside = _is_interior(rows - first_row, cols - first_col, ROWS, COLS)
-
-    score_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    D_masked = tl.where(tile_inside, D, 0)
-    b = matrix // H
-    h = matrix % H
-    g = row // L
-    l_for_q = row % L
-    p = col % P
-    tables = tl.load(tables_ptr + b * tables_strides[0] + p * tables_strides[1], col_inside)
-    block = tl.maximum(tables, tl.full((), 0, I_2))
-    block_cast = block.to(tl.int64)
-    kc_maximum = tl.maximum(tl.where(block_cast < 0, block_cast + N, block_cast), 0)
-    kc_minimum = tl.minimum(kc_maximum, tl.cast(N, tl.int64) - 1)
-    s = col // P
-    in_range = (kc_minimum >= 0) & (kc_minimum < N)
-    parts = _split_range(0, D, 0, D_masked, DEPTH)
-    for part in tl.static_range(2):
-        for step in range(parts[part][0], parts[part][1]):
-            first_depth, is_full = _step_at(step, parts, part, DEPTH)
-            depth, depth_t = _both_ways(first_depth, DEPTH)
-            row_mask = row_inside | is_full
-            depth_inside = (depth < D) | is_full
-            q_offset = _at(q_strides, (b, h, g, l_for_q, depth))
-            q = tl.load(q_ptr + q_offset, row_mask & depth_inside, other=0.0)
-            col_mask = col_inside | is_full
-            depth_t_inside = (depth_t < D) | is_full
-            kc_offset = _at(kc_strides, (kc_minimum, h, s, depth_t))
-            kc_mask = in_range & col_mask & depth_t_inside
-            kc_taken = tl.load(kc_ptr + kc_offset, kc_mask, other=0.0)
-            score_product_so_far = _dot(q, kc_taken, score_product_so_far, OPERAND, PRECISION)
-
-    key = p * S + s
-    lengths = tl.load(lengths_ptr + b * lengths_strides[0])
-    base_offset = tl.cast(P, tl.int64) * S
-    length = tl.minimum(tl.maximum(lengths, tl.full((), 0, I_2)).to(tl.int64), base_offset)
-    is_live_difference = length - L
-    reach = tl.minimum(window, base_offset) if USE_WINDOW else base_offset
-    is_live = (key < length) & (key > is_live_difference - reach)
-    stop = is_live_difference + 1 + l_for_q
-    is_visible = (key < stop) & (key >= stop - reach)
-    row_offset = matrix * rows + row
-    offset = row_offset * cols + col
-    inside = row_inside & col_inside
-    inverse_total = tl.load(inverse_total_ptr + row_offset, row_inside)
-    scale_log2 = scale * 1.4426950408889634
-    score_log2_term = tl.where(is_live, score_product_so_far, 0.0) * scale_log2
-    score_log2 = tl.where(is_visible, score_log2_term, float("-inf"))
-    shift_log2 = tl.load(shift_log2_ptr + row_offset, row_inside)
-    weight = tl.exp2(score_log2 - shift_log2)
-    if grad_product_ptr is not None:
-        grad_weight_product = 0.0
-        if grad_weight_product_ptr is not None:
-            grad_weight_product = tl.load(grad_weight_product_ptr + offset, inside)
-        grad_weight_offset = tl.load(grad_weight_offset_ptr + row_offset, row_inside)
-        grad_weight_fma = tl.fma(
-            tl.cast(grad_weight_product, COMPUTE), inverse_total, grad_weight_offset
-        )
-        grad_weight_choice = tl.where(tl.cast(E, tl.int64) > 0, grad_weight_fma, grad_weight_offset)
-        grad_weight = tl.where(is_live, grad_weight_choice, grad_weight_offset)
-        grad_score = grad_weight * weight
-        grad_product = tl.where(is_live, tl.where(is_visible, grad_score, 0.0), 0.0)
-        tl.store(grad_product_ptr + offset, grad_product, inside)
-    if grad_product_2_ptr is not None:
-        grad_product_2 = tl.where(is_live, inverse_total * weight, 0.0)
-        tl.store(grad_product_2_ptr + offset, grad_product_2, inside)
+    grad_sinks_sum = tl.sum(lane_grad_sinks_sum, 1, keep_dims=True)
+    grad_sinks = -grad_sinks_sum
+    tl.store(grad_sinks_ptr + row, grad_sinks, row_inside)
 
 
 @triton.jit
 def _paged_attention_grad_kc(
-    q_ptr,
-    group_starts_ptr,
-    sorted_rows_ptr,
-    grad_kc_scan_ptr,
-    is_live_along_p_s_ptr,
-    grad_product_ptr,
+    grad_kc_2_ptr,
     grad_kc_ptr,
-    q_strides,
-    rows: tl.constexpr,
+    rows,
     D: tl.constexpr,
-    H,
-    bounds,
-    pairs,
-    P,
-    L,
-    G: tl.constexpr,
-    B,
-    scale: tl.float64,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
+    RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS)
-    row, row_inside = _tile_rows(first_row, rows, ROWS)
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < D
-    tile_inside = _is_interior(rows - first_row, D - first_col, ROWS, COLS)
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, D, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, D, COLS, RAGGED)
+    span = (first_col, D) if RAGGED else None
+    offset = row * D + col
+    inside = row_inside & col_inside
+    grad_kc = _load(grad_kc_2_ptr, offset, inside, span)
 
-    grad_kc_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    if group_starts_ptr is not None:
-        n = matrix // H
-    group_starts_taken = tl.full((), 0, tl.int32)
-    if group_starts_ptr is not None:
-        group_starts_taken = tl.load(group_starts_ptr + n, n < bounds)
-    group_start = group_starts_taken.to(tl.int64)
-    depth_start = tl.maximum(0, group_start)
-    if group_starts_ptr is not None:
-        base_offset = n + 1
-        in_range = (base_offset >= 0) & (base_offset < bounds)
-    group_starts_taken_2 = tl.full((), 0, tl.int32)
-    if group_starts_ptr is not None:
-        group_starts_taken_2 = tl.load(group_starts_ptr + base_offset, in_range)
-    group_end = group_starts_taken_2.to(tl.int64)
-    depth_end = tl.minimum(pairs, group_end)
-    depth_end_masked = tl.where(tile_inside, depth_end, 0)
-    h = matrix % H
-    parts = _split_range(depth_start, depth_end, depth_start, depth_end_masked, DEPTH)
-    for part in tl.static_range(2):
-        for step in range(parts[part][0], parts[part][1]):
-            first_depth, is_full = _step_at(step, parts, part, DEPTH)
-            depth, depth_t = _both_ways(first_depth, DEPTH)
-            depth_inside = (depth < pairs) | is_full
-            sorted_rows = 0
-            if sorted_rows_ptr is not None:
-                sorted_rows = tl.load(sorted_rows_ptr + depth, depth_inside)
-            grad_product_quotient = sorted_rows // P
-            grad_product_quotient_2 = grad_product_quotient // L
-            grad_product_quotient_3 = grad_product_quotient_2 // G
-            grad_product_remainder = grad_product_quotient_2 % G
-            grad_product_remainder_2 = grad_product_quotient % L
-            grad_product_remainder_3 = sorted_rows % P
-            row_mask = row_inside | is_full
-            depth_offset = (
-                ((tl.cast(grad_product_quotient_3, tl.int64) * H + h) * G + grad_product_remainder)
-                * L
-                + grad_product_remainder_2
-            ) * rows
-            grad_product_quotient_3_below_B = tl.cast(grad_product_quotient_3, tl.int64) < B
-            grad_product_remainder_below_G = tl.cast(grad_product_remainder, tl.int64) < G
-            grad_product_mask = grad_product_quotient_3_below_B & grad_product_remainder_below_G
-            grad_product_remainder_2_below_L = tl.cast(grad_product_remainder_2, tl.int64) < L
-            grad_product_mask_2 = grad_product_mask & grad_product_remainder_2_below_L
-            grad_product_remainder_3_below_P = tl.cast(grad_product_remainder_3, tl.int64) < P
-            grad_product_mask_3 = grad_product_mask_2 & grad_product_remainder_3_below_P & row_mask
-            grad_product_mask_4 = grad_product_mask_3 & depth_inside
-            grad_product_mask_5 = grad_product_mask_4 & ((depth >= group_start) | is_full)
-            grad_product_mask_6 = grad_product_mask_5 & ((depth < group_end) | is_full)
-            offset = (depth_offset + row) * P + grad_product_remainder_3
-            grad_product_taken = tl.load(grad_product_ptr + offset, grad_product_mask_6, other=0.0)
-            depth_t_inside = (depth_t < pairs) | is_full
-            sorted_rows_t = 0
-            if sorted_rows_ptr is not None:
-                sorted_rows_t = tl.load(sorted_rows_ptr + depth_t, depth_t_inside)
-            q_quotient = sorted_rows_t // P
-            q_quotient_2 = q_quotient // L
-            q_quotient_3 = q_quotient_2 // G
-            q_quotient_3_below_B = tl.cast(q_quotient_3, tl.int64) < B
-            if is_live_along_p_s_ptr is not None:
-                is_live_along_p_s_mask = q_quotient_3_below_B & depth_t_inside
-            is_live_along_p_s_taken = 0.0
-            if is_live_along_p_s_ptr is not None:
-                is_live_along_p_s_taken = tl.load(
-                    is_live_along_p_s_ptr
-                    + tl.where(is_live_along_p_s_mask, tl.cast(q_quotient_3, tl.int64), 0),
-                    is_live_along_p_s_mask,
-                )
-            q_remainder = q_quotient % L
-            q_remainder_below_L = tl.cast(q_remainder, tl.int64) < L
-            grad_kc_scan_mask = q_quotient_3_below_B & q_remainder_below_L & depth_t_inside
-            depth_t_offset = tl.cast(q_quotient_3, tl.int64) * L + q_remainder
-            grad_kc_scan_taken = tl.load(
-                grad_kc_scan_ptr + tl.where(grad_kc_scan_mask, depth_t_offset, 0), grad_kc_scan_mask
-            )
-            q_remainder_2 = q_quotient_2 % G
-            col_mask = col_inside | is_full
-            q_mask = q_quotient_3_below_B & (tl.cast(q_remainder_2, tl.int64) < G)
-            q_mask_t = q_mask & q_remainder_below_L & col_mask & depth_t_inside
-            q_mask_2 = q_mask_t & ((depth_t >= group_start) | is_full)
-            q_test = tl.cast(is_live_along_p_s_taken, COMPUTE) > 0.0
-            q_mask_3 = q_mask_2 & ((depth_t < group_end) | is_full) & q_test
-            q_offset = _at(q_strides, (q_quotient_3, h, q_remainder_2, q_remainder, col))
-            q_mask_4 = q_mask_3 & (grad_kc_scan_taken > 0.0)
-            q_taken = tl.load(q_ptr + q_offset, q_mask_4, other=0.0)
-            grad_kc_product_so_far = _dot(
-                grad_product_taken,
-                q_taken,
-                grad_kc_product_so_far,
-                OPERAND,
-                PRECISION,
-                bounded=False,
-            )
-
-    grad_kc_test = tl.cast(B, tl.int64) * P * G * L > 0
-    grad_kc_choice = tl.where(grad_kc_test, grad_kc_product_so_far * scale, 0.0)
-    grad_kc = tl.where(tl.cast(G, tl.int64) * L > 0, grad_kc_choice, 0.0)
-    tl.store(grad_kc_ptr + (matrix * rows + row) * D + col, grad_kc, row_inside & col_inside)
+    _store(grad_kc_ptr, offset, grad_kc, inside, span)
 
 
 @triton.jit
 def _paged_attention_grad_vc(
-    grad_out_ptr,
-    group_starts_ptr,
-    sorted_rows_ptr,
-    is_live_along_p_s_ptr,
-    grad_product_2_ptr,
+    grad_vc_2_ptr,
     grad_vc_ptr,
-    grad_out_strides,
-    rows: tl.constexpr,
+    rows,
     E: tl.constexpr,
-    H,
-    bounds,
-    pairs,
-    P,
-    L,
-    G: tl.constexpr,
-    B,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
+    RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
-    row, row_inside = _tile_rows(first_row, rows, ROWS)
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < E
-    tile_inside = _is_interior(rows - first_row, E - first_col, ROWS, COLS)
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, E, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, E, COLS, RAGGED)
+    span = (first_col, E) if RAGGED else None
+    offset = row * E + col
+    inside = row_inside & col_inside
+    grad_vc = _load(grad_vc_2_ptr, offset, inside, span)
 
-    grad_vc_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    if group_starts_ptr is not None:
-        n = matrix // H
-    group_starts_taken = tl.full((), 0, tl.int32)
-    if group_starts_ptr is not None:
-        group_starts_taken = tl.load(group_starts_ptr + n, n < bounds)
-    group_start = group_starts_taken.to(tl.int64)
-    depth_start = tl.maximum(0, group_start)
-    if group_starts_ptr is not None:
-        base_offset = n + 1
-        in_range = (base_offset >= 0) & (base_offset < bounds)
-    group_starts_taken_2 = tl.full((), 0, tl.int32)
-    if group_starts_ptr is not None:
-        group_starts_taken_2 = tl.load(group_starts_ptr + base_offset, in_range)
-    group_end = group_starts_taken_2.to(tl.int64)
-    depth_end = tl.minimum(pairs, group_end)
-    depth_end_masked = tl.where(tile_inside, depth_end, 0)
-    h = matrix % H
-    parts = _split_range(depth_start, depth_end, depth_start, depth_end_masked, DEPTH)
-    for part in tl.static_range(2):
-        for step in range(parts[part][0], parts[part][1]):
-            first_depth, is_full = _step_at(step, parts, part, DEPTH)
-            depth, depth_t = _both_ways(first_depth, DEPTH)
-            depth_inside = (depth < pairs) | is_full
-            sorted_rows = 0
-            if sorted_rows_ptr is not None:
-                sorted_rows = tl.load(sorted_rows_ptr + depth, depth_inside)
-            grad_product_2_quotient = sorted_rows // P
-            grad_product_2_quotient_2 = grad_product_2_quotient // L
-            grad_product_2_quotient_3 = grad_product_2_quotient_2 // G
-            grad_product_2_remainder = grad_product_2_quotient_2 % G
-            grad_product_2_remainder_2 = grad_product_2_quotient % L
-            grad_product_2_remainder_3 = sorted_rows % P
-            row_mask = row_inside | is_full
-            depth_offset = (
-                (
-                    (tl.cast(grad_product_2_quotient_3, tl.int64) * H + h) * G
-                    + grad_product_2_remainder
-                )
-                * L
-                + grad_product_2_remainder_2
-            ) * rows
-            grad_product_2_test = tl.cast(grad_product_2_quotient_3, tl.int64) < B
-            grad_product_2_remainder_below_G = tl.cast(grad_product_2_remainder, tl.int64) < G
-            grad_product_2_mask = grad_product_2_test & grad_product_2_remainder_below_G
-            grad_product_2_test_2 = tl.cast(grad_product_2_remainder_2, tl.int64) < L
-            grad_product_2_test_3 = tl.cast(grad_product_2_remainder_3, tl.int64) < P
-            grad_product_2_mask_2 = grad_product_2_mask & grad_product_2_test_2
-            grad_product_2_mask_3 = grad_product_2_mask_2 & grad_product_2_test_3 & row_mask
-            grad_product_2_mask_4 = grad_product_2_mask_3 & depth_inside
-            grad_product_2_mask_5 = grad_product_2_mask_4 & ((depth >= group_start) | is_full)
-            grad_product_2_mask_6 = grad_product_2_mask_5 & ((depth < group_end) | is_full)
-            offset = (depth_offset + row) * P + grad_product_2_remainder_3
-            grad_product_2_taken = tl.load(
-                grad_product_2_ptr + offset, grad_product_2_mask_6, other=0.0
-            )
-            depth_t_inside = (depth_t < pairs) | is_full
-            sorted_rows_t = 0
-            if sorted_rows_ptr is not None:
-                sorted_rows_t = tl.load(sorted_rows_ptr + depth_t, depth_t_inside)
-            grad_out_quotient = sorted_rows_t // P
-            grad_out_quotient_2 = grad_out_quotient // L
-            grad_out_quotient_3 = grad_out_quotient_2 // G
-            grad_out_quotient_3_below_B = tl.cast(grad_out_quotient_3, tl.int64) < B
-            if is_live_along_p_s_ptr is not None:
-                is_live_along_p_s_mask = grad_out_quotient_3_below_B & depth_t_inside
-            is_live_along_p_s_taken = 0.0
-            if is_live_along_p_s_ptr is not None:
-                is_live_along_p_s_taken = tl.load(
-                    is_live_along_p_s_ptr
-                    + tl.where(is_live_along_p_s_mask, tl.cast(grad_out_quotient_3, tl.int64), 0),
-                    is_live_along_p_s_mask,
-                )
-            grad_out_remainder = grad_out_quotient_2 % G
-            grad_out_remainder_2 = grad_out_quotient % L
-            col_mask = col_inside | is_full
-            grad_out_remainder_below_G = tl.cast(grad_out_remainder, tl.int64) < G
-            grad_out_mask = grad_out_quotient_3_below_B & grad_out_remainder_below_G
-            grad_out_mask_t = grad_out_mask & (tl.cast(grad_out_remainder_2, tl.int64) < L)
-            grad_out_mask_2 = grad_out_mask_t & col_mask & depth_t_inside
-            grad_out_mask_3 = grad_out_mask_2 & ((depth_t >= group_start) | is_full)
-            grad_out_mask_4 = grad_out_mask_3 & ((depth_t < group_end) | is_full)
-            grad_out_offset = _at(
-                grad_out_strides,
-                (grad_out_quotient_3, h, grad_out_remainder, grad_out_remainder_2, col),
-            )
-            grad_out_mask_5 = grad_out_mask_4 & (tl.cast(is_live_along_p_s_taken, COMPUTE) > 0.0)
-            grad_out_taken = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask_5, other=0.0)
-            grad_vc_so_far = _dot(
-                grad_product_2_taken,
-                grad_out_taken,
-                grad_vc_so_far,
-                OPERAND,
-                PRECISION,
-                bounded=False,
-            )
-
-    tl.store(grad_vc_ptr + (matrix * rows + row) * E + col, grad_vc_so_far, row_inside & col_inside)
+    _store(grad_vc_ptr, offset, grad_vc, inside, span)
 
 
 @triton.jit
@@ -1254,102 +950,14 @@ def _paged_attention_forward_join(
         tl.store(peak_log2_ptr + row_offset, peak_log2, mass_mask)
 
 
-@triton.jit
-def _paged_attention_vjp_sort(
-    tables_ptr,
-    sorted_rows_ptr,
-    sorted_rows_keys_ptr,
-    tables_strides,
-    rows,
-    cols,
-    P,
-    L,
-    G: tl.constexpr,
-    B,
-    N,
-    I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Each program sorts one tile."""
-    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    col = first_col + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < cols
-    tables_quotient = col // P // L // G
-    tables_remainder = col % P
-    tables_offset = tables_quotient * tables_strides[0] + tables_remainder * tables_strides[1]
-    tables_mask = (tables_quotient < B) & (tables_remainder < P) & col_inside
-    tables_taken = tl.load(tables_ptr + tables_offset, tables_mask)
-
-    block = tl.maximum(tables_taken, tl.full((), 0, I_2))
-    block_cast = block.to(tl.int64)
-    group_maximum = tl.maximum(tl.where(block_cast < 0, block_cast + N, block_cast), 0)
-    group = tl.minimum(group_maximum, tl.cast(N, tl.int64) - 1)
-    keys = _tile(
-        tl.where(col_inside, group, tl.full((), tl.int64.get_int_max_value(), tl.int64)),
-        tl.int64,
-        ROWS,
-        COLS,
-    )
-    keys, order = _sort_tile(keys, col)
-    inside = row_inside & col_inside
-    if sorted_rows_keys_ptr is not None:
-        tl.store(tl.broadcast_to(sorted_rows_keys_ptr + col, (ROWS, COLS)), keys, inside)
-    tl.store(tl.broadcast_to(sorted_rows_ptr + col, (ROWS, COLS)), order, inside)
-
-
-@triton.jit
-def _paged_attention_vjp_merge(
-    sorted_rows_ptr,
-    sorted_rows_keys_ptr,
-    sorted_rows_merged_keys_ptr,
-    sorted_rows_merged_ptr,
-    rows,
-    cols,
-    run,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Merges sorted runs in pairs. The host repeats it until one run is left."""
-    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    col = first_col + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < cols
-    sorted_rows_keys = tl.load(sorted_rows_keys_ptr + col, col_inside)
-    sorted_rows = tl.load(sorted_rows_ptr + col, col_inside)
-
-    within_pair = col % (tl.cast(run, tl.int64) + run)
-    is_second = within_pair >= run
-    pair_start = col - within_pair
-    other_start = tl.where(is_second, pair_start, pair_start + run)
-    other_length = tl.minimum(run, cols - other_start)
-    other_length_masked = tl.where(col_inside, other_length, 0)
-    before = _count_before(
-        sorted_rows_keys_ptr + other_start, other_length_masked, sorted_rows_keys, is_second, run
-    )
-    place = tl.where(is_second, col - run, col) + before
-    sorted_rows_merged_keys_mask = row_inside & col_inside & (place >= 0) & (place < cols)
-    tl.store(
-        tl.broadcast_to(sorted_rows_merged_keys_ptr + place, (ROWS, COLS)),
-        sorted_rows_keys,
-        sorted_rows_merged_keys_mask,
-    )
-    tl.store(
-        tl.broadcast_to(sorted_rows_merged_ptr + place, (ROWS, COLS)),
-        sorted_rows,
-        sorted_rows_merged_keys_mask,
-    )
-
-
 @triton.jit(do_not_specialize=["window"])
-def _paged_attention_grad_kc_scatter(
+def _paged_attention_grad_k_scatter(
     lengths_ptr,
-    grad_kc_scatter_ptr,
+    grad_k_scatter_ptr,
     lengths_strides,
     rows,
-    P,
     S: tl.constexpr,
+    P,
     L,
     window: tl.int64,
     USE_WINDOW: tl.constexpr,
@@ -1359,55 +967,54 @@ def _paged_attention_grad_kc_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    first_row, first_col = _find_corner(rows, P, ROWS, COLS)
+    first_row, first_col = _find_corner(rows, S, ROWS, COLS)
     row = first_row + tl.arange(0, ROWS)[:, None]
     col = first_col + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < P
-    b = row // S
+    row_inside, col_inside = row < rows, col < S
+    b = row // P
     lengths = tl.load(lengths_ptr + b * lengths_strides[0], row_inside)
 
     base_offset = tl.cast(P, tl.int64) * S
     length = tl.minimum(tl.maximum(lengths, tl.full((), 0, I_2)).to(tl.int64), base_offset)
-    grad_kc_scatter_test = length > -2147483647
-    grad_kc_scatter_test_2 = length < 2147483647
-    offset = col * S
-    grad_kc_scatter_test_3 = offset > -2147483647
-    grad_kc_scatter_test_4 = offset < 2147483647
-    s = row % S
-    grad_kc_scatter_mask = grad_kc_scatter_test & grad_kc_scatter_test_2
-    grad_kc_scatter_mask_2 = grad_kc_scatter_mask & grad_kc_scatter_test_3
-    grad_kc_scatter_mask_3 = grad_kc_scatter_mask_2 & grad_kc_scatter_test_4
-    grad_kc_scatter_maximum = tl.maximum(0, L + offset + s - length)
-    grad_kc_scatter_maximum_masked = tl.where(grad_kc_scatter_mask_3, grad_kc_scatter_maximum, 0)
+    grad_k_scatter_test = length > -2147483647
+    grad_k_scatter_test_2 = length < 2147483647
+    p = row % P
+    row_offset = p * S
+    grad_k_scatter_test_3 = row_offset > -2147483647
+    grad_k_scatter_test_4 = row_offset < 2147483647
+    grad_k_scatter_mask = grad_k_scatter_test & grad_k_scatter_test_2 & grad_k_scatter_test_3
+    grad_k_scatter_maximum = tl.maximum(0, L + row_offset + col - length)
+    grad_k_scatter_mask_2 = grad_k_scatter_mask & grad_k_scatter_test_4
+    grad_k_scatter_maximum_masked = tl.where(grad_k_scatter_mask_2, grad_k_scatter_maximum, 0)
     reach = tl.minimum(window, base_offset) if USE_WINDOW else base_offset
-    key = offset + s
-    grad_kc_scatter_mask_4 = grad_kc_scatter_test_3 & grad_kc_scatter_test_4 & grad_kc_scatter_test
-    grad_kc_scatter_mask_5 = grad_kc_scatter_mask_4 & grad_kc_scatter_test_2
-    grad_kc_scatter_mask_6 = tl.where(reach > -2147483647, grad_kc_scatter_mask_5, False)
-    grad_kc_scatter_mask_7 = tl.where(reach < 2147483647, grad_kc_scatter_mask_6, False)
-    grad_kc_scatter_choice = tl.where(
-        grad_kc_scatter_mask_7, tl.minimum(L, key + L + reach - length), L
+    key = row_offset + col
+    grad_k_scatter_mask_3 = grad_k_scatter_test_3 & grad_k_scatter_test_4 & grad_k_scatter_test
+    grad_k_scatter_mask_4 = grad_k_scatter_mask_3 & grad_k_scatter_test_2
+    grad_k_scatter_mask_5 = tl.where(reach > -2147483647, grad_k_scatter_mask_4, False)
+    grad_k_scatter_mask_6 = tl.where(reach < 2147483647, grad_k_scatter_mask_5, False)
+    grad_k_scatter_choice = tl.where(
+        grad_k_scatter_mask_6, tl.minimum(L, key + L + reach - length), L
     )
-    grad_kc_scatter_mask_8 = row_inside & col_inside & (grad_kc_scatter_maximum_masked >= 0)
-    one_masked = tl.where(grad_kc_scatter_maximum_masked < grad_kc_scatter_choice, 1.0, 0.0)
-    grad_kc_scatter_mask_9 = grad_kc_scatter_mask_8 & (grad_kc_scatter_maximum_masked < L)
-    grad_kc_scatter_offset = b * L + grad_kc_scatter_maximum_masked
+    grad_k_scatter_mask_7 = row_inside & col_inside & (grad_k_scatter_maximum_masked >= 0)
+    one_masked = tl.where(grad_k_scatter_maximum_masked < grad_k_scatter_choice, 1.0, 0.0)
+    grad_k_scatter_mask_8 = grad_k_scatter_mask_7 & (grad_k_scatter_maximum_masked < L)
+    offset = b * L + grad_k_scatter_maximum_masked
     tl.atomic_add(
-        grad_kc_scatter_ptr + grad_kc_scatter_offset,
+        grad_k_scatter_ptr + offset,
         tl.cast(one_masked, COMPUTE),
-        grad_kc_scatter_mask_9,
+        grad_k_scatter_mask_8,
         sem="relaxed",
     )
 
 
 @triton.jit(do_not_specialize=["window"])
-def _paged_attention_grad_kc_scatter_2_scatter(
+def _paged_attention_grad_k_scatter_2_scatter(
     lengths_ptr,
-    grad_kc_scatter_2_ptr,
+    grad_k_scatter_2_ptr,
     lengths_strides,
     rows,
-    P,
     S: tl.constexpr,
+    P,
     L,
     window: tl.int64,
     USE_WINDOW: tl.constexpr,
@@ -1417,56 +1024,55 @@ def _paged_attention_grad_kc_scatter_2_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    first_row, first_col = _find_corner(rows, P, ROWS, COLS)
+    first_row, first_col = _find_corner(rows, S, ROWS, COLS)
     row = first_row + tl.arange(0, ROWS)[:, None]
     col = first_col + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < P
-    b = row // S
+    row_inside, col_inside = row < rows, col < S
+    b = row // P
     lengths = tl.load(lengths_ptr + b * lengths_strides[0], row_inside)
 
     base_offset = tl.cast(P, tl.int64) * S
     length = tl.minimum(tl.maximum(lengths, tl.full((), 0, I_2)).to(tl.int64), base_offset)
-    grad_kc_scatter_2_test = length > -2147483647
-    grad_kc_scatter_2_test_2 = length < 2147483647
-    offset = col * S
-    grad_kc_scatter_2_test_3 = offset > -2147483647
-    grad_kc_scatter_2_test_4 = offset < 2147483647
-    s = row % S
+    grad_k_scatter_2_test = length > -2147483647
+    grad_k_scatter_2_test_2 = length < 2147483647
+    p = row % P
+    row_offset = p * S
+    grad_k_scatter_2_test_3 = row_offset > -2147483647
+    grad_k_scatter_2_test_4 = row_offset < 2147483647
     reach = tl.minimum(window, base_offset) if USE_WINDOW else base_offset
-    key = offset + s
-    grad_kc_scatter_2_mask = grad_kc_scatter_2_test_3 & grad_kc_scatter_2_test_4
-    grad_kc_scatter_2_mask_2 = grad_kc_scatter_2_mask & grad_kc_scatter_2_test
-    grad_kc_scatter_2_mask_3 = grad_kc_scatter_2_mask_2 & grad_kc_scatter_2_test_2
-    grad_kc_scatter_2_mask_4 = tl.where(reach > -2147483647, grad_kc_scatter_2_mask_3, False)
-    grad_kc_scatter_2_mask_5 = tl.where(reach < 2147483647, grad_kc_scatter_2_mask_4, False)
-    grad_kc_scatter_2_minimum = tl.minimum(L, key + L + reach - length)
-    grad_kc_scatter_2_choice = tl.where(grad_kc_scatter_2_mask_5, grad_kc_scatter_2_minimum, L)
-    grad_kc_scatter_2_mask_6 = (
-        grad_kc_scatter_2_test & grad_kc_scatter_2_test_2 & grad_kc_scatter_2_test_3
+    key = row_offset + col
+    grad_k_scatter_2_mask = grad_k_scatter_2_test_3 & grad_k_scatter_2_test_4
+    grad_k_scatter_2_mask_2 = grad_k_scatter_2_mask & grad_k_scatter_2_test
+    grad_k_scatter_2_mask_3 = grad_k_scatter_2_mask_2 & grad_k_scatter_2_test_2
+    grad_k_scatter_2_mask_4 = tl.where(reach > -2147483647, grad_k_scatter_2_mask_3, False)
+    grad_k_scatter_2_mask_5 = tl.where(reach < 2147483647, grad_k_scatter_2_mask_4, False)
+    grad_k_scatter_2_minimum = tl.minimum(L, key + L + reach - length)
+    grad_k_scatter_2_choice = tl.where(grad_k_scatter_2_mask_5, grad_k_scatter_2_minimum, L)
+    grad_k_scatter_2_mask_6 = (
+        grad_k_scatter_2_test & grad_k_scatter_2_test_2 & grad_k_scatter_2_test_3
     )
-    grad_kc_scatter_2_mask_7 = grad_kc_scatter_2_mask_6 & grad_kc_scatter_2_test_4
-    grad_kc_scatter_2_choice_2 = tl.where(
-        grad_kc_scatter_2_mask_7, tl.maximum(0, L + offset + s - length), 0
-    )
-    grad_kc_scatter_2_mask_8 = row_inside & col_inside & (grad_kc_scatter_2_choice >= 0)
-    one_masked = tl.where(grad_kc_scatter_2_choice_2 < grad_kc_scatter_2_choice, 1.0, 0.0)
-    grad_kc_scatter_2_mask_9 = grad_kc_scatter_2_mask_8 & (grad_kc_scatter_2_choice < L)
-    grad_kc_scatter_2_offset = b * L + grad_kc_scatter_2_choice
+    grad_k_scatter_2_mask_7 = grad_k_scatter_2_mask_6 & grad_k_scatter_2_test_4
+    grad_k_scatter_2_maximum = tl.maximum(0, L + row_offset + col - length)
+    grad_k_scatter_2_maximum_masked = tl.where(grad_k_scatter_2_mask_7, grad_k_scatter_2_maximum, 0)
+    grad_k_scatter_2_mask_8 = row_inside & col_inside & (grad_k_scatter_2_choice >= 0)
+    one_masked = tl.where(grad_k_scatter_2_maximum_masked < grad_k_scatter_2_choice, 1.0, 0.0)
+    grad_k_scatter_2_mask_9 = grad_k_scatter_2_mask_8 & (grad_k_scatter_2_choice < L)
+    offset = b * L + grad_k_scatter_2_choice
     tl.atomic_add(
-        grad_kc_scatter_2_ptr + grad_kc_scatter_2_offset,
+        grad_k_scatter_2_ptr + offset,
         tl.cast(one_masked, COMPUTE),
-        grad_kc_scatter_2_mask_9,
+        grad_k_scatter_2_mask_9,
         sem="relaxed",
     )
 
 
 @triton.jit(do_not_specialize=["pieces"])
 def _paged_attention_vjp_scan(
-    grad_kc_scatter_ptr,
-    grad_kc_scatter_2_ptr,
-    grad_kc_scan_pieces_ptr,
-    grad_kc_scan_ptr,
-    grad_kc_scan_piece_ptr,
+    grad_k_scatter_ptr,
+    grad_k_scatter_2_ptr,
+    grad_k_scan_pieces_ptr,
+    grad_k_scan_ptr,
+    grad_k_scan_piece_ptr,
     rows,
     L,
     pieces,
@@ -1486,18 +1092,18 @@ def _paged_attention_vjp_scan(
     row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
-    grad_kc_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    grad_k_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     row_offset = row * pieces
     if JOINS:
         first_col = tl.zeros((), tl.int64)
         while first_col < piece:
             col, col_inside = _columns(first_col, piece, COLS)
             inside = row_inside & col_inside
-            grad_kc_scan_pieces = tl.load(grad_kc_scan_pieces_ptr + row_offset + col, inside)
-            grad_kc_scan_past = tl.where(col_inside, grad_kc_scan_pieces, 0.0)
-            grad_kc_scan_past = tl.associative_scan(grad_kc_scan_past, 1, _add_of_float, False)
-            grad_kc_scan_past = _add_of_float(grad_kc_scan_so_far, grad_kc_scan_past)
-            grad_kc_scan_so_far = _last(grad_kc_scan_past, COLS, False)
+            grad_k_scan_pieces = tl.load(grad_k_scan_pieces_ptr + row_offset + col, inside)
+            grad_k_scan_past = tl.where(col_inside, grad_k_scan_pieces, 0.0)
+            grad_k_scan_past = tl.associative_scan(grad_k_scan_past, 1, _add_of_float, False)
+            grad_k_scan_past = _add_of_float(grad_k_scan_so_far, grad_k_scan_past)
+            grad_k_scan_so_far = _last(grad_k_scan_past, COLS, False)
             first_col += COLS
 
     first_piece = piece * width if SPLITS or JOINS else 0
@@ -1509,25 +1115,25 @@ def _paged_attention_vjp_scan(
         col, col_inside = _columns(first_col, end, COLS)
         offset = row * L + col
         inside = row_inside & col_inside
-        grad_kc_scatter = tl.load(grad_kc_scatter_ptr + offset, inside)
-        grad_kc_scatter_2 = tl.load(grad_kc_scatter_2_ptr + offset, inside)
+        grad_k_scatter = tl.load(grad_k_scatter_ptr + offset, inside)
+        grad_k_scatter_2 = tl.load(grad_k_scatter_2_ptr + offset, inside)
         if SPLITS:
-            grad_kc_scatter_3 = grad_kc_scatter if grad_kc_scatter_ptr is not None else 0.0
-            grad_kc_scatter_4 = grad_kc_scatter_2 if grad_kc_scatter_2_ptr is not None else 0.0
+            grad_k_scatter_3 = grad_k_scatter if grad_k_scatter_ptr is not None else 0.0
+            grad_k_scatter_4 = grad_k_scatter_2 if grad_k_scatter_2_ptr is not None else 0.0
         if SPLITS:
-            value_choice = tl.cast(grad_kc_scatter_3, COMPUTE) - grad_kc_scatter_4
+            value_choice = tl.cast(grad_k_scatter_3, COMPUTE) - grad_k_scatter_4
         else:
-            value_choice = grad_kc_scatter - grad_kc_scatter_2
-        grad_kc_scan = _tile(tl.where(col_inside, value_choice, 0.0), COMPUTE, ROWS, COLS)
-        grad_kc_scan = tl.associative_scan(grad_kc_scan, 1, _add_of_float, False)
-        grad_kc_scan = _add_of_float(grad_kc_scan_so_far, grad_kc_scan)
-        grad_kc_scan_so_far = _last(grad_kc_scan, COLS, False)
+            value_choice = grad_k_scatter - grad_k_scatter_2
+        grad_k_scan = _tile(tl.where(col_inside, value_choice, 0.0), COMPUTE, ROWS, COLS)
+        grad_k_scan = tl.associative_scan(grad_k_scan, 1, _add_of_float, False)
+        grad_k_scan = _add_of_float(grad_k_scan_so_far, grad_k_scan)
+        grad_k_scan_so_far = _last(grad_k_scan, COLS, False)
         if not SPLITS:
-            tl.store(grad_kc_scan_ptr + offset, grad_kc_scan, inside)
+            tl.store(grad_k_scan_ptr + offset, grad_k_scan, inside)
         first_col += COLS
 
     if SPLITS:
-        tl.store(grad_kc_scan_piece_ptr + row_offset + piece, grad_kc_scan_so_far, row_inside)
+        tl.store(grad_k_scan_piece_ptr + row_offset + piece, grad_k_scan_so_far, row_inside)
 
 
 @triton.jit
@@ -1615,7 +1221,7 @@ def _paged_attention_vjp_statistics(
 
 
 @triton.jit(do_not_specialize=["strips"])
-def _paged_attention_grad_sinks_sum_partial_wide(
+def _paged_attention_vjp_wide(
     sinks_ptr,
     mass_ptr,
     peak_log2_ptr,
@@ -1678,105 +1284,115 @@ def _paged_attention_grad_sinks_sum_partial_wide(
     )
 
 
-@triton.jit(do_not_specialize=["window", "pieces"])
-def _paged_attention_vjp_is_live_along_p_s_wide(
+@triton.jit(do_not_specialize=["window"])
+def _paged_attention_grad_kc_2_scatter(
+    tables_ptr,
     lengths_ptr,
-    is_live_along_p_s_ptr,
-    is_live_along_p_s_pieces_ptr,
+    grad_k_product_ptr,
+    grad_kc_2_ptr,
+    tables_strides,
     lengths_strides,
     rows,
-    cols,
-    pieces,
-    width,
-    P,
+    D: tl.constexpr,
     S: tl.constexpr,
+    H,
+    P,
     L,
+    G: tl.constexpr,
+    N,
     window: tl.int64,
-    SPLITS: tl.constexpr,
+    scale: tl.float64,
     USE_WINDOW: tl.constexpr,
     COMPUTE: tl.constexpr,
     I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time.
-
-    With SPLITS, each program reduces one piece of a row.
-    """
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_is_live_along_p_s = tl.zeros((ROWS, COLS), COMPUTE)
-    lengths = tl.load(lengths_ptr + row * lengths_strides[0], row_inside)
-    base_offset = tl.cast(P, tl.int64) * S
-    length = tl.minimum(tl.maximum(lengths, tl.full((), 0, I_2)).to(tl.int64), base_offset)
-    reach = tl.minimum(window, base_offset) if USE_WINDOW else base_offset
-    if SPLITS:
-        start = piece * width
-        end = tl.minimum((piece + 1) * width, cols)
-        is_live_difference = length - L - reach
-        first_col = start
-        while first_col < end:
-            col, col_inside = _columns(first_col, end, COLS)
-            p = col % P
-            s = col // P
-            key = p * S + s
-            is_live = (key < length) & (key > is_live_difference)
-            is_live_along_p_s_choice = tl.where(col_inside, tl.where(is_live, 1.0, 0.0), 0.0)
-            lane_is_live_along_p_s += is_live_along_p_s_choice
-            first_col += COLS
-
-    if SPLITS:
-        is_live_along_p_s = tl.sum(lane_is_live_along_p_s, 1, keep_dims=True)
-        tl.store(is_live_along_p_s_pieces_ptr + row * pieces + piece, is_live_along_p_s, row_inside)
-    lane_is_live_along_p_s_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    if not SPLITS:
-        is_live_difference_2 = length - L - reach
-        first_col = tl.zeros((), tl.int64)
-        while first_col < cols:
-            col, col_inside = _columns(first_col, cols, COLS)
-            p = col % P
-            s = col // P
-            key = p * S + s
-            is_live = (key < length) & (key > is_live_difference_2)
-            is_live_along_p_s_choice = tl.where(col_inside, tl.where(is_live, 1.0, 0.0), 0.0)
-            lane_is_live_along_p_s_2 += is_live_along_p_s_choice
-            first_col += COLS
-
-    if not SPLITS:
-        is_live_along_p_s = tl.sum(lane_is_live_along_p_s_2, 1, keep_dims=True)
-        tl.store(is_live_along_p_s_ptr + row, is_live_along_p_s, row_inside)
-
-
-@triton.jit
-def _paged_attention_vjp_join(
-    is_live_along_p_s_pieces_ptr,
-    is_live_along_p_s_ptr,
-    rows,
-    cols,
-    COMPUTE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    """One tile per program."""
+    scale = tl.full((), scale, COMPUTE)
+    first_row, first_col = _find_corner(rows, D, ROWS, COLS, RAGGED)
     row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, D, COLS, RAGGED)
+    span = (first_col, D) if RAGGED else None
+    p_quotient = row // S
+    p_quotient_2 = p_quotient // H
+    b = p_quotient_2 // P
+    lengths = tl.load(lengths_ptr + b * lengths_strides[0], row_inside)
+    inside = row_inside & col_inside
+    grad_k_product = _load(grad_k_product_ptr, row * D + col, inside, span)
+    p = p_quotient_2 % P
+    tables = tl.load(tables_ptr + b * tables_strides[0] + p * tables_strides[1], row_inside)
 
-    lane_is_live_along_p_s = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = _first_column(first_row, cols, RAGGED)
-    while first_col < cols:
-        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
-        span = (first_col, cols) if RAGGED else None
-        inside = row_inside & col_inside
-        offset = row * cols + col
-        is_live_along_p_s_pieces = _load(is_live_along_p_s_pieces_ptr, offset, inside, span)
-        lane_is_live_along_p_s += tl.where(col_inside, is_live_along_p_s_pieces, 0.0)
-        first_col += COLS
+    s = row % S
+    key = p * S + s
+    base_offset = tl.cast(P, tl.int64) * S
+    length = tl.minimum(tl.maximum(lengths, tl.full((), 0, I_2)).to(tl.int64), base_offset)
+    reach = tl.minimum(window, base_offset) if USE_WINDOW else base_offset
+    is_live = (key < length) & (key > length - L - reach)
+    grad_k = tl.where(tl.cast(G, tl.int64) * L > 0, grad_k_product * scale, 0.0)
+    block = tl.maximum(tables, tl.full((), 0, I_2))
+    block_cast = block.to(tl.int64)
+    grad_kc_2_maximum = tl.maximum(tl.where(block_cast < 0, block_cast + N, block_cast), 0)
+    grad_kc_2_minimum = tl.minimum(grad_kc_2_maximum, tl.cast(N, tl.int64) - 1)
+    h = p_quotient % H
+    grad_kc_2_mask = inside & (grad_kc_2_minimum >= 0) & (grad_kc_2_minimum < N)
+    offset = ((grad_kc_2_minimum * H + h) * S + s) * D + col
+    grad_k_masked = tl.where(is_live, grad_k, 0.0)
+    tl.atomic_add(grad_kc_2_ptr + offset, grad_k_masked, grad_kc_2_mask, sem="relaxed")
 
-    is_live_along_p_s = tl.sum(lane_is_live_along_p_s, 1, keep_dims=True)
-    tl.store(is_live_along_p_s_ptr + row, is_live_along_p_s, row_inside)
+
+@triton.jit(do_not_specialize=["window"])
+def _paged_attention_grad_vc_2_scatter(
+    tables_ptr,
+    lengths_ptr,
+    grad_v_ptr,
+    grad_vc_2_ptr,
+    tables_strides,
+    lengths_strides,
+    rows,
+    E: tl.constexpr,
+    S: tl.constexpr,
+    H,
+    P,
+    L,
+    N,
+    window: tl.int64,
+    USE_WINDOW: tl.constexpr,
+    I_2: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, E, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, E, COLS, RAGGED)
+    span = (first_col, E) if RAGGED else None
+    p_quotient = row // S
+    p_quotient_2 = p_quotient // H
+    b = p_quotient_2 // P
+    lengths = tl.load(lengths_ptr + b * lengths_strides[0], row_inside)
+    inside = row_inside & col_inside
+    grad_v = _load(grad_v_ptr, row * E + col, inside, span)
+    p = p_quotient_2 % P
+    tables = tl.load(tables_ptr + b * tables_strides[0] + p * tables_strides[1], row_inside)
+
+    s = row % S
+    key = p * S + s
+    base_offset = tl.cast(P, tl.int64) * S
+    length = tl.minimum(tl.maximum(lengths, tl.full((), 0, I_2)).to(tl.int64), base_offset)
+    reach = tl.minimum(window, base_offset) if USE_WINDOW else base_offset
+    is_live = (key < length) & (key > length - L - reach)
+    block = tl.maximum(tables, tl.full((), 0, I_2))
+    block_cast = block.to(tl.int64)
+    grad_vc_2_maximum = tl.maximum(tl.where(block_cast < 0, block_cast + N, block_cast), 0)
+    grad_vc_2_minimum = tl.minimum(grad_vc_2_maximum, tl.cast(N, tl.int64) - 1)
+    h = p_quotient % H
+    grad_vc_2_mask = inside & (grad_vc_2_minimum >= 0) & (grad_vc_2_minimum < N)
+    offset = ((grad_vc_2_minimum * H + h) * S + s) * E + col
+    grad_v_masked = tl.where(is_live, grad_v, 0.0)
+    tl.atomic_add(grad_vc_2_ptr + offset, grad_v_masked, grad_vc_2_mask, sem="relaxed")
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -2320,50 +1936,19 @@ def _vjp(call, wanted, q, kc, vc, tables, lengths, sinks, mass, peak_log2, out, 
         }
     )
     B = call.size["B"]
-    G = call.size["G"]
     L = call.size["L"]
-    P = call.size["P"]
-    pairs = B * G * L * P
-    N = call.size["N"]
-    bounds = N + 1
     width = (B * L // 1048576 + 1) * 1024
     pieces = (L + width - 1) // width
     E = call.size["E"]
     H = call.size["H"]
+    G = call.size["G"]
     strips = _strips(B * L, E, H * G, call.device, whole_rows=True)
     tiles = 1 if E <= 8192 else (E + 2047) // 2048
-    S = call.size["S"]
-    width_2 = (B * (S * P) // 1048576 + 1) * 1024
-    pieces_2 = (S * P + width_2 - 1) // width_2
     is_split = L >= 65536 and B <= 127
-    is_split_2 = S * P >= 65536 and B <= 127
-    group_starts = (
-        call.scratch(bounds, "int32") if grad_kc is not None or grad_vc is not None else None
-    )
-    sorted_rows = (
-        call.scratch(pairs, "int64") if grad_kc is not None or grad_vc is not None else None
-    )
-    sorted_rows_keys = (
-        call.scratch(pairs, "int64")
-        if pairs > 2048 and (grad_kc is not None or grad_vc is not None)
-        else None
-    )
-    sorted_rows_merged_keys = (
-        call.scratch(pairs, "int64")
-        if pairs > 2048 and (grad_kc is not None or grad_vc is not None)
-        else None
-    )
-    sorted_rows_merged = (
-        call.scratch(pairs, "int64")
-        if pairs > 2048 and (grad_kc is not None or grad_vc is not None)
-        else None
-    )
-    grad_kc_scatter = call.scratch(B * L, is_zeroed=True) if grad_kc is not None else None
-    grad_kc_scatter_2 = call.scratch(B * L, is_zeroed=True) if grad_kc is not None else None
-    grad_kc_scan = call.scratch(B * L) if grad_kc is not None else None
-    grad_kc_scan_pieces = (
-        call.scratch(B * pieces) if is_split and grad_kc_scan is not None else None
-    )
+    grad_k_scatter = call.scratch(B * L, is_zeroed=True) if grad_kc is not None else None
+    grad_k_scatter_2 = call.scratch(B * L, is_zeroed=True) if grad_kc is not None else None
+    grad_k_scan = call.scratch(B * L) if grad_kc is not None else None
+    grad_k_scan_pieces = call.scratch(B * pieces) if is_split and grad_k_scan is not None else None
     grad_sinks_sum_partial = (
         call.scratch(strips * H * G * tiles) if grad_sinks is not None else None
     )
@@ -2373,65 +1958,32 @@ def _vjp(call, wanted, q, kc, vc, tables, lengths, sinks, mass, peak_log2, out, 
     grad_total_sum = (
         call.scratch(B * H * G * L) if E > 8192 and grad_sinks_sum_partial is not None else None
     )
-    is_live_along_p_s = call.scratch(B) if grad_kc is not None or grad_vc is not None else None
-    is_live_along_p_s_pieces = (
-        call.scratch(B * pieces_2)
-        if is_split_2 and (grad_kc is not None or grad_vc is not None)
-        else None
-    )
-    grad_weight_product = call.scratch(B * H * G * L * S * P) if grad_kc is not None else None
-    grad_product = (
-        call.scratch(B * H * G * L * S * P, call.operand_storage("T"))
-        if grad_kc is not None
-        else None
-    )
-    grad_product_2 = (
-        call.scratch(B * H * G * L * S * P, call.operand_storage("T"))
-        if grad_vc is not None
-        else None
-    )
-    precise = call.is_precise("I")
-    window = call.params["window"]
+    P = call.size["P"]
+    S = call.size["S"]
     D = call.size["D"]
+    grad_k_product = call.scratch(B * P * H * S * D) if grad_kc is not None else None
+    grad_v = call.scratch(B * P * H * S * E) if grad_vc is not None else None
+    N = call.size["N"]
+    grad_kc_2 = call.scratch(N * H * S * D, is_zeroed=True) if grad_kc is not None else None
+    grad_vc_2 = call.scratch(N * H * S * E, is_zeroed=True) if grad_vc is not None else None
+    window = call.params["window"]
+    precise = call.is_precise("T")
     options = {
+        "USE_WINDOW": window > 0,
         "I_2": call.tl_dtype["I"],
         "enable_fp_fusion": False,
-        "USE_WINDOW": window > 0,
         "strips": strips,
         "kept_rows": H * G,
         "tiles": tiles,
         "PRECISION": "ieee",
-        "bounds": bounds,
-        "pairs": pairs,
     }
-    if grad_kc is not None or grad_vc is not None:
-        tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
-        call.launch(_paged_attention_vjp_group_starts, tiling, (tables, group_starts), **options)
-        tiling = _sort_tiling(1, pairs)
-        call.launch(
-            _paged_attention_vjp_sort, tiling, (tables, sorted_rows, sorted_rows_keys), **options
-        )
-    if pairs > 2048 and (grad_kc is not None or grad_vc is not None):
-        tiling = _pointwise_tiling(1, pairs)
-        run = 2048
-        while run < pairs:
-            call.launch(
-                _paged_attention_vjp_merge,
-                tiling,
-                (sorted_rows, sorted_rows_keys, sorted_rows_merged_keys, sorted_rows_merged),
-                run=run,
-                **options,
-            )
-            sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
-            sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
-            run *= 2
     if grad_kc is not None:
-        tiling = _pointwise_tiling(B * S, P)
-        call.launch(_paged_attention_grad_kc_scatter, tiling, (lengths, grad_kc_scatter), **options)
+        tiling = _pointwise_tiling(B * P, S)
+        call.launch(_paged_attention_grad_k_scatter, tiling, (lengths, grad_k_scatter), **options)
         call.launch(
-            _paged_attention_grad_kc_scatter_2_scatter,
+            _paged_attention_grad_k_scatter_2_scatter,
             tiling,
-            (lengths, grad_kc_scatter_2),
+            (lengths, grad_k_scatter_2),
             **options,
         )
     if not is_split and grad_kc is not None:
@@ -2439,15 +1991,15 @@ def _vjp(call, wanted, q, kc, vc, tables, lengths, sinks, mass, peak_log2, out, 
         call.launch(
             _paged_attention_vjp_scan,
             tiling,
-            (grad_kc_scatter, grad_kc_scatter_2, None, grad_kc_scan, None),
+            (grad_k_scatter, grad_k_scatter_2, None, grad_k_scan, None),
             **options,
         )
-    if is_split and grad_kc_scan is not None:
+    if is_split and grad_k_scan is not None:
         tiling = _pieces_tiling(B, L, pieces, width)
         call.launch(
             _paged_attention_vjp_scan,
             tiling,
-            (grad_kc_scatter, grad_kc_scatter_2, None, grad_kc_scan, grad_kc_scan_pieces),
+            (grad_k_scatter, grad_k_scatter_2, None, grad_k_scan, grad_k_scan_pieces),
             SPLITS=True,
             **options,
         )
@@ -2456,12 +2008,12 @@ def _vjp(call, wanted, q, kc, vc, tables, lengths, sinks, mass, peak_log2, out, 
         call.launch(
             _paged_attention_vjp_scan,
             tiling,
-            (grad_kc_scatter, grad_kc_scatter_2, grad_kc_scan_pieces, grad_kc_scan, None),
+            (grad_k_scatter, grad_k_scatter_2, grad_k_scan_pieces, grad_k_scan, None),
             JOINS=True,
             **options,
         )
     if E <= 8192:
-        tiling = _row_tiling(B * L, E, strips * H * G, items=16 if call.is_precise("T") else 32)
+        tiling = _row_tiling(B * L, E, strips * H * G, items=16 if precise else 32)
         call.launch(
             _paged_attention_grad_sinks_sum_partial,
             tiling,
@@ -2476,17 +2028,13 @@ def _vjp(call, wanted, q, kc, vc, tables, lengths, sinks, mass, peak_log2, out, 
                 grad_weight_offset,
                 shift_log2,
             ),
-            PRECISE=call.is_precise("T"),
+            PRECISE=precise,
             **options,
         )
     if E > 8192:
         ragged = call.is_ragged(B * H * G * L, E, grad_out, out)
         tiling = _loop_tiling(
-            B * H * G * L,
-            E,
-            accumulators=1,
-            items=16 if call.is_precise("T") else 32,
-            ragged=ragged,
+            B * H * G * L, E, accumulators=1, items=16 if precise else 32, ragged=ragged
         )
         call.launch(
             _paged_attention_vjp_statistics,
@@ -2502,51 +2050,67 @@ def _vjp(call, wanted, q, kc, vc, tables, lengths, sinks, mass, peak_log2, out, 
                 shift_log2,
                 grad_total_sum,
             ),
-            PRECISE=call.is_precise("T"),
+            PRECISE=precise,
             **options,
         )
     if E > 8192 and grad_sinks is not None:
         tiling = _pointwise_tiling(B * L, E, strips * H * G)
         call.launch(
-            _paged_attention_grad_sinks_sum_partial_wide,
+            _paged_attention_vjp_wide,
             tiling,
             (sinks, mass, peak_log2, grad_total_sum, grad_sinks_sum_partial),
             PRECISE=True,
             **options,
         )
-    if grad_sinks is not None:
-        tiling = _loop_tiling(H * G, strips * tiles, accumulators=1)
-        call.launch(
-            _paged_attention_vjp_finish, tiling, (grad_sinks_sum_partial, grad_sinks), **options
+    if grad_kc is not None or grad_vc is not None:
+        tiling = _chain_tiling(
+            B * H,
+            P * S,
+            max(D, E),
+            max(E, D),
+            call.operand_dtype("T"),
+            call.device,
+            sums=2,
+            inners=2,
+            streams=4,
         )
-    if S * P <= 8192 and (grad_kc is not None or grad_vc is not None):
-        tiling = _row_tiling(B, S * P)
         call.launch(
-            _paged_attention_vjp_is_live_along_p_s, tiling, (lengths, is_live_along_p_s), **options
-        )
-    if S * P > 8192 and not is_split_2 and (grad_kc is not None or grad_vc is not None):
-        tiling = _loop_tiling(B, S * P, accumulators=1)
-        call.launch(
-            _paged_attention_vjp_is_live_along_p_s_wide,
+            _paged_attention_grad_k_product,
             tiling,
-            (lengths, is_live_along_p_s, None),
+            (
+                q,
+                kc,
+                vc,
+                tables,
+                lengths,
+                grad_out,
+                grad_k_scan,
+                inverse_total,
+                grad_weight_offset,
+                shift_log2,
+                grad_k_product,
+                grad_v,
+            ),
+            q_strides=_constant_at(call.stride["q"], 3),
+            grad_out_strides=_constant_at(call.stride["grad_out"], 3),
             **options,
         )
-    if is_split_2 and (grad_kc is not None or grad_vc is not None):
-        tiling = _pieces_tiling(B, S * P, pieces_2, width_2)
+    if grad_kc is not None:
+        ragged = call.is_ragged(B * P * H * S, D, grad_k_product)
+        tiling = _pointwise_tiling(B * P * H * S, D, ragged=ragged)
         call.launch(
-            _paged_attention_vjp_is_live_along_p_s_wide,
+            _paged_attention_grad_kc_2_scatter,
             tiling,
-            (lengths, None, is_live_along_p_s_pieces),
-            SPLITS=True,
+            (tables, lengths, grad_k_product, grad_kc_2),
             **options,
         )
-        ragged = call.is_ragged(B, pieces_2, is_live_along_p_s_pieces)
-        tiling = _loop_tiling(B, pieces_2, accumulators=1, ragged=ragged)
+    if grad_vc is not None:
+        ragged = call.is_ragged(B * P * H * S, E, grad_v)
+        tiling = _pointwise_tiling(B * P * H * S, E, ragged=ragged)
         call.launch(
-            _paged_attention_vjp_join,
+            _paged_attention_grad_vc_2_scatter,
             tiling,
-            (is_live_along_p_s_pieces, is_live_along_p_s),
+            (tables, lengths, grad_v, grad_vc_2),
             **options,
         )
     if grad_q is not None:
@@ -2572,55 +2136,23 @@ def _vjp(call, wanted, q, kc, vc, tables, lengths, sinks, mass, peak_log2, out, 
             vc_strides=_constant_at(call.stride["vc"], 2),
             **options,
         )
-    if grad_kc is not None:
-        tiling = _product_tiling(B * H, G * L, S * P, E, call.operand_dtype("T"), call.device)
+    if grad_sinks is not None:
+        tiling = _loop_tiling(H * G, strips * tiles, accumulators=1)
         call.launch(
-            _paged_attention_grad_weight_product,
-            tiling,
-            (vc, tables, grad_out, grad_weight_product),
-            **options,
-        )
-    if grad_kc is not None or grad_vc is not None:
-        tiling = _product_tiling(
-            B * H, G * L, S * P, D, call.operand_dtype("T"), call.device, finishes=True
-        )
-        call.launch(
-            _paged_attention_grad_product,
-            tiling,
-            (
-                q,
-                kc,
-                tables,
-                lengths,
-                inverse_total,
-                grad_weight_offset,
-                shift_log2,
-                grad_weight_product,
-                grad_product,
-                grad_product_2,
-            ),
-            **options,
+            _paged_attention_vjp_finish, tiling, (grad_sinks_sum_partial, grad_sinks), **options
         )
     if grad_kc is not None:
-        tiling = _product_tiling(
-            N * H, S, D, pairs, call.operand_dtype("T"), call.device, gathers=True
+        ragged = call.is_ragged(N * H * S, D, grad_kc_2, grad_kc)
+        tiling = _pointwise_tiling(
+            N * H * S, D, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
-        call.launch(
-            _paged_attention_grad_kc,
-            tiling,
-            (q, group_starts, sorted_rows, grad_kc_scan, is_live_along_p_s, grad_product, grad_kc),
-            **options,
-        )
+        call.launch(_paged_attention_grad_kc, tiling, (grad_kc_2, grad_kc), **options)
     if grad_vc is not None:
-        tiling = _product_tiling(
-            N * H, S, E, pairs, call.operand_dtype("T"), call.device, gathers=True
+        ragged = call.is_ragged(N * H * S, E, grad_vc_2, grad_vc)
+        tiling = _pointwise_tiling(
+            N * H * S, E, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
-        call.launch(
-            _paged_attention_grad_vc,
-            tiling,
-            (grad_out, group_starts, sorted_rows, is_live_along_p_s, grad_product_2, grad_vc),
-            **options,
-        )
+        call.launch(_paged_attention_grad_vc, tiling, (grad_vc_2, grad_vc), **options)
     return grad_q, grad_kc, grad_vc, None, None, grad_sinks
 
 

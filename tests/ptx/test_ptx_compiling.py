@@ -97,6 +97,7 @@ PRODUCTS = [
     (ATTENTION, "causal=true window=200", heads(128, 700, 999) + " sinks=8"),
     (ATTENTION, "causal=false", heads(64) + " mask=1024,1024"),
     *(("packed_attention", "causal=true", f"Q=4096 K=4096 H=4 G=2 D={n} E={n}") for n in (64, 128)),
+    ("softcap_attention", "causal=true", heads(128)),
     ("paged_attention", "", f"q=16,32,512,128 {PAGES}"),
     ("gather_mm", "", "a=8,512,1024 b=8,1024,1024 ia=16 ib=16"),
     ("gather_qmm", "", f"x=8,512,4096 {PACKED.replace('=', '=8,')} ia=16 ib=16"),
