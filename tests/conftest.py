@@ -36,6 +36,13 @@ def pytest_configure(config):
         os.environ.setdefault("TRITON_INTERPRET", "1")
 
 
+@pytest.fixture(autouse=True)
+def _keep_tritons_mode(monkeypatch):
+    """Commands that compile unset it, which a test that runs one in this process must undo."""
+    if mode := os.environ.get("TRITON_INTERPRET"):
+        monkeypatch.setenv("TRITON_INTERPRET", mode)
+
+
 def pytest_collection_finish():
     gc.collect()
     gc.freeze()

@@ -95,10 +95,10 @@ class Cutter:
             when = (
                 write.when if write.buffer.like else build.all_of([write.when, write.buffer.when])
             )
-            # A result is stored through a table even in a call that skips its product.
+            # A result is stored through its positions even in a call that skips its product.
             nodes = walk([write.value]) if self.covers else []
-            tables = (node for node in nodes if node.op == "table")
-            roots += [(node, when) for node in (write.value, *tables)]
+            positions = (at for node in nodes if node.op == "placed" for at in node.args[1:])
+            roots += [(node, when) for node in (write.value, *positions)]
         return needs(roots)
 
     def keep(self, node: Node) -> Write:

@@ -107,43 +107,44 @@ class Groups:
     @cached_property
     def _tiles(self) -> tuple[tuple[str, str], Node, dict[str, Node], Node]:
         """The cover, each tile's group, where each of its rows lies, and whether it has any."""
-        cutter, (tiles, slots) = self.cutter, self._cover()
+        names, (tiles, slots) = self.cutter.names, self._cover()
         tile, slot, height = build.index(tiles), build.index(slots), build.size(slots)
+        sorted_group, sorted_row = self._sorted_rows(tile, slot, height)
+        first, is_own = self._unsorted_rows(tile, slot, height)
+        own_group = at_positions(self.key, self._positions(first), names)
+        own_row = build.where(is_own, build.add(first, slot), _SPARE)
+        has_rows = at_positions(build.apply("greater_equal", sorted_row, _ZERO), {slots: _ZERO})
+        choices = (own_group, sorted_group), (own_row, sorted_row), (build.TRUE, has_rows)
+        group, row, is_used = (build.where(self._is_unsorted, *pair) for pair in choices)
+
+        at = self._positions(row)
+        if len(self.rows) > 1:
+            exists = build.apply("greater_equal", row, _ZERO)
+            at = self._positions(build.apply("maximum", row, _ZERO))
+            at[self.rows[0]] = build.where(exists, at[self.rows[0]], _SPARE)
+        names |= {group: "group", own_group: "own_group", row: "own_row", has_rows: "has_rows"}
+        names |= {position: dim_name(dim).lower() for dim, position in at.items()}
+        return (tiles, slots), build.subtract(group, self.below), at, is_used
+
+    def _sorted_rows(self, tile: Node, slot: Node, height: Node) -> tuple[Node, Node]:
+        """The tables of each tile's group, and of its rows."""
 
         def first_tile(start: Node, group: Node) -> Node:
             """That leaves room for a partial tile after each group, with no running sum."""
             return build.add(make("quotient", (start, height), INDEX), group)
 
-        has_begun = build.apply(
-            "less_equal", first_tile(self.starts, build.index(self.bounds)), tile
-        )
+        firsts = first_tile(self.starts, build.index(self.bounds))
+        has_begun = build.apply("less_equal", firsts, tile)
         begun = build.reduce("sum", build.convert(has_begun, INDEX), [self.bounds])
-        first, is_own = self._unsorted_rows(tile, slot, height)
-        own = at_positions(self.key, self._positions(first), cutter.names)
-        group = self._table(
-            build.where(self._is_unsorted, own, build.subtract(begun, _ONE)), "tile_group"
-        )
+        group = self._table(build.subtract(begun, _ONE), "tile_group")
         start, end = self._range(group)
         skipped = build.multiply(build.subtract(tile, first_tile(start, group)), height)
         place = build.add(build.add(start, skipped), slot)
         is_filled = build.apply("less", place, end)
         row = build.where(is_filled, build.take(self.order, {self.sorted: place}), _SPARE)
-        row = self._table(
-            build.where(
-                self._is_unsorted, build.where(is_own, build.add(first, slot), _SPARE), row
-            ),
-            "tile_rows",
-        )
-
-        at, exists = self._positions(row), build.apply("greater_equal", row, _ZERO)
-        if len(self.rows) > 1:
-            at = self._positions(build.apply("maximum", row, _ZERO))
-            at[self.rows[0]] = build.where(exists, at[self.rows[0]], _SPARE)
-        is_used = at_positions(exists, {slots: _ZERO})
-        cutter.names |= {has_begun: "has_begun", begun: "groups_begun", place: "place"}
-        cutter.names |= {is_filled: "is_filled", is_used: "has_rows"}
-        cutter.names |= {position: dim_name(dim).lower() for dim, position in at.items()}
-        return (tiles, slots), build.subtract(group, self.below), at, is_used
+        names = {has_begun: "has_begun", begun: "groups_begun", place: "place"}
+        self.cutter.names |= names | {is_filled: "is_filled"}
+        return group, self._table(row, "tile_rows")
 
     def _unsorted_rows(self, tile: Node, slot: Node, height: Node) -> tuple[Node, Node]:
         """Where each position has its own tiles: a tile's first row, and which slots are filled."""

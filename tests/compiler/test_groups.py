@@ -102,9 +102,10 @@ def test_any_groups(make, expert):
     assert_matches(make(EXPERTS), experts, [floats(len(expert), 19), floats(5, 7, 19), expert])
 
 
-def test_a_few_long_rows_need_no_sort(make):
-    inputs = floats(3, 300), floats(8, 9, 300), np.int32([7, 0, 7])
-    assert_close(make(EXPERTS)(*inputs), experts(*(torch.tensor(x) for x in inputs)))
+def test_a_few_long_rows_take_one_launch(make, target):
+    op, inputs = make(EXPERTS), (floats(3, 300), floats(8, 9, 300), np.int32([7, 0, 7]))
+    assert_close(op(*inputs), experts(*(torch.tensor(x) for x in inputs)))
+    assert target != "metal" or len(op.launches) == 1
 
 
 def test_nan_stays_in_its_row_and_its_group(make):
