@@ -534,10 +534,9 @@ inline void forward_group_starts(
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename I, typename IbPtr, typename GroupStartsPtr,
-    typename Ints, typename Floats>
+template <int ITEMS, typename T, typename I, typename GroupStartsPtr, typename Ints,
+    typename Floats>
 inline void forward_tile_group(
-    IbPtr ib_ptr,
     GroupStartsPtr group_starts_ptr,
     Ints ints,
     Floats floats,
@@ -549,46 +548,27 @@ inline void forward_tile_group(
   const long rows = ints[1];
   const long cols = ints[2];
   const long slots = ints[3];
-  const long M = ints[4];
-  const long batch = ints[5];
-  const long E = ints[6];
-  const bool unsorted = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints ib_batch_strides = ints + ints[9];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
 
   long lane_groups_begun = 0;
-  if (!unsorted) {
-    for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-      const Span span = find_span(team, first_col, cols);
-      int group_starts_items[ITEMS];
-      load_items(group_starts_items, group_starts_ptr, 0, 1, span, true);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < cols;
-        const bool has_begun = index_quotient(long(group_starts_items[i]), slots) + col <= row;
-        lane_groups_begun += col_inside ? (has_begun ? 1 : 0) : 0;
-      }
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    int group_starts_items[ITEMS];
+    load_items(group_starts_items, group_starts_ptr, 0, 1, span, true);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const bool has_begun = index_quotient(long(group_starts_items[i]), slots) + col <= row;
+      lane_groups_begun += col_inside ? (has_begun ? 1 : 0) : 0;
     }
   }
 
-  const long ib_floor_divide = unsorted ? integer_floor_divide(M + (slots - 1), slots) : 0;
-  const long row_offset = unsorted ? index_quotient(row, ib_floor_divide) * M +
-      index_remainder(row, ib_floor_divide) * slots : 0;
-  const long ib_quotient = unsorted ? index_quotient(row_offset, M) : 0;
-  const long ib_row = unsorted ? strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
-  const long ib_taken = unsorted ?
-      long(ib_quotient < batch && row_inside ? I(ib_ptr[ib_row]) : I(0)) : 0;
-  const long groups_begun = !unsorted ? team_reduce<IntegerSum>(lane_groups_begun, team, shared) :
-      0;
-  const long tile_group_minimum = unsorted ?
-      min(max(ib_taken < 0 ? ib_taken + E : ib_taken, long(0)), E - 1) : 0;
-  if (row_inside && team.lane == 0) tile_group_ptr[row] =
-      int(unsorted ? tile_group_minimum : groups_begun - 1);
+  const long groups_begun = team_reduce<IntegerSum>(lane_groups_begun, team, shared);
+  if (row_inside && team.lane == 0) tile_group_ptr[row] = int(groups_begun - 1);
 }
 
 // Each team sorts one tile.
@@ -704,10 +684,8 @@ inline void forward_tile_rows(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long cols = ints[3];
-  const long M = ints[4];
-  const long bounds = ints[5];
-  const long pairs = ints[6];
-  const bool unsorted = ints[7];
+  const long bounds = ints[4];
+  const long pairs = ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -716,46 +694,35 @@ inline void forward_tile_rows(
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
   int tile_rows_items[ITEMS];
-  const long total_floor_divide = unsorted ? integer_floor_divide(M + (cols - 1), cols) : 0;
-  const long total_remainder = unsorted ? index_remainder(row, total_floor_divide) : 0;
-  const long total_quotient = unsorted ? index_quotient(row, total_floor_divide) : 0;
-  const long tile_group = !unsorted ? long(row_inside ? int(tile_group_ptr[row]) : int(0)) : 0;
-  const bool group_starts_mask = !unsorted ? tile_group >= 0 && tile_group < bounds && row_inside :
-      false;
-  const long group_start = !unsorted ?
-      long(group_starts_mask ? int(group_starts_ptr[tile_group]) : int(0)) : 0;
-  const long place_difference = !unsorted ? row -
-      (index_quotient(group_start, cols) + tile_group) : 0;
-  const long row_offset = !unsorted ? tile_group + 1 : 0;
-  const bool group_starts_mask_2 = !unsorted ? row_offset >= 0 && row_offset < bounds &&
-      row_inside : false;
-  const long group_end = !unsorted ?
-      long(group_starts_mask_2 ? int(group_starts_ptr[row_offset]) : int(0)) : 0;
+  const long tile_group = long(row_inside ? int(tile_group_ptr[row]) : int(0));
+  const bool group_starts_mask = tile_group >= 0 && tile_group < bounds && row_inside;
+  const long group_start = long(group_starts_mask ? int(group_starts_ptr[tile_group]) : int(0));
+  const long place_difference = row - (index_quotient(group_start, cols) + tile_group);
+  const long row_offset = tile_group + 1;
+  const bool group_starts_mask_2 = row_offset >= 0 && row_offset < bounds && row_inside;
+  const long group_end = long(group_starts_mask_2 ? int(group_starts_ptr[row_offset]) : int(0));
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
-    const long place = !unsorted ? group_start + place_difference * cols + col : 0;
-    const bool sorted_rows_mask = !unsorted ? place >= 0 && place < pairs && row_inside &&
-        col_inside : false;
-    const long sorted_rows_taken = !unsorted ?
-        (sorted_rows_mask ? long(sorted_rows_ptr[place]) : 0) : 0;
-    const long total_row = unsorted ? total_remainder * cols : 0;
-    const bool is_filled = !unsorted ? place < group_end : false;
-    const long total_choice = unsorted ?
-        (total_row + col < M ? total_quotient * M + total_row + col : -1) : 0;
-    tile_rows_items[i] = int(unsorted ? total_choice : (is_filled ? sorted_rows_taken : -1));
+    const long place = group_start + place_difference * cols + col;
+    const bool sorted_rows_mask = place >= 0 && place < pairs && row_inside && col_inside;
+    const long sorted_rows_taken = sorted_rows_mask ? long(sorted_rows_ptr[place]) : 0;
+    const bool is_filled = place < group_end;
+    tile_rows_items[i] = int(is_filled ? sorted_rows_taken : -1);
   }
   store_items(tile_rows_items, tile_rows_ptr, row * cols, 1, span, row_inside);
 }
 
 // One or two vectors: each threadgroup multiplies one by some rows of the matrix.
 template <int ITEMS, typename T, typename I, long... FIXED, typename APtr, typename BPtr,
-    typename IaPtr, typename TileGroupPtr, typename TileRowsPtr, typename Ints, typename Floats>
+    typename IaPtr, typename IbPtr, typename TileGroupPtr, typename TileRowsPtr, typename Ints,
+    typename Floats>
 inline void forward_vectors(
     APtr a_ptr,
     BPtr b_ptr,
     IaPtr ia_ptr,
+    IbPtr ib_ptr,
     TileGroupPtr tile_group_ptr,
     TileRowsPtr tile_rows_ptr,
     Ints ints,
@@ -767,20 +734,22 @@ inline void forward_vectors(
   const long cols = ints[1];
   const long K = ints[2];
   const long slots = ints[3];
-  const long E = ints[4];
-  const long M = ints[5];
-  const long batch = ints[6];
+  const long M = ints[4];
+  const long batch = ints[5];
+  const long E = ints[6];
   const long A = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints A_axes = ints + ints[9];
-  const Ints E_axes = ints + ints[10];
-  const Ints ia_batch_strides = ints + ints[11];
-  const Ints a_a_strides = ints + ints[12];
-  const long a_m_stride = fixed_or<0, FIXED...>(ints[13]);
-  const long a_k_stride = fixed_or<1, FIXED...>(ints[14]);
-  const Ints b_e_strides = ints + ints[15];
-  const long b_n_stride = fixed_or<2, FIXED...>(ints[16]);
-  const long b_k_stride = fixed_or<3, FIXED...>(ints[17]);
+  const bool unsorted = fixed_or<0, FIXED...>(ints[8]);
+  const Ints batch_axes = ints + ints[9];
+  const Ints A_axes = ints + ints[10];
+  const Ints E_axes = ints + ints[11];
+  const Ints ib_batch_strides = ints + ints[12];
+  const Ints ia_batch_strides = ints + ints[13];
+  const Ints a_a_strides = ints + ints[14];
+  const long a_m_stride = fixed_or<1, FIXED...>(ints[15]);
+  const long a_k_stride = fixed_or<2, FIXED...>(ints[16]);
+  const Ints b_e_strides = ints + ints[17];
+  const long b_n_stride = fixed_or<3, FIXED...>(ints[18]);
+  const long b_k_stride = fixed_or<4, FIXED...>(ints[19]);
 
   const int BLOCKS = 1;
   const int ROWS = 64 * BLOCKS;
@@ -797,15 +766,29 @@ inline void forward_vectors(
 
   float y_product_so_far[1] = {};
   const long row_tiles = index_quotient(matrix, slots);
-  const long tile_rows_taken = long(slots > 0 ? int(tile_rows_ptr[row_tiles * slots]) : int(0));
-  const long depth_end = min(K, tile_rows_taken < 0 ? 0 : K);
-  const bool has_rows_2 = tile_rows_taken >= 0;
-  const long tile_group = long(int(tile_group_ptr[row_tiles]));
-  const bool tile_group_at_least_zero = tile_group >= 0;
-  const bool tile_group_below_E = tile_group < E;
-  const long tile_rows = long(int(tile_rows_ptr[matrix]));
-  const long batch_maximum = max(tile_rows, long(0));
-  const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+  const long tile_rows_taken = !unsorted ?
+      long(slots > 0 ? int(tile_rows_ptr[row_tiles * slots]) : int(0)) : 0;
+  const long depth_end = min(K, unsorted ? K : (tile_rows_taken < 0 ? 0 : K));
+  const bool has_rows_2 = !unsorted ? tile_rows_taken >= 0 : false;
+  const long ib_floor_divide = unsorted ? integer_floor_divide(M + (slots - 1), slots) : 0;
+  const long base_offset = unsorted ? index_remainder(row_tiles, ib_floor_divide) * slots : 0;
+  const long ib_base = unsorted ? index_quotient(row_tiles, ib_floor_divide) * M + base_offset : 0;
+  const long ib_quotient = unsorted ? index_quotient(ib_base, M) : 0;
+  const long ib_base_2 = unsorted ? strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
+  const long ib_taken = unsorted ? long(ib_quotient < batch ? I(ib_ptr[ib_base_2]) : I(0)) : 0;
+  const long own_group = unsorted ?
+      min(max(ib_taken < 0 ? ib_taken + E : ib_taken, long(0)), E - 1) : 0;
+  const long tile_group = !unsorted ? long(int(tile_group_ptr[row_tiles])) : 0;
+  const long group_for_can_be_full = unsorted ? own_group : tile_group;
+  const bool can_be_full_test = group_for_can_be_full >= 0;
+  const bool group_for_can_be_full_below_E = group_for_can_be_full < E;
+  const long slots_for_own_row = unsorted ? index_remainder(matrix, slots) : 0;
+  const long tile_rows = !unsorted ? long(int(tile_rows_ptr[matrix])) : 0;
+  const bool own_row_test = unsorted ? base_offset + slots_for_own_row < M : false;
+  const long own_row_choice = unsorted ? (own_row_test ? ib_base + slots_for_own_row : -1) : 0;
+  const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+  const long batch_maximum = max(own_row_for_batch, long(0));
+  const long batch_for_ia = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
   const long ia_base = strided_offset(batch_for_ia, batch_axes, ia_batch_strides);
   const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
   const bool batch_for_ia_below_batch = batch_for_ia < batch;
@@ -813,31 +796,33 @@ inline void forward_vectors(
   const long ia_taken = long(in_range ? I(ia_ptr[ia_base]) : I(0));
   const long can_be_full_maximum = max(ia_taken < 0 ? ia_taken + A : ia_taken, long(0));
   const long can_be_full_minimum = min(can_be_full_maximum, A - 1);
-  const bool can_be_full_test = can_be_full_minimum >= 0;
+  const bool can_be_full_test_2 = can_be_full_minimum >= 0;
   const bool can_be_full_minimum_below_A = can_be_full_minimum < A;
   const long m = index_remainder(batch_maximum, M);
   const bool m_below_M = m < M;
-  const bool can_be_full_in_range = has_rows_2 && tile_group_at_least_zero && tile_group_below_E;
-  const bool can_be_full_mask = can_be_full_in_range && tile_inside && can_be_full_test;
-  const bool can_be_full = can_be_full_mask && can_be_full_minimum_below_A && m_below_M;
+  const bool can_be_full_mask = (unsorted ? true : has_rows_2) && can_be_full_test;
+  const bool can_be_full_mask_2 = can_be_full_mask && group_for_can_be_full_below_E && tile_inside;
+  const bool can_be_full_mask_3 = can_be_full_mask_2 && can_be_full_test_2;
+  const bool can_be_full = can_be_full_mask_3 && can_be_full_minimum_below_A && m_below_M;
   const long K_masked = can_be_full ? K : 0;
   const long a_base = strided_offset(can_be_full_minimum, A_axes, a_a_strides);
-  const long b_base = strided_offset(tile_group, E_axes, b_e_strides);
+  const long b_base = strided_offset(group_for_can_be_full, E_axes, b_e_strides);
   const Parts parts = split_range(0, depth_end, 0, K_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool y_product_test = has_rows_2 || is_full;
+      const bool y_product_test = unsorted ? true : has_rows_2 || is_full;
       const bool a_test = can_be_full_minimum_below_A || is_full;
-      const bool a_mask = (can_be_full_test || is_full) && a_test && (m_below_M || is_full);
+      const bool a_mask = (can_be_full_test_2 || is_full) && a_test;
+      const bool a_mask_2 = a_mask && (m_below_M || is_full);
       float a_line[16];
       load_line<1, 1>(a_line, a_ptr, a_base + m * a_m_stride, a_k_stride, first_depth + 16 *
-          team.lane, K, a_mask);
+          team.lane, K, a_mask_2);
       const bool row_mask = row_inside || is_full;
-      const bool b_test = tile_group_at_least_zero || is_full;
-      const bool b_mask = b_test && (tile_group_below_E || is_full) && row_mask;
+      const bool b_test = group_for_can_be_full_below_E || is_full;
+      const bool b_mask = (can_be_full_test || is_full) && b_test && row_mask;
       float b_line[16];
       load_line<1, 1>(b_line, b_ptr, b_base + row * b_n_stride, b_k_stride, first_depth + 16 *
           team.lane, K, b_mask);
@@ -860,11 +845,13 @@ inline void forward_vectors(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename I, long... FIXED, typename APtr, typename BPtr,
-    typename IaPtr, typename TileGroupPtr, typename TileRowsPtr, typename Ints, typename Floats>
+    typename IaPtr, typename IbPtr, typename TileGroupPtr, typename TileRowsPtr, typename Ints,
+    typename Floats>
 inline void forward_y(
     APtr a_ptr,
     BPtr b_ptr,
     IaPtr ia_ptr,
+    IbPtr ib_ptr,
     TileGroupPtr tile_group_ptr,
     TileRowsPtr tile_rows_ptr,
     Ints ints,
@@ -876,20 +863,22 @@ inline void forward_y(
   const long rows = ints[0];
   const long N = ints[1];
   const long K = ints[2];
-  const long E = ints[3];
-  const long M = ints[4];
-  const long batch = ints[5];
+  const long M = ints[3];
+  const long batch = ints[4];
+  const long E = ints[5];
   const long A = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints A_axes = ints + ints[8];
-  const Ints E_axes = ints + ints[9];
-  const Ints ia_batch_strides = ints + ints[10];
-  const Ints a_a_strides = ints + ints[11];
-  const long a_m_stride = fixed_or<0, FIXED...>(ints[12]);
-  const long a_k_stride = fixed_or<1, FIXED...>(ints[13]);
-  const long b_n_stride = fixed_or<2, FIXED...>(ints[14]);
-  const Ints b_e_strides = ints + ints[15];
-  const long b_k_stride = fixed_or<3, FIXED...>(ints[16]);
+  const bool unsorted = fixed_or<0, FIXED...>(ints[7]);
+  const Ints batch_axes = ints + ints[8];
+  const Ints A_axes = ints + ints[9];
+  const Ints E_axes = ints + ints[10];
+  const Ints ib_batch_strides = ints + ints[11];
+  const Ints ia_batch_strides = ints + ints[12];
+  const Ints a_a_strides = ints + ints[13];
+  const long a_m_stride = fixed_or<1, FIXED...>(ints[14]);
+  const long a_k_stride = fixed_or<2, FIXED...>(ints[15]);
+  const long b_n_stride = fixed_or<3, FIXED...>(ints[16]);
+  const Ints b_e_strides = ints + ints[17];
+  const long b_k_stride = fixed_or<4, FIXED...>(ints[18]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -905,19 +894,31 @@ inline void forward_y(
   Staging staging = {shared, false, false};
 
   float y_product_so_far[BLOCKS * 16] = {};
-  const long base_offset = matrix * rows;
-  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
-  const long depth_end = min(K, tile_rows_taken < 0 ? 0 : K);
-  const bool has_rows_2 = tile_rows_taken >= 0;
-  const long tile_group = long(int(tile_group_ptr[matrix]));
-  const bool tile_group_at_least_zero = tile_group >= 0;
-  const bool tile_group_below_E = tile_group < E;
-  const bool can_be_full_mask = tile_inside && has_rows_2 && tile_group_at_least_zero;
-  const bool can_be_full = can_be_full_mask && tile_group_below_E;
+  const long base_offset = !unsorted ? matrix * rows : 0;
+  const long tile_rows_taken = !unsorted ?
+      long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0)) : 0;
+  const long depth_end = min(K, unsorted ? K : (tile_rows_taken < 0 ? 0 : K));
+  const bool has_rows_2 = !unsorted ? tile_rows_taken >= 0 : false;
+  const long ib_floor_divide = unsorted ? integer_floor_divide(M + (rows - 1), rows) : 0;
+  const long ib_base = unsorted ? index_remainder(matrix, ib_floor_divide) * rows : 0;
+  const long base_offset_2 = unsorted ? index_quotient(matrix, ib_floor_divide) * M + ib_base : 0;
+  const long ib_quotient = unsorted ? index_quotient(base_offset_2, M) : 0;
+  const long ib_base_2 = unsorted ? strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
+  const long ib_taken = unsorted ? long(ib_quotient < batch ? I(ib_ptr[ib_base_2]) : I(0)) : 0;
+  const long own_group = unsorted ?
+      min(max(ib_taken < 0 ? ib_taken + E : ib_taken, long(0)), E - 1) : 0;
+  const long tile_group = !unsorted ? long(int(tile_group_ptr[matrix])) : 0;
+  const long group_for_can_be_full = unsorted ? own_group : tile_group;
+  const bool can_be_full_test = group_for_can_be_full >= 0;
+  const bool group_for_can_be_full_below_E = group_for_can_be_full < E;
+  const bool can_be_full_mask = tile_inside && (unsorted ? true : has_rows_2) && can_be_full_test;
+  const bool can_be_full = can_be_full_mask && group_for_can_be_full_below_E;
   const long K_masked = can_be_full ? K : 0;
+  const long ib_quotient_2 = unsorted ? index_quotient(matrix, ib_floor_divide) : 0;
+  const long ib_remainder = unsorted ? index_remainder(matrix, ib_floor_divide) : 0;
   const long a_difference = has_rows ? A - 1 : 0;
   const bool b_n_stride_is_not_one = b_n_stride != 1;
-  const long b_base = strided_offset(tile_group, E_axes, b_e_strides);
+  const long b_base = strided_offset(group_for_can_be_full, E_axes, b_e_strides);
   const long value_choice = b_n_stride_is_not_one ? b_k_stride : b_n_stride;
   const Parts parts = split_range(0, depth_end, 0, K_masked, DEPTH);
   #pragma unroll
@@ -925,18 +926,21 @@ inline void forward_y(
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool a_test = has_rows ? has_rows_2 || is_full : false;
-      const bool value_test = tile_group_at_least_zero || is_full;
-      const bool value_mask = value_test && (tile_group_below_E || is_full);
+      const bool a_test = has_rows ? (unsorted ? true : has_rows_2 || is_full) : false;
+      const bool value_test = group_for_can_be_full_below_E || is_full;
+      const bool value_mask = (can_be_full_test || is_full) && value_test;
       float a_taken_items[BLOCKS * 8];
       if (has_rows) {
         #pragma unroll
         for (int r = 0; r < BLOCKS; ++r) {
           const long row = min(own_row + 8 * r + team.row, rows - 1);
           const bool row_inside = own_row + 8 * r + team.row < rows;
-          const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-          const long batch_maximum = max(tile_rows, long(0));
-          const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+          const long tile_rows = !unsorted ?
+              long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+          const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+          const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+          const long batch_maximum = max(own_row_for_batch, long(0));
+          const long batch_for_ia = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
           const long ia_row = strided_offset(batch_for_ia, batch_axes, ia_batch_strides);
           const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
           const bool batch_for_ia_below_batch = batch_for_ia < batch;
@@ -981,9 +985,12 @@ inline void forward_y(
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + 8 * r + team.row, rows - 1);
     const bool row_inside = own_row + 8 * r + team.row < rows;
-    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-    const long batch_maximum = max(tile_rows, long(0));
-    const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const long tile_rows = !unsorted ?
+        long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+    const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+    const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+    const long batch_maximum = max(own_row_for_batch, long(0));
+    const long batch_for_ia = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
     const long m = index_remainder(batch_maximum, M);
     const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
     const bool batch_for_ia_below_batch = batch_for_ia < batch;
@@ -1138,10 +1145,11 @@ inline void grad_b(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename I, long... FIXED, typename BPtr, typename GradYPtr,
-    typename TileGroupPtr, typename TileRowsPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename I, long... FIXED, typename BPtr, typename IbPtr,
+    typename GradYPtr, typename TileGroupPtr, typename TileRowsPtr, typename Ints, typename Floats>
 inline void grad_a_placed(
     BPtr b_ptr,
+    IbPtr ib_ptr,
     GradYPtr grad_y_ptr,
     TileGroupPtr tile_group_ptr,
     TileRowsPtr tile_rows_ptr,
@@ -1154,17 +1162,19 @@ inline void grad_a_placed(
   const long rows = ints[0];
   const long K = ints[1];
   const long N = ints[2];
-  const long E = ints[3];
-  const long M = ints[4];
-  const long batch = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints E_axes = ints + ints[7];
-  const Ints grad_y_batch_strides = ints + ints[8];
-  const long grad_y_m_stride = fixed_or<0, FIXED...>(ints[9]);
-  const long grad_y_n_stride = fixed_or<1, FIXED...>(ints[10]);
-  const long b_k_stride = fixed_or<2, FIXED...>(ints[11]);
-  const Ints b_e_strides = ints + ints[12];
-  const long b_n_stride = fixed_or<3, FIXED...>(ints[13]);
+  const long M = ints[3];
+  const long batch = ints[4];
+  const long E = ints[5];
+  const bool unsorted = fixed_or<0, FIXED...>(ints[6]);
+  const Ints batch_axes = ints + ints[7];
+  const Ints E_axes = ints + ints[8];
+  const Ints ib_batch_strides = ints + ints[9];
+  const Ints grad_y_batch_strides = ints + ints[10];
+  const long grad_y_m_stride = fixed_or<1, FIXED...>(ints[11]);
+  const long grad_y_n_stride = fixed_or<2, FIXED...>(ints[12]);
+  const long b_k_stride = fixed_or<3, FIXED...>(ints[13]);
+  const Ints b_e_strides = ints + ints[14];
+  const long b_n_stride = fixed_or<4, FIXED...>(ints[15]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -1180,18 +1190,30 @@ inline void grad_a_placed(
   Staging staging = {shared, false, false};
 
   float grad_a_product_so_far[BLOCKS * 16] = {};
-  const long base_offset = matrix * rows;
-  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
-  const long depth_end = min(N, tile_rows_taken < 0 ? 0 : N);
-  const bool has_rows_2 = tile_rows_taken >= 0;
-  const long tile_group = long(int(tile_group_ptr[matrix]));
-  const bool tile_group_at_least_zero = tile_group >= 0;
-  const bool tile_group_below_E = tile_group < E;
-  const bool can_be_full_mask = tile_inside && has_rows_2 && tile_group_at_least_zero;
-  const bool can_be_full = can_be_full_mask && tile_group_below_E;
+  const long base_offset = !unsorted ? matrix * rows : 0;
+  const long tile_rows_taken = !unsorted ?
+      long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0)) : 0;
+  const long depth_end = min(N, unsorted ? N : (tile_rows_taken < 0 ? 0 : N));
+  const bool has_rows_2 = !unsorted ? tile_rows_taken >= 0 : false;
+  const long ib_floor_divide = unsorted ? integer_floor_divide(M + (rows - 1), rows) : 0;
+  const long ib_base = unsorted ? index_remainder(matrix, ib_floor_divide) * rows : 0;
+  const long base_offset_2 = unsorted ? index_quotient(matrix, ib_floor_divide) * M + ib_base : 0;
+  const long ib_quotient = unsorted ? index_quotient(base_offset_2, M) : 0;
+  const long ib_base_2 = unsorted ? strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
+  const long ib_taken = unsorted ? long(ib_quotient < batch ? I(ib_ptr[ib_base_2]) : I(0)) : 0;
+  const long own_group = unsorted ?
+      min(max(ib_taken < 0 ? ib_taken + E : ib_taken, long(0)), E - 1) : 0;
+  const long tile_group = !unsorted ? long(int(tile_group_ptr[matrix])) : 0;
+  const long group_for_can_be_full = unsorted ? own_group : tile_group;
+  const bool can_be_full_test = group_for_can_be_full >= 0;
+  const bool group_for_can_be_full_below_E = group_for_can_be_full < E;
+  const bool can_be_full_mask = tile_inside && (unsorted ? true : has_rows_2) && can_be_full_test;
+  const bool can_be_full = can_be_full_mask && group_for_can_be_full_below_E;
   const long N_masked = can_be_full ? N : 0;
+  const long ib_quotient_2 = unsorted ? index_quotient(matrix, ib_floor_divide) : 0;
+  const long ib_remainder = unsorted ? index_remainder(matrix, ib_floor_divide) : 0;
   const bool b_k_stride_is_not_one = b_k_stride != 1;
-  const long b_base = strided_offset(tile_group, E_axes, b_e_strides);
+  const long b_base = strided_offset(group_for_can_be_full, E_axes, b_e_strides);
   const long value_choice = b_k_stride_is_not_one ? b_n_stride : b_k_stride;
   const Parts parts = split_range(0, depth_end, 0, N_masked, DEPTH);
   #pragma unroll
@@ -1199,18 +1221,22 @@ inline void grad_a_placed(
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool grad_y_test = has_rows ? has_rows_2 || is_full : false;
-      const bool value_test = tile_group_at_least_zero || is_full;
-      const bool value_mask = value_test && (tile_group_below_E || is_full);
+      const bool grad_y_test = has_rows ? (unsorted ? true : has_rows_2 || is_full) : false;
+      const bool value_test = group_for_can_be_full_below_E || is_full;
+      const bool value_mask = (can_be_full_test || is_full) && value_test;
       float grad_y_taken_items[BLOCKS * 8];
       if (has_rows) {
         #pragma unroll
         for (int r = 0; r < BLOCKS; ++r) {
           const long row = min(own_row + 8 * r + team.row, rows - 1);
           const bool row_inside = own_row + 8 * r + team.row < rows;
-          const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-          const long batch_maximum = max(tile_rows, long(0));
-          const long batch_for_grad_y = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+          const long tile_rows = !unsorted ?
+              long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+          const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+          const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+          const long batch_maximum = max(own_row_for_batch, long(0));
+          const long batch_for_grad_y = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) :
+              -1;
           const long grad_y_row =
               strided_offset(batch_for_grad_y, batch_axes, grad_y_batch_strides);
           const long m = index_remainder(batch_maximum, M);
@@ -1251,9 +1277,12 @@ inline void grad_a_placed(
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + 8 * r + team.row, rows - 1);
     const bool row_inside = own_row + 8 * r + team.row < rows;
-    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-    const long batch_maximum = max(tile_rows, long(0));
-    const long batch_for_grad_y = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const long tile_rows = !unsorted ?
+        long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+    const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+    const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+    const long batch_maximum = max(own_row_for_batch, long(0));
+    const long batch_for_grad_y = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
     const long m = index_remainder(batch_maximum, M);
     const bool batch_for_grad_y_at_least_zero = batch_for_grad_y >= 0;
     const bool batch_for_grad_y_below_batch = batch_for_grad_y < batch;
@@ -1350,12 +1379,13 @@ inline void grad_a(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename I, long... FIXED, typename APtr, typename BPtr,
-    typename IaPtr, typename TangentAPtr, typename TangentBPtr, typename TileGroupPtr,
-    typename TileRowsPtr, typename Ints, typename Floats>
+    typename IaPtr, typename IbPtr, typename TangentAPtr, typename TangentBPtr,
+    typename TileGroupPtr, typename TileRowsPtr, typename Ints, typename Floats>
 inline void tangent_y(
     APtr a_ptr,
     BPtr b_ptr,
     IaPtr ia_ptr,
+    IbPtr ib_ptr,
     TangentAPtr tangent_a_ptr,
     TangentBPtr tangent_b_ptr,
     TileGroupPtr tile_group_ptr,
@@ -1369,28 +1399,30 @@ inline void tangent_y(
   const long rows = ints[0];
   const long N = ints[1];
   const long K = ints[2];
-  const long E = ints[3];
-  const long M = ints[4];
-  const long batch = ints[5];
+  const long M = ints[3];
+  const long batch = ints[4];
+  const long E = ints[5];
   const long A = ints[6];
-  const bool has_tangent_b = fixed_or<0, FIXED...>(ints[7]);
-  const bool has_tangent_a = fixed_or<1, FIXED...>(ints[8]);
-  const Ints batch_axes = ints + ints[9];
-  const Ints A_axes = ints + ints[10];
-  const Ints E_axes = ints + ints[11];
-  const Ints ia_batch_strides = ints + ints[12];
-  const Ints a_a_strides = ints + ints[13];
-  const long a_m_stride = fixed_or<2, FIXED...>(ints[14]);
-  const long a_k_stride = fixed_or<3, FIXED...>(ints[15]);
-  const long tangent_b_n_stride = fixed_or<4, FIXED...>(ints[16]);
-  const Ints tangent_b_e_strides = ints + ints[17];
-  const long tangent_b_k_stride = fixed_or<5, FIXED...>(ints[18]);
-  const Ints tangent_a_a_strides = ints + ints[19];
-  const long tangent_a_m_stride = fixed_or<6, FIXED...>(ints[20]);
-  const long tangent_a_k_stride = fixed_or<7, FIXED...>(ints[21]);
-  const long b_n_stride = fixed_or<8, FIXED...>(ints[22]);
-  const Ints b_e_strides = ints + ints[23];
-  const long b_k_stride = fixed_or<9, FIXED...>(ints[24]);
+  const bool unsorted = fixed_or<0, FIXED...>(ints[7]);
+  const bool has_tangent_b = fixed_or<1, FIXED...>(ints[8]);
+  const bool has_tangent_a = fixed_or<2, FIXED...>(ints[9]);
+  const Ints batch_axes = ints + ints[10];
+  const Ints A_axes = ints + ints[11];
+  const Ints E_axes = ints + ints[12];
+  const Ints ib_batch_strides = ints + ints[13];
+  const Ints ia_batch_strides = ints + ints[14];
+  const Ints a_a_strides = ints + ints[15];
+  const long a_m_stride = fixed_or<3, FIXED...>(ints[16]);
+  const long a_k_stride = fixed_or<4, FIXED...>(ints[17]);
+  const long tangent_b_n_stride = fixed_or<5, FIXED...>(ints[18]);
+  const Ints tangent_b_e_strides = ints + ints[19];
+  const long tangent_b_k_stride = fixed_or<6, FIXED...>(ints[20]);
+  const Ints tangent_a_a_strides = ints + ints[21];
+  const long tangent_a_m_stride = fixed_or<7, FIXED...>(ints[22]);
+  const long tangent_a_k_stride = fixed_or<8, FIXED...>(ints[23]);
+  const long b_n_stride = fixed_or<9, FIXED...>(ints[24]);
+  const Ints b_e_strides = ints + ints[25];
+  const long b_k_stride = fixed_or<10, FIXED...>(ints[26]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -1407,24 +1439,37 @@ inline void tangent_y(
 
   float tangent_y_product_so_far[BLOCKS * 16] = {};
   float tangent_y_product_so_far_2[BLOCKS * 16] = {};
-  const long base_offset = matrix * rows;
-  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
-  const long depth_end = min(K, tile_rows_taken < 0 ? 0 : K);
-  const bool has_rows_2 = tile_rows_taken >= 0;
-  const long tile_group = long(int(tile_group_ptr[matrix]));
-  const bool tile_group_at_least_zero = tile_group >= 0;
-  const bool tile_group_below_E = tile_group < E;
-  const bool can_be_full_mask = tile_inside && has_rows_2 && tile_group_at_least_zero;
-  const bool can_be_full = can_be_full_mask && tile_group_below_E;
+  const long base_offset = !unsorted ? matrix * rows : 0;
+  const long tile_rows_taken = !unsorted ?
+      long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0)) : 0;
+  const long depth_end = min(K, unsorted ? K : (tile_rows_taken < 0 ? 0 : K));
+  const bool has_rows_2 = !unsorted ? tile_rows_taken >= 0 : false;
+  const long ib_floor_divide = unsorted ? integer_floor_divide(M + (rows - 1), rows) : 0;
+  const long ib_base = unsorted ? index_remainder(matrix, ib_floor_divide) * rows : 0;
+  const long base_offset_2 = unsorted ? index_quotient(matrix, ib_floor_divide) * M + ib_base : 0;
+  const long ib_quotient = unsorted ? index_quotient(base_offset_2, M) : 0;
+  const long ib_base_2 = unsorted ? strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
+  const long ib_taken = unsorted ? long(ib_quotient < batch ? I(ib_ptr[ib_base_2]) : I(0)) : 0;
+  const long own_group = unsorted ?
+      min(max(ib_taken < 0 ? ib_taken + E : ib_taken, long(0)), E - 1) : 0;
+  const long tile_group = !unsorted ? long(int(tile_group_ptr[matrix])) : 0;
+  const long group_for_can_be_full = unsorted ? own_group : tile_group;
+  const bool can_be_full_test = group_for_can_be_full >= 0;
+  const bool group_for_can_be_full_below_E = group_for_can_be_full < E;
+  const bool can_be_full_mask = tile_inside && (unsorted ? true : has_rows_2) && can_be_full_test;
+  const bool can_be_full = can_be_full_mask && group_for_can_be_full_below_E;
   const long K_masked = can_be_full ? K : 0;
+  const long ib_quotient_2 = unsorted ? index_quotient(matrix, ib_floor_divide) : 0;
+  const long ib_remainder = unsorted ? index_remainder(matrix, ib_floor_divide) : 0;
   const long a_difference = has_rows ? A - 1 : 0;
   const bool tangent_b_n_stride_is_not_one = has_tangent_b ? tangent_b_n_stride != 1 : false;
   const long tangent_b_base = has_tangent_b ?
-      strided_offset(tile_group, E_axes, tangent_b_e_strides) : 0;
+      strided_offset(group_for_can_be_full, E_axes, tangent_b_e_strides) : 0;
   const long value_choice = has_tangent_b ?
       (tangent_b_n_stride_is_not_one ? tangent_b_k_stride : tangent_b_n_stride) : 0;
   const bool b_n_stride_is_not_one = has_tangent_a ? b_n_stride != 1 : false;
-  const long b_base = has_tangent_a ? strided_offset(tile_group, E_axes, b_e_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(group_for_can_be_full, E_axes, b_e_strides) :
+      0;
   const long value_choice_2 = has_tangent_a ? (b_n_stride_is_not_one ? b_k_stride : b_n_stride) : 0;
   const Parts parts = split_range(0, depth_end, 0, K_masked, DEPTH);
   #pragma unroll
@@ -1433,19 +1478,24 @@ inline void tangent_y(
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
       if (has_tangent_b) {
-        const bool a_test = has_rows ? has_rows_2 || is_full : false;
-        const bool value_test = tile_group_at_least_zero || is_full;
-        const bool value_mask = value_test && (tile_group_below_E || is_full);
+        const bool a_test = has_rows ? (unsorted ? true : has_rows_2 || is_full) : false;
+        const bool value_test = group_for_can_be_full_below_E || is_full;
+        const bool value_mask = (can_be_full_test || is_full) && value_test;
         float a_taken_items[BLOCKS * 8];
         if (has_rows) {
           #pragma unroll
           for (int r = 0; r < BLOCKS; ++r) {
             const long row = min(own_row + 8 * r + team.row, rows - 1);
             const bool row_inside = own_row + 8 * r + team.row < rows;
-            const long tile_rows =
-                long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-            const long batch_maximum = max(tile_rows, long(0));
-            const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+            const long row_offset = !unsorted ? base_offset + row : 0;
+            const long tile_rows = !unsorted ?
+                long(row_inside ? int(tile_rows_ptr[row_offset]) : int(0)) : 0;
+            const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) :
+                0;
+            const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+            const long batch_maximum = max(own_row_for_batch, long(0));
+            const long batch_quotient = index_quotient(batch_maximum, M);
+            const long batch_for_ia = own_row_for_batch >= 0 ? batch_quotient : -1;
             const long ia_row = strided_offset(batch_for_ia, batch_axes, ia_batch_strides);
             const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
             const bool batch_for_ia_below_batch = batch_for_ia < batch;
@@ -1489,19 +1539,24 @@ inline void tangent_y(
         multiply_add(tangent_y_product_so_far, a_taken_items, tangent_b_tile, has_rows);
       }
       if (has_tangent_a) {
-        const bool a_test_2 = has_rows ? has_rows_2 || is_full : false;
-        const bool value_test_2 = tile_group_at_least_zero || is_full;
-        const bool value_mask_2 = value_test_2 && (tile_group_below_E || is_full);
+        const bool a_test_2 = has_rows ? (unsorted ? true : has_rows_2 || is_full) : false;
+        const bool value_test_2 = group_for_can_be_full_below_E || is_full;
+        const bool value_mask_2 = (can_be_full_test || is_full) && value_test_2;
         float tangent_a_taken_items[BLOCKS * 8];
         if (has_rows) {
           #pragma unroll
           for (int r = 0; r < BLOCKS; ++r) {
             const long row = min(own_row + 8 * r + team.row, rows - 1);
             const bool row_inside = own_row + 8 * r + team.row < rows;
-            const long tile_rows =
-                long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-            const long batch_maximum = max(tile_rows, long(0));
-            const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+            const long row_offset = !unsorted ? base_offset + row : 0;
+            const long tile_rows = !unsorted ?
+                long(row_inside ? int(tile_rows_ptr[row_offset]) : int(0)) : 0;
+            const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) :
+                0;
+            const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+            const long batch_maximum = max(own_row_for_batch, long(0));
+            const long batch_quotient = index_quotient(batch_maximum, M);
+            const long batch_for_ia = own_row_for_batch >= 0 ? batch_quotient : -1;
             const long ia_row = strided_offset(batch_for_ia, batch_axes, ia_batch_strides);
             const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
             const bool batch_for_ia_below_batch = batch_for_ia < batch;
@@ -1551,9 +1606,12 @@ inline void tangent_y(
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + 8 * r + team.row, rows - 1);
     const bool row_inside = own_row + 8 * r + team.row < rows;
-    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-    const long batch_maximum = max(tile_rows, long(0));
-    const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const long tile_rows = !unsorted ?
+        long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+    const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+    const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+    const long batch_maximum = max(own_row_for_batch, long(0));
+    const long batch_for_ia = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
     const long m = index_remainder(batch_maximum, M);
     const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
     const bool batch_for_ia_below_batch = batch_for_ia < batch;
@@ -1591,16 +1649,15 @@ template <int ITEMS, typename T, typename I>
 
 template <int ITEMS, typename T, typename I>
 [[kernel]] void forward_tile_group_entry(
-    device const I* ib_ptr [[buffer(0)]],
-    device const int* group_starts_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device int* tile_group_ptr [[buffer(4)]],
+    device const int* group_starts_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device int* tile_group_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_tile_group<ITEMS, T, I>(ib_ptr, group_starts_ptr, ints, floats, tile_group_ptr, shared,
-      group, thread_index);
+  forward_tile_group<ITEMS, T, I>(group_starts_ptr, ints, floats, tile_group_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1650,15 +1707,16 @@ template <int ITEMS, typename T, typename I>
     device const T* a_ptr [[buffer(0)]],
     device const T* b_ptr [[buffer(1)]],
     device const I* ia_ptr [[buffer(2)]],
-    device const int* tile_group_ptr [[buffer(3)]],
-    device const int* tile_rows_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device T* y_ptr [[buffer(7)]],
+    device const I* ib_ptr [[buffer(3)]],
+    device const int* tile_group_ptr [[buffer(4)]],
+    device const int* tile_rows_ptr [[buffer(5)]],
+    constant long* ints [[buffer(6)]],
+    constant float* floats [[buffer(7)]],
+    device T* y_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_vectors<ITEMS, T, I>(a_ptr, b_ptr, ia_ptr, tile_group_ptr, tile_rows_ptr, ints, floats,
-      y_ptr, group, thread_index);
+  forward_vectors<ITEMS, T, I>(a_ptr, b_ptr, ia_ptr, ib_ptr, tile_group_ptr, tile_rows_ptr, ints,
+      floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1666,16 +1724,17 @@ template <int ITEMS, typename T, typename I>
     device const T* a_ptr [[buffer(0)]],
     device const T* b_ptr [[buffer(1)]],
     device const I* ia_ptr [[buffer(2)]],
-    device const int* tile_group_ptr [[buffer(3)]],
-    device const int* tile_rows_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device T* y_ptr [[buffer(7)]],
+    device const I* ib_ptr [[buffer(3)]],
+    device const int* tile_group_ptr [[buffer(4)]],
+    device const int* tile_rows_ptr [[buffer(5)]],
+    constant long* ints [[buffer(6)]],
+    constant float* floats [[buffer(7)]],
+    device T* y_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2304];
-  forward_y<ITEMS, T, I>(a_ptr, b_ptr, ia_ptr, tile_group_ptr, tile_rows_ptr, ints, floats, y_ptr,
-      shared, group, thread_index);
+  forward_y<ITEMS, T, I>(a_ptr, b_ptr, ia_ptr, ib_ptr, tile_group_ptr, tile_rows_ptr, ints, floats,
+      y_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1698,17 +1757,18 @@ template <int ITEMS, typename T, typename I>
 template <int ITEMS, typename T, typename I>
 [[kernel]] void grad_a_placed_entry(
     device const T* b_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    device const int* tile_group_ptr [[buffer(2)]],
-    device const int* tile_rows_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* grad_a_placed_ptr [[buffer(6)]],
+    device const I* ib_ptr [[buffer(1)]],
+    device const T* grad_y_ptr [[buffer(2)]],
+    device const int* tile_group_ptr [[buffer(3)]],
+    device const int* tile_rows_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device float* grad_a_placed_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2304];
-  grad_a_placed<ITEMS, T, I>(b_ptr, grad_y_ptr, tile_group_ptr, tile_rows_ptr, ints, floats,
-      grad_a_placed_ptr, shared, group, thread_index);
+  grad_a_placed<ITEMS, T, I>(b_ptr, ib_ptr, grad_y_ptr, tile_group_ptr, tile_rows_ptr, ints,
+      floats, grad_a_placed_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1740,18 +1800,19 @@ template <int ITEMS, typename T, typename I>
     device const T* a_ptr [[buffer(0)]],
     device const T* b_ptr [[buffer(1)]],
     device const I* ia_ptr [[buffer(2)]],
-    device const T* tangent_a_ptr [[buffer(3)]],
-    device const T* tangent_b_ptr [[buffer(4)]],
-    device const int* tile_group_ptr [[buffer(5)]],
-    device const int* tile_rows_ptr [[buffer(6)]],
-    constant long* ints [[buffer(7)]],
-    constant float* floats [[buffer(8)]],
-    device T* tangent_y_ptr [[buffer(9)]],
+    device const I* ib_ptr [[buffer(3)]],
+    device const T* tangent_a_ptr [[buffer(4)]],
+    device const T* tangent_b_ptr [[buffer(5)]],
+    device const int* tile_group_ptr [[buffer(6)]],
+    device const int* tile_rows_ptr [[buffer(7)]],
+    constant long* ints [[buffer(8)]],
+    constant float* floats [[buffer(9)]],
+    device T* tangent_y_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2304];
-  tangent_y<ITEMS, T, I>(a_ptr, b_ptr, ia_ptr, tangent_a_ptr, tangent_b_ptr, tile_group_ptr,
-      tile_rows_ptr, ints, floats, tangent_y_ptr, shared, group, thread_index);
+  tangent_y<ITEMS, T, I>(a_ptr, b_ptr, ia_ptr, ib_ptr, tangent_a_ptr, tangent_b_ptr,
+      tile_group_ptr, tile_rows_ptr, ints, floats, tangent_y_ptr, shared, group, thread_index);
 }
 
 #define INSTANTIATE_ENTRY(name, entry, ...) \

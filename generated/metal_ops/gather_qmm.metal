@@ -636,10 +636,9 @@ inline void forward_group_starts(
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename F, typename I, typename IbPtr, typename GroupStartsPtr,
-    typename Ints, typename Floats>
+template <int ITEMS, typename T, typename F, typename I, typename GroupStartsPtr, typename Ints,
+    typename Floats>
 inline void forward_tile_group(
-    IbPtr ib_ptr,
     GroupStartsPtr group_starts_ptr,
     Ints ints,
     Floats floats,
@@ -651,50 +650,27 @@ inline void forward_tile_group(
   const long rows = ints[1];
   const long cols = ints[2];
   const long slots = ints[3];
-  const long M = ints[4];
-  const long batch = ints[5];
-  const long E = ints[6];
-  const bool unsorted = ints[7];
-  const bool has_ib = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints ib_batch_strides = ints + ints[10];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
 
   long lane_groups_begun = 0;
-  if (!unsorted) {
-    for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-      const Span span = find_span(team, first_col, cols);
-      int group_starts_items[ITEMS];
-      load_items(group_starts_items, group_starts_ptr, 0, 1, span, true);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < cols;
-        const bool has_begun = index_quotient(long(group_starts_items[i]), slots) + col <= row;
-        lane_groups_begun += col_inside ? (has_begun ? 1 : 0) : 0;
-      }
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    int group_starts_items[ITEMS];
+    load_items(group_starts_items, group_starts_ptr, 0, 1, span, true);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const bool has_begun = index_quotient(long(group_starts_items[i]), slots) + col <= row;
+      lane_groups_begun += col_inside ? (has_begun ? 1 : 0) : 0;
     }
   }
 
-  const long ib_floor_divide = unsorted && has_ib ? integer_floor_divide(M + (slots - 1), slots) :
-      0;
-  const long row_offset = unsorted && has_ib ? index_quotient(row, ib_floor_divide) * M +
-      index_remainder(row, ib_floor_divide) * slots : 0;
-  const long ib_quotient = unsorted && has_ib ? index_quotient(row_offset, M) : 0;
-  const long ib_row = unsorted && has_ib ?
-      strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
-  const I ib = unsorted ? (has_ib ?
-      (ib_quotient < batch && row_inside ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
-  const long ib_cast = unsorted ? long(ib) : 0;
-  const long groups_begun = !unsorted ? team_reduce<IntegerSum>(lane_groups_begun, team, shared) :
-      0;
-  const long tile_group_minimum = unsorted ?
-      min(max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)), E - 1) : 0;
-  if (row_inside && team.lane == 0) tile_group_ptr[row] =
-      int(unsorted ? tile_group_minimum : groups_begun - 1);
+  const long groups_begun = team_reduce<IntegerSum>(lane_groups_begun, team, shared);
+  if (row_inside && team.lane == 0) tile_group_ptr[row] = int(groups_begun - 1);
 }
 
 // Each team sorts one tile.
@@ -813,10 +789,8 @@ inline void forward_tile_rows(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long cols = ints[3];
-  const long M = ints[4];
-  const long bounds = ints[5];
-  const long pairs = ints[6];
-  const bool unsorted = ints[7];
+  const long bounds = ints[4];
+  const long pairs = ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -825,35 +799,22 @@ inline void forward_tile_rows(
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
   int tile_rows_items[ITEMS];
-  const long total_floor_divide = unsorted ? integer_floor_divide(M + (cols - 1), cols) : 0;
-  const long total_remainder = unsorted ? index_remainder(row, total_floor_divide) : 0;
-  const long total_quotient = unsorted ? index_quotient(row, total_floor_divide) : 0;
-  const long tile_group = !unsorted ? long(row_inside ? int(tile_group_ptr[row]) : int(0)) : 0;
-  const bool group_starts_mask = !unsorted ? tile_group >= 0 && tile_group < bounds && row_inside :
-      false;
-  const long group_start = !unsorted ?
-      long(group_starts_mask ? int(group_starts_ptr[tile_group]) : int(0)) : 0;
-  const long place_difference = !unsorted ? row -
-      (index_quotient(group_start, cols) + tile_group) : 0;
-  const long row_offset = !unsorted ? tile_group + 1 : 0;
-  const bool group_starts_mask_2 = !unsorted ? row_offset >= 0 && row_offset < bounds &&
-      row_inside : false;
-  const long group_end = !unsorted ?
-      long(group_starts_mask_2 ? int(group_starts_ptr[row_offset]) : int(0)) : 0;
+  const long tile_group = long(row_inside ? int(tile_group_ptr[row]) : int(0));
+  const bool group_starts_mask = tile_group >= 0 && tile_group < bounds && row_inside;
+  const long group_start = long(group_starts_mask ? int(group_starts_ptr[tile_group]) : int(0));
+  const long place_difference = row - (index_quotient(group_start, cols) + tile_group);
+  const long row_offset = tile_group + 1;
+  const bool group_starts_mask_2 = row_offset >= 0 && row_offset < bounds && row_inside;
+  const long group_end = long(group_starts_mask_2 ? int(group_starts_ptr[row_offset]) : int(0));
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
-    const long place = !unsorted ? group_start + place_difference * cols + col : 0;
-    const bool sorted_rows_mask = !unsorted ? place >= 0 && place < pairs && row_inside &&
-        col_inside : false;
-    const long sorted_rows_taken = !unsorted ?
-        (sorted_rows_mask ? long(sorted_rows_ptr[place]) : 0) : 0;
-    const long total_row = unsorted ? total_remainder * cols : 0;
-    const bool is_filled = !unsorted ? place < group_end : false;
-    const long total_choice = unsorted ?
-        (total_row + col < M ? total_quotient * M + total_row + col : -1) : 0;
-    tile_rows_items[i] = int(unsorted ? total_choice : (is_filled ? sorted_rows_taken : -1));
+    const long place = group_start + place_difference * cols + col;
+    const bool sorted_rows_mask = place >= 0 && place < pairs && row_inside && col_inside;
+    const long sorted_rows_taken = sorted_rows_mask ? long(sorted_rows_ptr[place]) : 0;
+    const bool is_filled = place < group_end;
+    tile_rows_items[i] = int(is_filled ? sorted_rows_taken : -1);
   }
   store_items(tile_rows_items, tile_rows_ptr, row * cols, 1, span, row_inside);
 }
@@ -883,39 +844,40 @@ inline void forward_vectors(
   const long slots = ints[3];
   const long L = ints[4];
   const long R = ints[5];
-  const long E = ints[6];
-  const long M = ints[7];
-  const long batch = ints[8];
+  const long M = ints[6];
+  const long batch = ints[7];
+  const long E = ints[8];
   const long A = ints[9];
   const long W = ints[10];
   const long G = ints[11];
   const long bits = fixed_or<0, FIXED...>(ints[12]);
   const long group_2 = fixed_or<1, FIXED...>(ints[13]);
-  const bool transpose = fixed_or<2, FIXED...>(ints[14]);
-  const bool has_ia = fixed_or<3, FIXED...>(ints[15]);
-  const bool all_in_range = fixed_or<4, FIXED...>(ints[16]);
-  const bool bits_divides = fixed_or<5, FIXED...>(ints[17]);
-  const bool has_biases = fixed_or<6, FIXED...>(ints[18]);
-  const bool has_global_scale = fixed_or<7, FIXED...>(ints[19]);
-  const bool has_ib = fixed_or<8, FIXED...>(ints[20]);
-  const Ints batch_axes = ints + ints[21];
-  const Ints E_axes = ints + ints[22];
-  const Ints A_axes = ints + ints[23];
-  const Ints ia_batch_strides = ints + ints[24];
-  const Ints q_e_strides = ints + ints[25];
-  const long q_r_stride = fixed_or<9, FIXED...>(ints[26]);
-  const long q_w_stride = fixed_or<10, FIXED...>(ints[27]);
-  const Ints x_a_strides = ints + ints[28];
-  const long x_m_stride = fixed_or<11, FIXED...>(ints[29]);
-  const long x_k_stride = fixed_or<12, FIXED...>(ints[30]);
-  const Ints biases_e_strides = ints + ints[31];
-  const long biases_r_stride = fixed_or<13, FIXED...>(ints[32]);
-  const long biases_g_stride = fixed_or<14, FIXED...>(ints[33]);
-  const Ints scales_e_strides = ints + ints[34];
-  const long scales_r_stride = fixed_or<15, FIXED...>(ints[35]);
-  const long scales_g_stride = fixed_or<16, FIXED...>(ints[36]);
-  const Ints ib_batch_strides = ints + ints[37];
-  const Ints global_scale_e_strides = ints + ints[38];
+  const bool unsorted = fixed_or<2, FIXED...>(ints[14]);
+  const bool transpose = fixed_or<3, FIXED...>(ints[15]);
+  const bool has_ib = fixed_or<4, FIXED...>(ints[16]);
+  const bool has_ia = fixed_or<5, FIXED...>(ints[17]);
+  const bool all_in_range = fixed_or<6, FIXED...>(ints[18]);
+  const bool bits_divides = fixed_or<7, FIXED...>(ints[19]);
+  const bool has_biases = fixed_or<8, FIXED...>(ints[20]);
+  const bool has_global_scale = fixed_or<9, FIXED...>(ints[21]);
+  const Ints batch_axes = ints + ints[22];
+  const Ints E_axes = ints + ints[23];
+  const Ints A_axes = ints + ints[24];
+  const Ints ib_batch_strides = ints + ints[25];
+  const Ints ia_batch_strides = ints + ints[26];
+  const Ints q_e_strides = ints + ints[27];
+  const long q_r_stride = fixed_or<10, FIXED...>(ints[28]);
+  const long q_w_stride = fixed_or<11, FIXED...>(ints[29]);
+  const Ints x_a_strides = ints + ints[30];
+  const long x_m_stride = fixed_or<12, FIXED...>(ints[31]);
+  const long x_k_stride = fixed_or<13, FIXED...>(ints[32]);
+  const Ints biases_e_strides = ints + ints[33];
+  const long biases_r_stride = fixed_or<14, FIXED...>(ints[34]);
+  const long biases_g_stride = fixed_or<15, FIXED...>(ints[35]);
+  const Ints scales_e_strides = ints + ints[36];
+  const long scales_r_stride = fixed_or<16, FIXED...>(ints[37]);
+  const long scales_g_stride = fixed_or<17, FIXED...>(ints[38]);
+  const Ints global_scale_e_strides = ints + ints[39];
 
   const int BLOCKS = 8;
   const int ROWS = 2 * BLOCKS;
@@ -931,18 +893,36 @@ inline void forward_vectors(
 
   float product_product_so_far[BLOCKS] = {};
   const long row_tiles = index_quotient(matrix, slots);
-  const long tile_rows_taken = long(slots > 0 ? int(tile_rows_ptr[row_tiles * slots]) : int(0));
+  const long tile_rows_taken = !unsorted ?
+      long(slots > 0 ? int(tile_rows_ptr[row_tiles * slots]) : int(0)) : 0;
   const long depth_end_choice = transpose ? L : K;
   const long depth_end_choice_2 = transpose ? K : R;
-  const long depth_end_minimum = min(min(K, tile_rows_taken < 0 ? 0 : K), depth_end_choice);
-  const long depth_end = min(depth_end_minimum, depth_end_choice_2);
-  const bool has_rows_2 = tile_rows_taken >= 0;
-  const long tile_group = long(int(tile_group_ptr[row_tiles]));
-  const bool tile_group_at_least_zero = tile_group >= 0;
-  const bool tile_group_below_E = tile_group < E;
-  const long tile_rows = long(int(tile_rows_ptr[matrix]));
-  const long batch_maximum = max(tile_rows, long(0));
-  const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+  const long depth_end_minimum = min(K, unsorted ? K : (tile_rows_taken < 0 ? 0 : K));
+  const long depth_end = min(min(depth_end_minimum, depth_end_choice), depth_end_choice_2);
+  const bool has_rows_2 = !unsorted ? tile_rows_taken >= 0 : false;
+  const long ib_floor_divide = unsorted ? integer_floor_divide(M + (slots - 1), slots) : 0;
+  const long base_offset = unsorted ? index_remainder(row_tiles, ib_floor_divide) * slots : 0;
+  const long ib_base = unsorted ? index_quotient(row_tiles, ib_floor_divide) * M + base_offset : 0;
+  const long ib_quotient = unsorted && has_ib ? index_quotient(ib_base, M) : 0;
+  const long ib_base_2 = unsorted && has_ib ?
+      strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
+  const I ib = unsorted ? (has_ib ? (ib_quotient < batch ? I(ib_ptr[ib_base_2]) : I(0)) : I(0)) :
+      I(0);
+  const long ib_cast = unsorted ? long(ib) : 0;
+  const long own_group_difference = E - 1;
+  const long own_group_maximum = unsorted ? max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+  const long own_group = unsorted ? min(own_group_maximum, own_group_difference) : 0;
+  const long tile_group = !unsorted ? long(int(tile_group_ptr[row_tiles])) : 0;
+  const long group_for_can_be_full = unsorted ? own_group : tile_group;
+  const bool can_be_full_test = group_for_can_be_full >= 0;
+  const bool group_for_can_be_full_below_E = group_for_can_be_full < E;
+  const long slots_for_own_row = unsorted ? index_remainder(matrix, slots) : 0;
+  const long tile_rows = !unsorted ? long(int(tile_rows_ptr[matrix])) : 0;
+  const bool own_row_test = unsorted ? base_offset + slots_for_own_row < M : false;
+  const long own_row_choice = unsorted ? (own_row_test ? ib_base + slots_for_own_row : -1) : 0;
+  const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+  const long batch_maximum = max(own_row_for_batch, long(0));
+  const long batch_for_ia = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
   const long ia_base = has_ia ? strided_offset(batch_for_ia, batch_axes, ia_batch_strides) : 0;
   const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
   const bool batch_for_ia_below_batch = batch_for_ia < batch;
@@ -950,39 +930,42 @@ inline void forward_vectors(
   const I ia = has_ia ? (in_range ? I(ia_ptr[ia_base]) : I(0)) : I(0);
   const long ia_cast = long(ia);
   const long can_be_full_minimum = min(max(ia_cast < 0 ? ia_cast + A : ia_cast, long(0)), A - 1);
-  const bool can_be_full_test = can_be_full_minimum >= 0;
+  const bool can_be_full_test_2 = can_be_full_minimum >= 0;
   const bool can_be_full_minimum_below_A = can_be_full_minimum < A;
   const long m = index_remainder(batch_maximum, M);
   const bool m_below_M = m < M;
-  const bool can_be_full_in_range = has_rows_2 && tile_group_at_least_zero && tile_group_below_E;
-  const bool can_be_full_mask = can_be_full_in_range && tile_inside && can_be_full_test;
-  const bool can_be_full_mask_2 = can_be_full_mask && can_be_full_minimum_below_A && m_below_M;
-  const bool can_be_full_test_2 = transpose ? true : L - last_row - 1 >= 0;
-  const bool can_be_full_mask_3 = can_be_full_mask_2 && all_in_range && can_be_full_test_2;
-  const bool can_be_full = can_be_full_mask_3 && (transpose ? R - last_row - 1 >= 0 : true);
+  const bool can_be_full_mask = (unsorted ? true : has_rows_2) && can_be_full_test;
+  const bool can_be_full_mask_2 = can_be_full_mask && group_for_can_be_full_below_E && tile_inside;
+  const bool can_be_full_mask_3 = can_be_full_mask_2 && can_be_full_test_2;
+  const bool can_be_full_mask_4 = can_be_full_mask_3 && can_be_full_minimum_below_A && m_below_M;
+  const bool can_be_full_test_3 = transpose ? true : L - last_row - 1 >= 0;
+  const bool can_be_full_mask_5 = can_be_full_mask_4 && all_in_range && can_be_full_test_3;
+  const bool can_be_full = can_be_full_mask_5 && (transpose ? R - last_row - 1 >= 0 : true);
   const long full_end = min(min(K, depth_end_choice_2), depth_end_choice);
   const long full_end_masked = can_be_full ? full_end : 0;
   const long run = transpose ? common_run(run_length(long(uint(bits)), 32), 16) : 0;
-  const long q_base = strided_offset(tile_group, E_axes, q_e_strides);
+  const long q_base = strided_offset(group_for_can_be_full, E_axes, q_e_strides);
   const long run_maximum = max(long(uint(5 + shift_right(group_2, long(6)))), long(0));
   const long run_for_q_sum = common_run(run_length(1, shift_left(long(1), run_maximum)), 16);
   const long x_base = strided_offset(can_be_full_minimum, A_axes, x_a_strides);
-  const long biases_base = has_biases ? strided_offset(tile_group, E_axes, biases_e_strides) : 0;
-  const long scales_base = strided_offset(tile_group, E_axes, scales_e_strides);
+  const long biases_base = has_biases ?
+      strided_offset(group_for_can_be_full, E_axes, biases_e_strides) : 0;
+  const long scales_base = strided_offset(group_for_can_be_full, E_axes, scales_e_strides);
   const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool q_test = tile_group_at_least_zero || is_full;
-      const bool q_mask = q_test && (tile_group_below_E || is_full);
-      const bool q_sum_test = has_rows_2 || is_full;
+      const bool q_test = group_for_can_be_full_below_E || is_full;
+      const bool q_mask = (can_be_full_test || is_full) && q_test;
+      const bool q_sum_test = unsorted ? true : has_rows_2 || is_full;
       const bool x_test = can_be_full_minimum_below_A || is_full;
-      const bool x_mask = (can_be_full_test || is_full) && x_test && (m_below_M || is_full);
+      const bool x_mask = (can_be_full_test_2 || is_full) && x_test;
+      const bool x_mask_2 = x_mask && (m_below_M || is_full);
       float x_line[16];
       load_line<1, 1>(x_line, x_ptr, x_base + m * x_m_stride, x_k_stride, first_depth + 16 *
-          team.lane, K, x_mask);
+          team.lane, K, x_mask_2);
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
         const long row = min(own_row + r, rows - 1);
@@ -1190,19 +1173,24 @@ inline void forward_vectors(
     }
   }
 
-  const long ib_base = has_global_scale && has_ib ?
+  const long ib_base_3 = has_global_scale && has_ib ?
       strided_offset(batch_for_ia, batch_axes, ib_batch_strides) : 0;
-  const I ib = has_global_scale ? (has_ib ? (in_range ? I(ib_ptr[ib_base]) : I(0)) : I(0)) : I(0);
-  const long ib_cast = has_global_scale ? long(ib) : 0;
-  const long global_scale_maximum = has_global_scale ?
-      max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
-  const long global_scale_minimum = has_global_scale ? min(global_scale_maximum, E - 1) : 0;
-  const long global_scale_base = has_global_scale ?
+  const I ib_for_global_scale = has_global_scale ?
+      (has_ib ? (in_range ? I(ib_ptr[ib_base_3]) : I(0)) : I(0)) : I(0);
+  const long ib_for_global_scale_cast = has_global_scale ? long(ib_for_global_scale) : 0;
+  const bool global_scale_test = has_global_scale ? ib_for_global_scale_cast < 0 : false;
+  const long global_scale_base = has_global_scale ? ib_for_global_scale_cast + E : 0;
+  const long global_scale_choice = has_global_scale ?
+      (global_scale_test ? global_scale_base : ib_for_global_scale_cast) : 0;
+  const long global_scale_maximum = has_global_scale ? max(global_scale_choice, long(0)) : 0;
+  const long global_scale_minimum = has_global_scale ?
+      min(global_scale_maximum, own_group_difference) : 0;
+  const long global_scale_base_2 = has_global_scale ?
       strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
   const bool global_scale_in_range = has_global_scale ? global_scale_minimum >= 0 &&
       global_scale_minimum < E : false;
   const float global_scale = has_global_scale ?
-      (global_scale_in_range ? float(global_scale_ptr[global_scale_base]) : 0.0f) : 0.0f;
+      (global_scale_in_range ? float(global_scale_ptr[global_scale_base_2]) : 0.0f) : 0.0f;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + r, rows - 1);
@@ -1240,39 +1228,40 @@ inline void forward_y(
   const long K = ints[2];
   const long L = ints[3];
   const long R = ints[4];
-  const long E = ints[5];
-  const long M = ints[6];
-  const long batch = ints[7];
+  const long M = ints[5];
+  const long batch = ints[6];
+  const long E = ints[7];
   const long A = ints[8];
   const long W = ints[9];
   const long G = ints[10];
   const long bits = fixed_or<0, FIXED...>(ints[11]);
   const long group_2 = fixed_or<1, FIXED...>(ints[12]);
-  const bool transpose = fixed_or<2, FIXED...>(ints[13]);
-  const bool all_in_range = fixed_or<3, FIXED...>(ints[14]);
-  const bool has_ia = fixed_or<4, FIXED...>(ints[15]);
-  const bool bits_divides = fixed_or<5, FIXED...>(ints[16]);
-  const bool has_biases = fixed_or<6, FIXED...>(ints[17]);
-  const bool has_global_scale = fixed_or<7, FIXED...>(ints[18]);
-  const bool has_ib = fixed_or<8, FIXED...>(ints[19]);
-  const Ints batch_axes = ints + ints[20];
-  const Ints A_axes = ints + ints[21];
-  const Ints E_axes = ints + ints[22];
-  const Ints ia_batch_strides = ints + ints[23];
-  const Ints x_a_strides = ints + ints[24];
-  const long x_m_stride = fixed_or<9, FIXED...>(ints[25]);
-  const long x_k_stride = fixed_or<10, FIXED...>(ints[26]);
-  const Ints q_e_strides = ints + ints[27];
-  const long q_w_stride = fixed_or<11, FIXED...>(ints[28]);
-  const long q_r_stride = fixed_or<12, FIXED...>(ints[29]);
-  const Ints scales_e_strides = ints + ints[30];
-  const long scales_g_stride = fixed_or<13, FIXED...>(ints[31]);
-  const long scales_r_stride = fixed_or<14, FIXED...>(ints[32]);
-  const Ints biases_e_strides = ints + ints[33];
-  const long biases_g_stride = fixed_or<15, FIXED...>(ints[34]);
-  const long biases_r_stride = fixed_or<16, FIXED...>(ints[35]);
-  const Ints ib_batch_strides = ints + ints[36];
-  const Ints global_scale_e_strides = ints + ints[37];
+  const bool unsorted = fixed_or<2, FIXED...>(ints[13]);
+  const bool transpose = fixed_or<3, FIXED...>(ints[14]);
+  const bool has_ib = fixed_or<4, FIXED...>(ints[15]);
+  const bool all_in_range = fixed_or<5, FIXED...>(ints[16]);
+  const bool has_ia = fixed_or<6, FIXED...>(ints[17]);
+  const bool bits_divides = fixed_or<7, FIXED...>(ints[18]);
+  const bool has_biases = fixed_or<8, FIXED...>(ints[19]);
+  const bool has_global_scale = fixed_or<9, FIXED...>(ints[20]);
+  const Ints batch_axes = ints + ints[21];
+  const Ints A_axes = ints + ints[22];
+  const Ints E_axes = ints + ints[23];
+  const Ints ib_batch_strides = ints + ints[24];
+  const Ints ia_batch_strides = ints + ints[25];
+  const Ints x_a_strides = ints + ints[26];
+  const long x_m_stride = fixed_or<10, FIXED...>(ints[27]);
+  const long x_k_stride = fixed_or<11, FIXED...>(ints[28]);
+  const Ints q_e_strides = ints + ints[29];
+  const long q_w_stride = fixed_or<12, FIXED...>(ints[30]);
+  const long q_r_stride = fixed_or<13, FIXED...>(ints[31]);
+  const Ints scales_e_strides = ints + ints[32];
+  const long scales_g_stride = fixed_or<14, FIXED...>(ints[33]);
+  const long scales_r_stride = fixed_or<15, FIXED...>(ints[34]);
+  const Ints biases_e_strides = ints + ints[35];
+  const long biases_g_stride = fixed_or<16, FIXED...>(ints[36]);
+  const long biases_r_stride = fixed_or<17, FIXED...>(ints[37]);
+  const Ints global_scale_e_strides = ints + ints[38];
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -1289,49 +1278,69 @@ inline void forward_y(
   Staging staging = {shared, false, false};
 
   float product_product_so_far[BLOCKS * 16] = {};
-  const long base_offset = matrix * rows;
-  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
+  const long base_offset = !unsorted ? matrix * rows : 0;
+  const long tile_rows_taken = !unsorted ?
+      long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0)) : 0;
   const long depth_end_choice = transpose ? L : K;
   const long depth_end_choice_2 = transpose ? K : R;
-  const long depth_end_minimum = min(min(K, tile_rows_taken < 0 ? 0 : K), depth_end_choice);
-  const long depth_end = min(depth_end_minimum, depth_end_choice_2);
-  const bool has_rows_2 = tile_rows_taken >= 0;
-  const long tile_group = long(int(tile_group_ptr[matrix]));
-  const bool tile_group_at_least_zero = tile_group >= 0;
-  const bool tile_group_below_E = tile_group < E;
-  const bool can_be_full_mask = tile_inside && has_rows_2 && tile_group_at_least_zero;
-  const bool can_be_full_mask_2 = can_be_full_mask && tile_group_below_E && all_in_range;
+  const long depth_end_minimum = min(K, unsorted ? K : (tile_rows_taken < 0 ? 0 : K));
+  const long depth_end = min(min(depth_end_minimum, depth_end_choice), depth_end_choice_2);
+  const bool has_rows_2 = !unsorted ? tile_rows_taken >= 0 : false;
+  const long ib_floor_divide = unsorted ? integer_floor_divide(M + (rows - 1), rows) : 0;
+  const long ib_base = unsorted ? index_remainder(matrix, ib_floor_divide) * rows : 0;
+  const long base_offset_2 = unsorted ? index_quotient(matrix, ib_floor_divide) * M + ib_base : 0;
+  const long ib_quotient = unsorted && has_ib ? index_quotient(base_offset_2, M) : 0;
+  const long ib_base_2 = unsorted && has_ib ?
+      strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
+  const I ib = unsorted ? (has_ib ? (ib_quotient < batch ? I(ib_ptr[ib_base_2]) : I(0)) : I(0)) :
+      I(0);
+  const long ib_cast = unsorted ? long(ib) : 0;
+  const long own_group_difference = E - 1;
+  const long own_group_maximum = unsorted ? max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+  const long own_group = unsorted ? min(own_group_maximum, own_group_difference) : 0;
+  const long tile_group = !unsorted ? long(int(tile_group_ptr[matrix])) : 0;
+  const long group_for_can_be_full = unsorted ? own_group : tile_group;
+  const bool can_be_full_test = group_for_can_be_full >= 0;
+  const bool group_for_can_be_full_below_E = group_for_can_be_full < E;
+  const bool can_be_full_mask = tile_inside && (unsorted ? true : has_rows_2) && can_be_full_test;
+  const bool can_be_full_mask_2 = can_be_full_mask && group_for_can_be_full_below_E && all_in_range;
   const bool can_be_full_mask_3 = can_be_full_mask_2 && (transpose ? R - last_col - 1 >= 0 : true);
   const bool can_be_full = can_be_full_mask_3 && (transpose ? true : L - last_col - 1 >= 0);
   const long full_end = min(min(K, depth_end_choice), depth_end_choice_2);
   const long full_end_masked = can_be_full ? full_end : 0;
+  const long ib_quotient_2 = unsorted ? index_quotient(matrix, ib_floor_divide) : 0;
+  const long ib_remainder = unsorted ? index_remainder(matrix, ib_floor_divide) : 0;
   const long x_difference = has_rows ? A - 1 : 0;
   const long run = transpose ? common_run(run_length(long(uint(bits)), 32), 8) : 0;
-  const long q_base = strided_offset(tile_group, E_axes, q_e_strides);
+  const long q_base = strided_offset(group_for_can_be_full, E_axes, q_e_strides);
   const long run_maximum = transpose ?
       max(long(uint(5 + shift_right(group_2, long(6)))), long(0)) : 0;
   const long run_for_total = transpose ?
       common_run(run_length(1, shift_left(long(1), run_maximum)), 8) : 0;
-  const long scales_base = strided_offset(tile_group, E_axes, scales_e_strides);
-  const long biases_base = has_biases ? strided_offset(tile_group, E_axes, biases_e_strides) : 0;
+  const long scales_base = strided_offset(group_for_can_be_full, E_axes, scales_e_strides);
+  const long biases_base = has_biases ?
+      strided_offset(group_for_can_be_full, E_axes, biases_e_strides) : 0;
   const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool x_test = has_rows ? has_rows_2 || is_full : false;
-      const bool q_test = tile_group_at_least_zero || is_full;
-      const bool q_mask = q_test && (tile_group_below_E || is_full);
+      const bool x_test = has_rows ? (unsorted ? true : has_rows_2 || is_full) : false;
+      const bool q_test = group_for_can_be_full_below_E || is_full;
+      const bool q_mask = (can_be_full_test || is_full) && q_test;
       float x_taken_items[BLOCKS * 8];
       if (has_rows) {
         #pragma unroll
         for (int r = 0; r < BLOCKS; ++r) {
           const long row = min(own_row + 8 * r + team.row, rows - 1);
           const bool row_inside = own_row + 8 * r + team.row < rows;
-          const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-          const long batch_maximum = max(tile_rows, long(0));
-          const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+          const long tile_rows = !unsorted ?
+              long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+          const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+          const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+          const long batch_maximum = max(own_row_for_batch, long(0));
+          const long batch_for_ia = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
           const long ia_row = has_ia ? strided_offset(batch_for_ia, batch_axes, ia_batch_strides) :
               0;
           const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
@@ -1551,25 +1560,31 @@ inline void forward_y(
     }
   }
 
-  const long global_scale_difference = has_global_scale ? E - 1 : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + 8 * r + team.row, rows - 1);
     const bool row_inside = own_row + 8 * r + team.row < rows;
-    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-    const long batch_maximum = max(tile_rows, long(0));
-    const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const long tile_rows = !unsorted ?
+        long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+    const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+    const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+    const long batch_maximum = max(own_row_for_batch, long(0));
+    const long batch_for_ia = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
     const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
     const bool batch_for_ia_below_batch = batch_for_ia < batch;
     const long ib_row = has_global_scale && has_ib ?
         strided_offset(batch_for_ia, batch_axes, ib_batch_strides) : 0;
     const bool ia_mask = batch_for_ia_at_least_zero && batch_for_ia_below_batch && row_inside;
-    const I ib = has_global_scale ? (has_ib ? (ia_mask ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
-    const long ib_cast = has_global_scale ? long(ib) : 0;
-    const long global_scale_maximum = has_global_scale ?
-        max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+    const I ib_for_global_scale = has_global_scale ?
+        (has_ib ? (ia_mask ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
+    const long ib_for_global_scale_cast = has_global_scale ? long(ib_for_global_scale) : 0;
+    const bool global_scale_test = has_global_scale ? ib_for_global_scale_cast < 0 : false;
+    const long row_offset = has_global_scale ? ib_for_global_scale_cast + E : 0;
+    const long global_scale_choice = has_global_scale ?
+        (global_scale_test ? row_offset : ib_for_global_scale_cast) : 0;
+    const long global_scale_maximum = has_global_scale ? max(global_scale_choice, long(0)) : 0;
     const long global_scale_minimum = has_global_scale ?
-        min(global_scale_maximum, global_scale_difference) : 0;
+        min(global_scale_maximum, own_group_difference) : 0;
     const long global_scale_row = has_global_scale ?
         strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
     const bool in_range = has_global_scale ? global_scale_minimum >= 0 &&
@@ -1846,35 +1861,36 @@ inline void grad_x_placed(
   const long N = ints[2];
   const long R = ints[3];
   const long L = ints[4];
-  const long E = ints[5];
-  const long M = ints[6];
-  const long batch = ints[7];
+  const long M = ints[5];
+  const long batch = ints[6];
+  const long E = ints[7];
   const long W = ints[8];
   const long G = ints[9];
   const long bits = fixed_or<0, FIXED...>(ints[10]);
   const long group_2 = fixed_or<1, FIXED...>(ints[11]);
-  const bool transpose = fixed_or<2, FIXED...>(ints[12]);
-  const bool all_in_range = fixed_or<3, FIXED...>(ints[13]);
-  const bool has_global_scale = fixed_or<4, FIXED...>(ints[14]);
-  const bool has_ib = fixed_or<5, FIXED...>(ints[15]);
-  const bool bits_divides = fixed_or<6, FIXED...>(ints[16]);
-  const bool has_biases = fixed_or<7, FIXED...>(ints[17]);
-  const Ints batch_axes = ints + ints[18];
-  const Ints E_axes = ints + ints[19];
-  const Ints ib_batch_strides = ints + ints[20];
-  const Ints global_scale_e_strides = ints + ints[21];
-  const Ints grad_y_batch_strides = ints + ints[22];
-  const long grad_y_m_stride = fixed_or<8, FIXED...>(ints[23]);
-  const long grad_y_n_stride = fixed_or<9, FIXED...>(ints[24]);
-  const Ints q_e_strides = ints + ints[25];
-  const long q_w_stride = fixed_or<10, FIXED...>(ints[26]);
-  const long q_r_stride = fixed_or<11, FIXED...>(ints[27]);
-  const Ints scales_e_strides = ints + ints[28];
-  const long scales_g_stride = fixed_or<12, FIXED...>(ints[29]);
-  const long scales_r_stride = fixed_or<13, FIXED...>(ints[30]);
-  const Ints biases_e_strides = ints + ints[31];
-  const long biases_g_stride = fixed_or<14, FIXED...>(ints[32]);
-  const long biases_r_stride = fixed_or<15, FIXED...>(ints[33]);
+  const bool unsorted = fixed_or<2, FIXED...>(ints[12]);
+  const bool transpose = fixed_or<3, FIXED...>(ints[13]);
+  const bool has_ib = fixed_or<4, FIXED...>(ints[14]);
+  const bool all_in_range = fixed_or<5, FIXED...>(ints[15]);
+  const bool has_global_scale = fixed_or<6, FIXED...>(ints[16]);
+  const bool bits_divides = fixed_or<7, FIXED...>(ints[17]);
+  const bool has_biases = fixed_or<8, FIXED...>(ints[18]);
+  const Ints batch_axes = ints + ints[19];
+  const Ints E_axes = ints + ints[20];
+  const Ints ib_batch_strides = ints + ints[21];
+  const Ints global_scale_e_strides = ints + ints[22];
+  const Ints grad_y_batch_strides = ints + ints[23];
+  const long grad_y_m_stride = fixed_or<9, FIXED...>(ints[24]);
+  const long grad_y_n_stride = fixed_or<10, FIXED...>(ints[25]);
+  const Ints q_e_strides = ints + ints[26];
+  const long q_w_stride = fixed_or<11, FIXED...>(ints[27]);
+  const long q_r_stride = fixed_or<12, FIXED...>(ints[28]);
+  const Ints scales_e_strides = ints + ints[29];
+  const long scales_g_stride = fixed_or<13, FIXED...>(ints[30]);
+  const long scales_r_stride = fixed_or<14, FIXED...>(ints[31]);
+  const Ints biases_e_strides = ints + ints[32];
+  const long biases_g_stride = fixed_or<15, FIXED...>(ints[33]);
+  const long biases_r_stride = fixed_or<16, FIXED...>(ints[34]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -1891,61 +1907,85 @@ inline void grad_x_placed(
   Staging staging = {shared, false, false};
 
   float grad_x_product_so_far[BLOCKS * 16] = {};
-  const long base_offset = matrix * rows;
-  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
+  const long base_offset = !unsorted ? matrix * rows : 0;
+  const long tile_rows_taken = !unsorted ?
+      long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0)) : 0;
   const long depth_end_choice = transpose ? R : N;
   const long depth_end_choice_2 = transpose ? N : L;
-  const long depth_end_minimum = min(min(N, tile_rows_taken < 0 ? 0 : N), depth_end_choice);
-  const long depth_end = min(depth_end_minimum, depth_end_choice_2);
-  const bool has_rows_2 = tile_rows_taken >= 0;
-  const long tile_group = long(int(tile_group_ptr[matrix]));
-  const bool tile_group_at_least_zero = tile_group >= 0;
-  const bool tile_group_below_E = tile_group < E;
-  const bool in_range = has_rows_2 && tile_group_at_least_zero && tile_group_below_E;
-  const bool can_be_full_test = transpose ? L - last_col - 1 >= 0 : true;
-  const bool can_be_full_mask = in_range && tile_inside && all_in_range && can_be_full_test;
-  const bool can_be_full = can_be_full_mask && (transpose ? true : R - last_col - 1 >= 0);
+  const long depth_end_minimum = min(N, unsorted ? N : (tile_rows_taken < 0 ? 0 : N));
+  const long depth_end = min(min(depth_end_minimum, depth_end_choice), depth_end_choice_2);
+  const bool has_rows_2 = !unsorted ? tile_rows_taken >= 0 : false;
+  const long ib_floor_divide = unsorted ? integer_floor_divide(M + (rows - 1), rows) : 0;
+  const long ib_base = unsorted ? index_remainder(matrix, ib_floor_divide) * rows : 0;
+  const long base_offset_2 = unsorted ? index_quotient(matrix, ib_floor_divide) * M + ib_base : 0;
+  const long ib_quotient = unsorted && has_ib ? index_quotient(base_offset_2, M) : 0;
+  const long ib_base_2 = unsorted && has_ib ?
+      strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
+  const I ib = unsorted ? (has_ib ? (ib_quotient < batch ? I(ib_ptr[ib_base_2]) : I(0)) : I(0)) :
+      I(0);
+  const long ib_cast = unsorted ? long(ib) : 0;
+  const long own_group_difference = E - 1;
+  const long own_group_maximum = unsorted ? max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+  const long own_group = unsorted ? min(own_group_maximum, own_group_difference) : 0;
+  const long tile_group = !unsorted ? long(int(tile_group_ptr[matrix])) : 0;
+  const long group_for_can_be_full = unsorted ? own_group : tile_group;
+  const bool can_be_full_test = group_for_can_be_full >= 0;
+  const bool group_for_can_be_full_below_E = group_for_can_be_full < E;
+  const bool can_be_full_mask = (unsorted ? true : has_rows_2) && can_be_full_test;
+  const bool can_be_full_mask_2 = can_be_full_mask && group_for_can_be_full_below_E && tile_inside;
+  const bool can_be_full_test_2 = transpose ? L - last_col - 1 >= 0 : true;
+  const bool can_be_full_mask_3 = can_be_full_mask_2 && all_in_range && can_be_full_test_2;
+  const bool can_be_full = can_be_full_mask_3 && (transpose ? true : R - last_col - 1 >= 0);
   const long full_end = min(min(N, depth_end_choice), depth_end_choice_2);
   const long full_end_masked = can_be_full ? full_end : 0;
-  const long global_scale_difference = has_rows && has_global_scale ? E - 1 : 0;
+  const long ib_quotient_2 = unsorted ? index_quotient(matrix, ib_floor_divide) : 0;
+  const long ib_remainder = unsorted ? index_remainder(matrix, ib_floor_divide) : 0;
   const long run = !transpose ? common_run(run_length(long(uint(bits)), 32), 8) : 0;
-  const long q_base = strided_offset(tile_group, E_axes, q_e_strides);
+  const long q_base = strided_offset(group_for_can_be_full, E_axes, q_e_strides);
   const long run_maximum = !transpose ?
       max(long(uint(5 + shift_right(group_2, long(6)))), long(0)) : 0;
   const long run_for_total = !transpose ?
       common_run(run_length(1, shift_left(long(1), run_maximum)), 8) : 0;
-  const long scales_base = strided_offset(tile_group, E_axes, scales_e_strides);
-  const long biases_base = has_biases ? strided_offset(tile_group, E_axes, biases_e_strides) : 0;
+  const long scales_base = strided_offset(group_for_can_be_full, E_axes, scales_e_strides);
+  const long biases_base = has_biases ?
+      strided_offset(group_for_can_be_full, E_axes, biases_e_strides) : 0;
   const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool total_test = has_rows ? has_rows_2 || is_full : false;
-      const bool q_test = tile_group_at_least_zero || is_full;
-      const bool q_mask = q_test && (tile_group_below_E || is_full);
+      const bool total_test = has_rows ? (unsorted ? true : has_rows_2 || is_full) : false;
+      const bool q_test = group_for_can_be_full_below_E || is_full;
+      const bool q_mask = (can_be_full_test || is_full) && q_test;
       float grad_x_product_left_items[BLOCKS * 8];
       if (has_rows) {
         #pragma unroll
         for (int r = 0; r < BLOCKS; ++r) {
           const long row = min(own_row + 8 * r + team.row, rows - 1);
           const bool row_inside = own_row + 8 * r + team.row < rows;
-          const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-          const long batch_maximum = max(tile_rows, long(0));
-          const long batch_for_ib = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+          const long tile_rows = !unsorted ?
+              long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+          const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+          const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+          const long batch_maximum = max(own_row_for_batch, long(0));
+          const long batch_for_ib = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
           const long ib_row = has_global_scale && has_ib ?
               strided_offset(batch_for_ib, batch_axes, ib_batch_strides) : 0;
           const bool batch_for_ib_at_least_zero = batch_for_ib >= 0;
           const bool batch_for_ib_below_batch = batch_for_ib < batch;
-          const bool ib_in_range = batch_for_ib_at_least_zero && batch_for_ib_below_batch;
-          const I ib = has_global_scale ?
-              (has_ib ? (ib_in_range && row_inside ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
-          const long ib_cast = has_global_scale ? long(ib) : 0;
-          const long global_scale_maximum = has_global_scale ?
-              max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+          const bool in_range = batch_for_ib_at_least_zero && batch_for_ib_below_batch;
+          const I ib_for_global_scale = has_global_scale ?
+              (has_ib ? (in_range && row_inside ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
+          const long ib_for_global_scale_cast = has_global_scale ? long(ib_for_global_scale) : 0;
+          const bool global_scale_test = has_global_scale ? ib_for_global_scale_cast < 0 : false;
+          const long row_offset = has_global_scale ? ib_for_global_scale_cast + E : 0;
+          const long global_scale_choice = has_global_scale ?
+              (global_scale_test ? row_offset : ib_for_global_scale_cast) : 0;
+          const long global_scale_maximum = has_global_scale ? max(global_scale_choice, long(0)) :
+              0;
           const long global_scale_minimum = has_global_scale ?
-              min(global_scale_maximum, global_scale_difference) : 0;
+              min(global_scale_maximum, own_group_difference) : 0;
           const long global_scale_row = has_global_scale ?
               strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
           const bool row_mask = row_inside || is_full;
@@ -1959,7 +1999,7 @@ inline void grad_x_placed(
           const long grad_y_row = strided_offset(batch_for_ib, batch_axes, grad_y_batch_strides);
           const long m = index_remainder(batch_maximum, M);
           const bool m_below_M = m < M;
-          const bool grad_y_mask = ib_in_range && m_below_M && row_mask;
+          const bool grad_y_mask = in_range && m_below_M && row_mask;
           float grad_y_line[8];
           load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_row + m * grad_y_m_stride,
               grad_y_n_stride, first_depth + team.lane, N, grad_y_mask);
@@ -2172,9 +2212,12 @@ inline void grad_x_placed(
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + 8 * r + team.row, rows - 1);
     const bool row_inside = own_row + 8 * r + team.row < rows;
-    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-    const long batch_maximum = max(tile_rows, long(0));
-    const long batch_for_ib = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const long tile_rows = !unsorted ?
+        long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+    const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+    const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+    const long batch_maximum = max(own_row_for_batch, long(0));
+    const long batch_for_ib = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
     const long m = index_remainder(batch_maximum, M);
     const bool batch_for_ib_at_least_zero = batch_for_ib >= 0;
     const bool batch_for_ib_below_batch = batch_for_ib < batch;
@@ -2826,51 +2869,52 @@ inline void tangent_y(
   const long K = ints[2];
   const long L = ints[3];
   const long R = ints[4];
-  const long E = ints[5];
-  const long M = ints[6];
-  const long batch = ints[7];
+  const long M = ints[5];
+  const long batch = ints[6];
+  const long E = ints[7];
   const long A = ints[8];
   const long G = ints[9];
   const long W = ints[10];
   const long group_2 = fixed_or<0, FIXED...>(ints[11]);
   const long bits = fixed_or<1, FIXED...>(ints[12]);
-  const bool transpose = fixed_or<2, FIXED...>(ints[13]);
-  const bool all_in_range = fixed_or<3, FIXED...>(ints[14]);
-  const bool has_ia = fixed_or<4, FIXED...>(ints[15]);
-  const bool has_tangent_biases = fixed_or<5, FIXED...>(ints[16]);
-  const bool has_tangent_scales = fixed_or<6, FIXED...>(ints[17]);
-  const bool bits_divides = fixed_or<7, FIXED...>(ints[18]);
-  const bool has_tangent_x = fixed_or<8, FIXED...>(ints[19]);
-  const bool has_biases = fixed_or<9, FIXED...>(ints[20]);
-  const bool has_global_scale = fixed_or<10, FIXED...>(ints[21]);
-  const bool has_ib = fixed_or<11, FIXED...>(ints[22]);
-  const Ints batch_axes = ints + ints[23];
-  const Ints A_axes = ints + ints[24];
-  const Ints E_axes = ints + ints[25];
-  const Ints ia_batch_strides = ints + ints[26];
-  const Ints x_a_strides = ints + ints[27];
-  const long x_m_stride = fixed_or<12, FIXED...>(ints[28]);
-  const long x_k_stride = fixed_or<13, FIXED...>(ints[29]);
-  const Ints q_e_strides = ints + ints[30];
-  const long q_w_stride = fixed_or<14, FIXED...>(ints[31]);
-  const long q_r_stride = fixed_or<15, FIXED...>(ints[32]);
-  const Ints tangent_scales_e_strides = ints + ints[33];
-  const long tangent_scales_g_stride = fixed_or<16, FIXED...>(ints[34]);
-  const long tangent_scales_r_stride = fixed_or<17, FIXED...>(ints[35]);
-  const Ints tangent_biases_e_strides = ints + ints[36];
-  const long tangent_biases_g_stride = fixed_or<18, FIXED...>(ints[37]);
-  const long tangent_biases_r_stride = fixed_or<19, FIXED...>(ints[38]);
-  const Ints tangent_x_a_strides = ints + ints[39];
-  const long tangent_x_m_stride = fixed_or<20, FIXED...>(ints[40]);
-  const long tangent_x_k_stride = fixed_or<21, FIXED...>(ints[41]);
-  const Ints scales_e_strides = ints + ints[42];
-  const long scales_g_stride = fixed_or<22, FIXED...>(ints[43]);
-  const long scales_r_stride = fixed_or<23, FIXED...>(ints[44]);
-  const Ints biases_e_strides = ints + ints[45];
-  const long biases_g_stride = fixed_or<24, FIXED...>(ints[46]);
-  const long biases_r_stride = fixed_or<25, FIXED...>(ints[47]);
-  const Ints ib_batch_strides = ints + ints[48];
-  const Ints global_scale_e_strides = ints + ints[49];
+  const bool unsorted = fixed_or<2, FIXED...>(ints[13]);
+  const bool transpose = fixed_or<3, FIXED...>(ints[14]);
+  const bool has_ib = fixed_or<4, FIXED...>(ints[15]);
+  const bool all_in_range = fixed_or<5, FIXED...>(ints[16]);
+  const bool has_ia = fixed_or<6, FIXED...>(ints[17]);
+  const bool has_tangent_biases = fixed_or<7, FIXED...>(ints[18]);
+  const bool has_tangent_scales = fixed_or<8, FIXED...>(ints[19]);
+  const bool bits_divides = fixed_or<9, FIXED...>(ints[20]);
+  const bool has_tangent_x = fixed_or<10, FIXED...>(ints[21]);
+  const bool has_biases = fixed_or<11, FIXED...>(ints[22]);
+  const bool has_global_scale = fixed_or<12, FIXED...>(ints[23]);
+  const Ints batch_axes = ints + ints[24];
+  const Ints A_axes = ints + ints[25];
+  const Ints E_axes = ints + ints[26];
+  const Ints ib_batch_strides = ints + ints[27];
+  const Ints ia_batch_strides = ints + ints[28];
+  const Ints x_a_strides = ints + ints[29];
+  const long x_m_stride = fixed_or<13, FIXED...>(ints[30]);
+  const long x_k_stride = fixed_or<14, FIXED...>(ints[31]);
+  const Ints q_e_strides = ints + ints[32];
+  const long q_w_stride = fixed_or<15, FIXED...>(ints[33]);
+  const long q_r_stride = fixed_or<16, FIXED...>(ints[34]);
+  const Ints tangent_scales_e_strides = ints + ints[35];
+  const long tangent_scales_g_stride = fixed_or<17, FIXED...>(ints[36]);
+  const long tangent_scales_r_stride = fixed_or<18, FIXED...>(ints[37]);
+  const Ints tangent_biases_e_strides = ints + ints[38];
+  const long tangent_biases_g_stride = fixed_or<19, FIXED...>(ints[39]);
+  const long tangent_biases_r_stride = fixed_or<20, FIXED...>(ints[40]);
+  const Ints tangent_x_a_strides = ints + ints[41];
+  const long tangent_x_m_stride = fixed_or<21, FIXED...>(ints[42]);
+  const long tangent_x_k_stride = fixed_or<22, FIXED...>(ints[43]);
+  const Ints scales_e_strides = ints + ints[44];
+  const long scales_g_stride = fixed_or<23, FIXED...>(ints[45]);
+  const long scales_r_stride = fixed_or<24, FIXED...>(ints[46]);
+  const Ints biases_e_strides = ints + ints[47];
+  const long biases_g_stride = fixed_or<25, FIXED...>(ints[48]);
+  const long biases_r_stride = fixed_or<26, FIXED...>(ints[49]);
+  const Ints global_scale_e_strides = ints + ints[50];
 
   const bool has_tangent_product_product = has_tangent_scales || has_tangent_biases;
   const int BLOCKS = ITEMS / 16;
@@ -2889,65 +2933,86 @@ inline void tangent_y(
 
   float tangent_product_product_so_far[BLOCKS * 16] = {};
   float tangent_product_product_so_far_2[BLOCKS * 16] = {};
-  const long base_offset = matrix * rows;
-  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
+  const long base_offset = !unsorted ? matrix * rows : 0;
+  const long tile_rows_taken = !unsorted ?
+      long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0)) : 0;
   const long depth_end_choice = transpose ? L : K;
   const long depth_end_choice_2 = transpose ? K : R;
-  const long depth_end_minimum = min(min(K, tile_rows_taken < 0 ? 0 : K), depth_end_choice);
-  const long depth_end = min(depth_end_minimum, depth_end_choice_2);
-  const bool has_rows_2 = tile_rows_taken >= 0;
-  const long tile_group = long(int(tile_group_ptr[matrix]));
-  const bool tile_group_at_least_zero = tile_group >= 0;
-  const bool tile_group_below_E = tile_group < E;
-  const bool can_be_full_test = R - 1 >= 0;
-  const bool can_be_full_test_2 = transpose ? N - 1 >= 0 : false;
+  const long depth_end_minimum = min(K, unsorted ? K : (tile_rows_taken < 0 ? 0 : K));
+  const long depth_end = min(min(depth_end_minimum, depth_end_choice), depth_end_choice_2);
+  const bool has_rows_2 = !unsorted ? tile_rows_taken >= 0 : false;
+  const long ib_floor_divide = unsorted ? integer_floor_divide(M + (rows - 1), rows) : 0;
+  const long ib_base = unsorted ? index_remainder(matrix, ib_floor_divide) * rows : 0;
+  const long base_offset_2 = unsorted ? index_quotient(matrix, ib_floor_divide) * M + ib_base : 0;
+  const long ib_quotient = unsorted && has_ib ? index_quotient(base_offset_2, M) : 0;
+  const long ib_base_2 = unsorted && has_ib ?
+      strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
+  const I ib = unsorted ? (has_ib ? (ib_quotient < batch ? I(ib_ptr[ib_base_2]) : I(0)) : I(0)) :
+      I(0);
+  const long ib_cast = unsorted ? long(ib) : 0;
+  const long own_group_difference = E - 1;
+  const long own_group_maximum = unsorted ? max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+  const long own_group = unsorted ? min(own_group_maximum, own_group_difference) : 0;
+  const long tile_group = !unsorted ? long(int(tile_group_ptr[matrix])) : 0;
+  const long group_for_can_be_full = unsorted ? own_group : tile_group;
+  const bool can_be_full_test = group_for_can_be_full >= 0;
+  const bool group_for_can_be_full_below_E = group_for_can_be_full < E;
+  const bool can_be_full_test_2 = R - 1 >= 0;
+  const bool can_be_full_test_3 = transpose ? N - 1 >= 0 : false;
   const float tangent_product_sum = !transpose ? float(tangent_product_sum_ptr[0]) : 0.0f;
   const bool tangent_product_sum_above_zero = !transpose ? tangent_product_sum > 0.0f : false;
-  const bool can_be_full_mask = tile_inside && has_rows_2 && tile_group_at_least_zero;
-  const bool can_be_full_mask_2 = can_be_full_mask && tile_group_below_E;
-  const bool can_be_full_mask_3 = can_be_full_mask_2 && (transpose ? can_be_full_test : true);
-  const bool can_be_full_mask_4 = can_be_full_mask_3 && (transpose ? can_be_full_test_2 : true);
-  const bool can_be_full_test_3 = transpose ? true : tangent_product_sum_above_zero;
-  const bool can_be_full_mask_5 = can_be_full_mask_4 && can_be_full_test_3 && all_in_range;
+  const bool can_be_full_mask = tile_inside && (unsorted ? true : has_rows_2) && can_be_full_test;
+  const bool can_be_full_mask_2 = can_be_full_mask && group_for_can_be_full_below_E;
+  const bool can_be_full_mask_3 = can_be_full_mask_2 && (transpose ? can_be_full_test_2 : true);
+  const bool can_be_full_mask_4 = can_be_full_mask_3 && (transpose ? can_be_full_test_3 : true);
+  const bool can_be_full_test_4 = transpose ? true : tangent_product_sum_above_zero;
+  const bool can_be_full_mask_5 = can_be_full_mask_4 && can_be_full_test_4 && all_in_range;
   const bool can_be_full_mask_6 = can_be_full_mask_5 && (transpose ? R - last_col - 1 >= 0 : true);
   const bool can_be_full = can_be_full_mask_6 && (transpose ? true : L - last_col - 1 >= 0);
   const long full_end = min(min(K, depth_end_choice), depth_end_choice_2);
   const long full_end_masked = can_be_full ? full_end : 0;
+  const long ib_quotient_2 = unsorted ? index_quotient(matrix, ib_floor_divide) : 0;
+  const long ib_remainder = unsorted ? index_remainder(matrix, ib_floor_divide) : 0;
   const long x_difference = has_rows ? A - 1 : 0;
   const long run = transpose ? common_run(run_length(long(uint(bits)), 32), 8) : 0;
-  const long q_base = strided_offset(tile_group, E_axes, q_e_strides);
+  const long q_base = strided_offset(group_for_can_be_full, E_axes, q_e_strides);
   const long run_maximum = transpose ?
       max(long(uint(5 + shift_right(group_2, long(6)))), long(0)) : 0;
   const long run_2 = transpose ? common_run(run_length(1, shift_left(long(1), run_maximum)), 8) : 0;
   const long tangent_scales_base = has_tangent_scales ?
-      strided_offset(tile_group, E_axes, tangent_scales_e_strides) : 0;
+      strided_offset(group_for_can_be_full, E_axes, tangent_scales_e_strides) : 0;
   const long tangent_biases_base = has_tangent_biases ?
-      strided_offset(tile_group, E_axes, tangent_biases_e_strides) : 0;
-  const long scales_base = has_tangent_x ? strided_offset(tile_group, E_axes, scales_e_strides) : 0;
+      strided_offset(group_for_can_be_full, E_axes, tangent_biases_e_strides) : 0;
+  const long scales_base = has_tangent_x ?
+      strided_offset(group_for_can_be_full, E_axes, scales_e_strides) : 0;
   const long biases_base = has_tangent_x && has_biases ?
-      strided_offset(tile_group, E_axes, biases_e_strides) : 0;
+      strided_offset(group_for_can_be_full, E_axes, biases_e_strides) : 0;
   const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool x_test = has_rows ? has_rows_2 || is_full : false;
-      const bool x_mask = has_rows && transpose ? (can_be_full_test || is_full) &&
-          (can_be_full_test_2 || is_full) : false;
-      const bool x_test_2 = has_rows ?
+      const bool x_test = has_rows ? (unsorted ? true : has_rows_2 || is_full) : false;
+      const bool x_test_2 = has_rows && transpose ? can_be_full_test_2 || is_full : false;
+      const bool x_mask = has_rows && transpose ? x_test_2 && (can_be_full_test_3 || is_full) :
+          false;
+      const bool x_test_3 = has_rows ?
           (transpose ? x_mask : tangent_product_sum_above_zero || is_full) : false;
-      const bool q_test = tile_group_at_least_zero || is_full;
-      const bool q_mask = q_test && (tile_group_below_E || is_full);
+      const bool q_test = group_for_can_be_full_below_E || is_full;
+      const bool q_mask = (can_be_full_test || is_full) && q_test;
       float x_taken_items[BLOCKS * 8];
       if (has_rows) {
         #pragma unroll
         for (int r = 0; r < BLOCKS; ++r) {
           const long row = min(own_row + 8 * r + team.row, rows - 1);
           const bool row_inside = own_row + 8 * r + team.row < rows;
-          const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-          const long batch_maximum = max(tile_rows, long(0));
-          const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+          const long tile_rows = !unsorted ?
+              long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+          const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+          const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+          const long batch_maximum = max(own_row_for_batch, long(0));
+          const long batch_for_ia = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
           const long ia_row = has_ia ? strided_offset(batch_for_ia, batch_axes, ia_batch_strides) :
               0;
           const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
@@ -2971,12 +3036,12 @@ inline void tangent_y(
             const uint column_for_owner = transpose ? uint(depth) : uint(0);
             const uint owner = transpose ?
                 shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-            const bool x_test_3 = transpose ? long(owner) < G || is_full : true;
-            const bool x_mask_3 = x_mask_2 && depth_inside && x_test && x_test_3;
+            const bool x_test_4 = transpose ? long(owner) < G || is_full : true;
+            const bool x_mask_3 = x_mask_2 && depth_inside && x_test && x_test_4;
             const bool x_mask_4 = x_mask_3 && (transpose ? depth < L || is_full : true);
             const bool x_mask_5 = x_mask_4 && (transpose ? true : depth < R || is_full);
             const long x_offset = x_row + m * x_m_stride + depth * x_k_stride;
-            const float x_taken = x_mask_5 && x_test_2 ? float(x_ptr[x_offset]) : 0.0f;
+            const float x_taken = x_mask_5 && x_test_3 ? float(x_ptr[x_offset]) : 0.0f;
             x_taken_items[r * 8 + i] = x_taken;
           }
         }
@@ -3210,10 +3275,15 @@ inline void tangent_y(
           for (int r = 0; r < BLOCKS; ++r) {
             const long row = min(own_row + 8 * r + team.row, rows - 1);
             const bool row_inside = own_row + 8 * r + team.row < rows;
-            const long tile_rows =
-                long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-            const long batch_maximum = max(tile_rows, long(0));
-            const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+            const long row_offset = !unsorted ? base_offset + row : 0;
+            const long tile_rows = !unsorted ?
+                long(row_inside ? int(tile_rows_ptr[row_offset]) : int(0)) : 0;
+            const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) :
+                0;
+            const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+            const long batch_maximum = max(own_row_for_batch, long(0));
+            const long batch_quotient = index_quotient(batch_maximum, M);
+            const long batch_for_ia = own_row_for_batch >= 0 ? batch_quotient : -1;
             const long ia_row = has_ia ?
                 strided_offset(batch_for_ia, batch_axes, ia_batch_strides) : 0;
             const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
@@ -3457,28 +3527,35 @@ inline void tangent_y(
   }
 
   const float tangent_y_sum = !has_tangent_x && transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
-  const bool tangent_y_mask = !has_tangent_x && !transpose ? K - 1 >= 0 && can_be_full_test : false;
+  const bool tangent_y_mask = !has_tangent_x && !transpose ? K - 1 >= 0 && can_be_full_test_2 :
+      false;
   const bool tangent_y_test = !has_tangent_x ?
       (transpose ? tangent_y_sum > 0.0f : tangent_y_mask) : false;
-  const long global_scale_difference = has_global_scale ? E - 1 : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + 8 * r + team.row, rows - 1);
     const bool row_inside = own_row + 8 * r + team.row < rows;
-    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-    const long batch_maximum = max(tile_rows, long(0));
-    const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const long tile_rows = !unsorted ?
+        long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+    const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+    const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+    const long batch_maximum = max(own_row_for_batch, long(0));
+    const long batch_for_ia = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
     const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
     const bool batch_for_ia_below_batch = batch_for_ia < batch;
     const long ib_row = has_global_scale && has_ib ?
         strided_offset(batch_for_ia, batch_axes, ib_batch_strides) : 0;
     const bool ia_mask = batch_for_ia_at_least_zero && batch_for_ia_below_batch && row_inside;
-    const I ib = has_global_scale ? (has_ib ? (ia_mask ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
-    const long ib_cast = has_global_scale ? long(ib) : 0;
-    const long global_scale_maximum = has_global_scale ?
-        max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+    const I ib_for_global_scale = has_global_scale ?
+        (has_ib ? (ia_mask ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
+    const long ib_for_global_scale_cast = has_global_scale ? long(ib_for_global_scale) : 0;
+    const bool global_scale_test = has_global_scale ? ib_for_global_scale_cast < 0 : false;
+    const long row_offset = has_global_scale ? ib_for_global_scale_cast + E : 0;
+    const long global_scale_choice = has_global_scale ?
+        (global_scale_test ? row_offset : ib_for_global_scale_cast) : 0;
+    const long global_scale_maximum = has_global_scale ? max(global_scale_choice, long(0)) : 0;
     const long global_scale_minimum = has_global_scale ?
-        min(global_scale_maximum, global_scale_difference) : 0;
+        min(global_scale_maximum, own_group_difference) : 0;
     const long global_scale_row = has_global_scale ?
         strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
     const bool in_range = has_global_scale ? global_scale_minimum >= 0 &&
@@ -3547,33 +3624,34 @@ inline void int_forward_vectors(
   const long slots = ints[3];
   const long L = ints[4];
   const long R = ints[5];
-  const long E = ints[6];
-  const long M = ints[7];
-  const long batch = ints[8];
+  const long M = ints[6];
+  const long batch = ints[7];
+  const long E = ints[8];
   const long A = ints[9];
   const long W = ints[10];
   const long G = ints[11];
-  const bool transpose = fixed_or<0, FIXED...>(ints[12]);
-  const bool has_ia = fixed_or<1, FIXED...>(ints[13]);
-  const bool mode_is_mxfp8 = fixed_or<2, FIXED...>(ints[14]);
-  const bool mode_is_nvfp4 = fixed_or<3, FIXED...>(ints[15]);
-  const bool has_global_scale = fixed_or<4, FIXED...>(ints[16]);
-  const bool has_ib = fixed_or<5, FIXED...>(ints[17]);
-  const Ints batch_axes = ints + ints[18];
-  const Ints A_axes = ints + ints[19];
-  const Ints E_axes = ints + ints[20];
-  const Ints ia_batch_strides = ints + ints[21];
-  const Ints x_a_strides = ints + ints[22];
-  const long x_m_stride = fixed_or<6, FIXED...>(ints[23]);
-  const long x_k_stride = fixed_or<7, FIXED...>(ints[24]);
-  const Ints q_e_strides = ints + ints[25];
-  const long q_r_stride = fixed_or<8, FIXED...>(ints[26]);
-  const long q_w_stride = fixed_or<9, FIXED...>(ints[27]);
-  const Ints scales_e_strides = ints + ints[28];
-  const long scales_r_stride = fixed_or<10, FIXED...>(ints[29]);
-  const long scales_g_stride = fixed_or<11, FIXED...>(ints[30]);
-  const Ints ib_batch_strides = ints + ints[31];
-  const Ints global_scale_e_strides = ints + ints[32];
+  const bool unsorted = fixed_or<0, FIXED...>(ints[12]);
+  const bool transpose = fixed_or<1, FIXED...>(ints[13]);
+  const bool has_ib = fixed_or<2, FIXED...>(ints[14]);
+  const bool has_ia = fixed_or<3, FIXED...>(ints[15]);
+  const bool mode_is_mxfp8 = fixed_or<4, FIXED...>(ints[16]);
+  const bool mode_is_nvfp4 = fixed_or<5, FIXED...>(ints[17]);
+  const bool has_global_scale = fixed_or<6, FIXED...>(ints[18]);
+  const Ints batch_axes = ints + ints[19];
+  const Ints A_axes = ints + ints[20];
+  const Ints E_axes = ints + ints[21];
+  const Ints ib_batch_strides = ints + ints[22];
+  const Ints ia_batch_strides = ints + ints[23];
+  const Ints x_a_strides = ints + ints[24];
+  const long x_m_stride = fixed_or<7, FIXED...>(ints[25]);
+  const long x_k_stride = fixed_or<8, FIXED...>(ints[26]);
+  const Ints q_e_strides = ints + ints[27];
+  const long q_r_stride = fixed_or<9, FIXED...>(ints[28]);
+  const long q_w_stride = fixed_or<10, FIXED...>(ints[29]);
+  const Ints scales_e_strides = ints + ints[30];
+  const long scales_r_stride = fixed_or<11, FIXED...>(ints[31]);
+  const long scales_g_stride = fixed_or<12, FIXED...>(ints[32]);
+  const Ints global_scale_e_strides = ints + ints[33];
 
   const int BLOCKS = 8;
   const int ROWS = 2 * BLOCKS;
@@ -3589,18 +3667,36 @@ inline void int_forward_vectors(
 
   float product_product_so_far[BLOCKS] = {};
   const long row_tiles = index_quotient(matrix, slots);
-  const long tile_rows_taken = long(slots > 0 ? int(tile_rows_ptr[row_tiles * slots]) : int(0));
+  const long tile_rows_taken = !unsorted ?
+      long(slots > 0 ? int(tile_rows_ptr[row_tiles * slots]) : int(0)) : 0;
   const long depth_end_choice = transpose ? L : K;
   const long depth_end_choice_2 = transpose ? K : R;
-  const long depth_end_minimum = min(min(K, tile_rows_taken < 0 ? 0 : K), depth_end_choice);
-  const long depth_end = min(depth_end_minimum, depth_end_choice_2);
-  const bool has_rows_2 = tile_rows_taken >= 0;
-  const long tile_group = long(int(tile_group_ptr[row_tiles]));
-  const bool tile_group_at_least_zero = tile_group >= 0;
-  const bool tile_group_below_E = tile_group < E;
-  const long tile_rows = long(int(tile_rows_ptr[matrix]));
-  const long batch_maximum = max(tile_rows, long(0));
-  const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+  const long depth_end_minimum = min(K, unsorted ? K : (tile_rows_taken < 0 ? 0 : K));
+  const long depth_end = min(min(depth_end_minimum, depth_end_choice), depth_end_choice_2);
+  const bool has_rows_2 = !unsorted ? tile_rows_taken >= 0 : false;
+  const long ib_floor_divide = unsorted ? integer_floor_divide(M + (slots - 1), slots) : 0;
+  const long base_offset = unsorted ? index_remainder(row_tiles, ib_floor_divide) * slots : 0;
+  const long ib_base = unsorted ? index_quotient(row_tiles, ib_floor_divide) * M + base_offset : 0;
+  const long ib_quotient = unsorted && has_ib ? index_quotient(ib_base, M) : 0;
+  const long ib_base_2 = unsorted && has_ib ?
+      strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
+  const I ib = unsorted ? (has_ib ? (ib_quotient < batch ? I(ib_ptr[ib_base_2]) : I(0)) : I(0)) :
+      I(0);
+  const long ib_cast = unsorted ? long(ib) : 0;
+  const long own_group_difference = E - 1;
+  const long own_group_maximum = unsorted ? max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+  const long own_group = unsorted ? min(own_group_maximum, own_group_difference) : 0;
+  const long tile_group = !unsorted ? long(int(tile_group_ptr[row_tiles])) : 0;
+  const long group_for_can_be_full = unsorted ? own_group : tile_group;
+  const bool can_be_full_test = group_for_can_be_full >= 0;
+  const bool group_for_can_be_full_below_E = group_for_can_be_full < E;
+  const long slots_for_own_row = unsorted ? index_remainder(matrix, slots) : 0;
+  const long tile_rows = !unsorted ? long(int(tile_rows_ptr[matrix])) : 0;
+  const bool own_row_test = unsorted ? base_offset + slots_for_own_row < M : false;
+  const long own_row_choice = unsorted ? (own_row_test ? ib_base + slots_for_own_row : -1) : 0;
+  const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+  const long batch_maximum = max(own_row_for_batch, long(0));
+  const long batch_for_ia = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
   const long ia_base = has_ia ? strided_offset(batch_for_ia, batch_axes, ia_batch_strides) : 0;
   const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
   const bool batch_for_ia_below_batch = batch_for_ia < batch;
@@ -3608,34 +3704,36 @@ inline void int_forward_vectors(
   const I ia = has_ia ? (in_range ? I(ia_ptr[ia_base]) : I(0)) : I(0);
   const long ia_cast = long(ia);
   const long can_be_full_minimum = min(max(ia_cast < 0 ? ia_cast + A : ia_cast, long(0)), A - 1);
-  const bool can_be_full_test = can_be_full_minimum >= 0;
+  const bool can_be_full_test_2 = can_be_full_minimum >= 0;
   const bool can_be_full_minimum_below_A = can_be_full_minimum < A;
   const long m = index_remainder(batch_maximum, M);
   const bool m_below_M = m < M;
-  const bool can_be_full_in_range = has_rows_2 && tile_group_at_least_zero && tile_group_below_E;
-  const bool can_be_full_mask = can_be_full_in_range && tile_inside && can_be_full_test;
-  const bool can_be_full_mask_2 = can_be_full_mask && can_be_full_minimum_below_A && m_below_M;
-  const bool can_be_full_mask_3 = can_be_full_mask_2 && (transpose ? R - last_row - 1 >= 0 : true);
-  const bool can_be_full = can_be_full_mask_3 && (transpose ? true : L - last_row - 1 >= 0);
+  const bool can_be_full_mask = (unsorted ? true : has_rows_2) && can_be_full_test;
+  const bool can_be_full_mask_2 = can_be_full_mask && group_for_can_be_full_below_E && tile_inside;
+  const bool can_be_full_mask_3 = can_be_full_mask_2 && can_be_full_test_2;
+  const bool can_be_full_mask_4 = can_be_full_mask_3 && can_be_full_minimum_below_A && m_below_M;
+  const bool can_be_full_mask_5 = can_be_full_mask_4 && (transpose ? R - last_row - 1 >= 0 : true);
+  const bool can_be_full = can_be_full_mask_5 && (transpose ? true : L - last_row - 1 >= 0);
   const long full_end = min(min(K, depth_end_choice), depth_end_choice_2);
   const long full_end_masked = can_be_full ? full_end : 0;
   const long x_base = strided_offset(can_be_full_minimum, A_axes, x_a_strides);
-  const long q_base = strided_offset(tile_group, E_axes, q_e_strides);
-  const long scales_base = strided_offset(tile_group, E_axes, scales_e_strides);
+  const long q_base = strided_offset(group_for_can_be_full, E_axes, q_e_strides);
+  const long scales_base = strided_offset(group_for_can_be_full, E_axes, scales_e_strides);
   const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool product_product_test = has_rows_2 || is_full;
+      const bool product_product_test = unsorted ? true : has_rows_2 || is_full;
       const bool x_test = can_be_full_minimum_below_A || is_full;
-      const bool x_mask = (can_be_full_test || is_full) && x_test && (m_below_M || is_full);
+      const bool x_mask = (can_be_full_test_2 || is_full) && x_test;
+      const bool x_mask_2 = x_mask && (m_below_M || is_full);
       float x_line[16];
       load_line<1, 1>(x_line, x_ptr, x_base + m * x_m_stride, x_k_stride, first_depth + 16 *
-          team.lane, K, x_mask);
-      const bool q_test = tile_group_at_least_zero || is_full;
-      const bool q_mask = q_test && (tile_group_below_E || is_full);
+          team.lane, K, x_mask_2);
+      const bool q_test = group_for_can_be_full_below_E || is_full;
+      const bool q_mask = (can_be_full_test || is_full) && q_test;
       #pragma unroll
       for (int r = 0; r < BLOCKS; ++r) {
         const long row = min(own_row + r, rows - 1);
@@ -3848,19 +3946,24 @@ inline void int_forward_vectors(
     }
   }
 
-  const long ib_base = has_global_scale && has_ib ?
+  const long ib_base_3 = has_global_scale && has_ib ?
       strided_offset(batch_for_ia, batch_axes, ib_batch_strides) : 0;
-  const I ib = has_global_scale ? (has_ib ? (in_range ? I(ib_ptr[ib_base]) : I(0)) : I(0)) : I(0);
-  const long ib_cast = has_global_scale ? long(ib) : 0;
-  const long global_scale_maximum = has_global_scale ?
-      max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
-  const long global_scale_minimum = has_global_scale ? min(global_scale_maximum, E - 1) : 0;
-  const long global_scale_base = has_global_scale ?
+  const I ib_for_global_scale = has_global_scale ?
+      (has_ib ? (in_range ? I(ib_ptr[ib_base_3]) : I(0)) : I(0)) : I(0);
+  const long ib_for_global_scale_cast = has_global_scale ? long(ib_for_global_scale) : 0;
+  const bool global_scale_test = has_global_scale ? ib_for_global_scale_cast < 0 : false;
+  const long global_scale_base = has_global_scale ? ib_for_global_scale_cast + E : 0;
+  const long global_scale_choice = has_global_scale ?
+      (global_scale_test ? global_scale_base : ib_for_global_scale_cast) : 0;
+  const long global_scale_maximum = has_global_scale ? max(global_scale_choice, long(0)) : 0;
+  const long global_scale_minimum = has_global_scale ?
+      min(global_scale_maximum, own_group_difference) : 0;
+  const long global_scale_base_2 = has_global_scale ?
       strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
   const bool global_scale_in_range = has_global_scale ? global_scale_minimum >= 0 &&
       global_scale_minimum < E : false;
   const float global_scale = has_global_scale ?
-      (global_scale_in_range ? float(global_scale_ptr[global_scale_base]) : 0.0f) : 0.0f;
+      (global_scale_in_range ? float(global_scale_ptr[global_scale_base_2]) : 0.0f) : 0.0f;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + r, rows - 1);
@@ -3897,33 +4000,34 @@ inline void int_forward_y(
   const long K = ints[2];
   const long L = ints[3];
   const long R = ints[4];
-  const long E = ints[5];
-  const long M = ints[6];
-  const long batch = ints[7];
+  const long M = ints[5];
+  const long batch = ints[6];
+  const long E = ints[7];
   const long A = ints[8];
   const long W = ints[9];
   const long G = ints[10];
-  const bool transpose = fixed_or<0, FIXED...>(ints[11]);
-  const bool has_ia = fixed_or<1, FIXED...>(ints[12]);
-  const bool mode_is_mxfp8 = fixed_or<2, FIXED...>(ints[13]);
-  const bool mode_is_nvfp4 = fixed_or<3, FIXED...>(ints[14]);
-  const bool has_global_scale = fixed_or<4, FIXED...>(ints[15]);
-  const bool has_ib = fixed_or<5, FIXED...>(ints[16]);
-  const Ints batch_axes = ints + ints[17];
-  const Ints A_axes = ints + ints[18];
-  const Ints E_axes = ints + ints[19];
-  const Ints ia_batch_strides = ints + ints[20];
-  const Ints x_a_strides = ints + ints[21];
-  const long x_m_stride = fixed_or<6, FIXED...>(ints[22]);
-  const long x_k_stride = fixed_or<7, FIXED...>(ints[23]);
-  const Ints q_e_strides = ints + ints[24];
-  const long q_w_stride = fixed_or<8, FIXED...>(ints[25]);
-  const long q_r_stride = fixed_or<9, FIXED...>(ints[26]);
-  const Ints scales_e_strides = ints + ints[27];
-  const long scales_g_stride = fixed_or<10, FIXED...>(ints[28]);
-  const long scales_r_stride = fixed_or<11, FIXED...>(ints[29]);
-  const Ints ib_batch_strides = ints + ints[30];
-  const Ints global_scale_e_strides = ints + ints[31];
+  const bool unsorted = fixed_or<0, FIXED...>(ints[11]);
+  const bool transpose = fixed_or<1, FIXED...>(ints[12]);
+  const bool has_ib = fixed_or<2, FIXED...>(ints[13]);
+  const bool has_ia = fixed_or<3, FIXED...>(ints[14]);
+  const bool mode_is_mxfp8 = fixed_or<4, FIXED...>(ints[15]);
+  const bool mode_is_nvfp4 = fixed_or<5, FIXED...>(ints[16]);
+  const bool has_global_scale = fixed_or<6, FIXED...>(ints[17]);
+  const Ints batch_axes = ints + ints[18];
+  const Ints A_axes = ints + ints[19];
+  const Ints E_axes = ints + ints[20];
+  const Ints ib_batch_strides = ints + ints[21];
+  const Ints ia_batch_strides = ints + ints[22];
+  const Ints x_a_strides = ints + ints[23];
+  const long x_m_stride = fixed_or<7, FIXED...>(ints[24]);
+  const long x_k_stride = fixed_or<8, FIXED...>(ints[25]);
+  const Ints q_e_strides = ints + ints[26];
+  const long q_w_stride = fixed_or<9, FIXED...>(ints[27]);
+  const long q_r_stride = fixed_or<10, FIXED...>(ints[28]);
+  const Ints scales_e_strides = ints + ints[29];
+  const long scales_g_stride = fixed_or<11, FIXED...>(ints[30]);
+  const long scales_r_stride = fixed_or<12, FIXED...>(ints[31]);
+  const Ints global_scale_e_strides = ints + ints[32];
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -3940,43 +4044,62 @@ inline void int_forward_y(
   Staging staging = {shared, false, false};
 
   float product_product_so_far[BLOCKS * 16] = {};
-  const long base_offset = matrix * rows;
-  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
+  const long base_offset = !unsorted ? matrix * rows : 0;
+  const long tile_rows_taken = !unsorted ?
+      long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0)) : 0;
   const long depth_end_choice = transpose ? L : K;
   const long depth_end_choice_2 = transpose ? K : R;
-  const long depth_end_minimum = min(min(K, tile_rows_taken < 0 ? 0 : K), depth_end_choice);
-  const long depth_end = min(depth_end_minimum, depth_end_choice_2);
-  const bool has_rows_2 = tile_rows_taken >= 0;
-  const long tile_group = long(int(tile_group_ptr[matrix]));
-  const bool tile_group_at_least_zero = tile_group >= 0;
-  const bool tile_group_below_E = tile_group < E;
-  const bool can_be_full_mask = tile_inside && has_rows_2 && tile_group_at_least_zero;
-  const bool can_be_full_test = transpose ? R - last_col - 1 >= 0 : true;
-  const bool can_be_full_mask_2 = can_be_full_mask && tile_group_below_E && can_be_full_test;
-  const bool can_be_full = can_be_full_mask_2 && (transpose ? true : L - last_col - 1 >= 0);
+  const long depth_end_minimum = min(K, unsorted ? K : (tile_rows_taken < 0 ? 0 : K));
+  const long depth_end = min(min(depth_end_minimum, depth_end_choice), depth_end_choice_2);
+  const bool has_rows_2 = !unsorted ? tile_rows_taken >= 0 : false;
+  const long ib_floor_divide = unsorted ? integer_floor_divide(M + (rows - 1), rows) : 0;
+  const long ib_base = unsorted ? index_remainder(matrix, ib_floor_divide) * rows : 0;
+  const long base_offset_2 = unsorted ? index_quotient(matrix, ib_floor_divide) * M + ib_base : 0;
+  const long ib_quotient = unsorted && has_ib ? index_quotient(base_offset_2, M) : 0;
+  const long ib_base_2 = unsorted && has_ib ?
+      strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
+  const I ib = unsorted ? (has_ib ? (ib_quotient < batch ? I(ib_ptr[ib_base_2]) : I(0)) : I(0)) :
+      I(0);
+  const long ib_cast = unsorted ? long(ib) : 0;
+  const long own_group_difference = E - 1;
+  const long own_group_maximum = unsorted ? max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+  const long own_group = unsorted ? min(own_group_maximum, own_group_difference) : 0;
+  const long tile_group = !unsorted ? long(int(tile_group_ptr[matrix])) : 0;
+  const long group_for_can_be_full = unsorted ? own_group : tile_group;
+  const bool can_be_full_test = group_for_can_be_full >= 0;
+  const bool group_for_can_be_full_below_E = group_for_can_be_full < E;
+  const bool can_be_full_mask = tile_inside && (unsorted ? true : has_rows_2) && can_be_full_test;
+  const bool can_be_full_mask_2 = can_be_full_mask && group_for_can_be_full_below_E;
+  const bool can_be_full_mask_3 = can_be_full_mask_2 && (transpose ? R - last_col - 1 >= 0 : true);
+  const bool can_be_full = can_be_full_mask_3 && (transpose ? true : L - last_col - 1 >= 0);
   const long full_end = min(min(K, depth_end_choice), depth_end_choice_2);
   const long full_end_masked = can_be_full ? full_end : 0;
+  const long ib_quotient_2 = unsorted ? index_quotient(matrix, ib_floor_divide) : 0;
+  const long ib_remainder = unsorted ? index_remainder(matrix, ib_floor_divide) : 0;
   const long x_difference = has_rows ? A - 1 : 0;
-  const long q_base = strided_offset(tile_group, E_axes, q_e_strides);
-  const long scales_base = strided_offset(tile_group, E_axes, scales_e_strides);
+  const long q_base = strided_offset(group_for_can_be_full, E_axes, q_e_strides);
+  const long scales_base = strided_offset(group_for_can_be_full, E_axes, scales_e_strides);
   const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool x_test = has_rows ? has_rows_2 || is_full : false;
-      const bool q_test = tile_group_at_least_zero || is_full;
-      const bool q_mask = q_test && (tile_group_below_E || is_full);
+      const bool x_test = has_rows ? (unsorted ? true : has_rows_2 || is_full) : false;
+      const bool q_test = group_for_can_be_full_below_E || is_full;
+      const bool q_mask = (can_be_full_test || is_full) && q_test;
       float x_taken_items[BLOCKS * 8];
       if (has_rows) {
         #pragma unroll
         for (int r = 0; r < BLOCKS; ++r) {
           const long row = min(own_row + 8 * r + team.row, rows - 1);
           const bool row_inside = own_row + 8 * r + team.row < rows;
-          const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-          const long batch_maximum = max(tile_rows, long(0));
-          const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+          const long tile_rows = !unsorted ?
+              long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+          const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+          const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+          const long batch_maximum = max(own_row_for_batch, long(0));
+          const long batch_for_ia = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
           const long ia_row = has_ia ? strided_offset(batch_for_ia, batch_axes, ia_batch_strides) :
               0;
           const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
@@ -4184,25 +4307,31 @@ inline void int_forward_y(
     }
   }
 
-  const long global_scale_difference = has_global_scale ? E - 1 : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + 8 * r + team.row, rows - 1);
     const bool row_inside = own_row + 8 * r + team.row < rows;
-    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-    const long batch_maximum = max(tile_rows, long(0));
-    const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const long tile_rows = !unsorted ?
+        long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+    const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+    const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+    const long batch_maximum = max(own_row_for_batch, long(0));
+    const long batch_for_ia = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
     const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
     const bool batch_for_ia_below_batch = batch_for_ia < batch;
     const long ib_row = has_global_scale && has_ib ?
         strided_offset(batch_for_ia, batch_axes, ib_batch_strides) : 0;
     const bool ia_mask = batch_for_ia_at_least_zero && batch_for_ia_below_batch && row_inside;
-    const I ib = has_global_scale ? (has_ib ? (ia_mask ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
-    const long ib_cast = has_global_scale ? long(ib) : 0;
-    const long global_scale_maximum = has_global_scale ?
-        max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+    const I ib_for_global_scale = has_global_scale ?
+        (has_ib ? (ia_mask ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
+    const long ib_for_global_scale_cast = has_global_scale ? long(ib_for_global_scale) : 0;
+    const bool global_scale_test = has_global_scale ? ib_for_global_scale_cast < 0 : false;
+    const long row_offset = has_global_scale ? ib_for_global_scale_cast + E : 0;
+    const long global_scale_choice = has_global_scale ?
+        (global_scale_test ? row_offset : ib_for_global_scale_cast) : 0;
+    const long global_scale_maximum = has_global_scale ? max(global_scale_choice, long(0)) : 0;
     const long global_scale_minimum = has_global_scale ?
-        min(global_scale_maximum, global_scale_difference) : 0;
+        min(global_scale_maximum, own_group_difference) : 0;
     const long global_scale_row = has_global_scale ?
         strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
     const bool in_range = has_global_scale ? global_scale_minimum >= 0 &&
@@ -4250,29 +4379,30 @@ inline void int_grad_x_placed(
   const long N = ints[2];
   const long R = ints[3];
   const long L = ints[4];
-  const long E = ints[5];
-  const long M = ints[6];
-  const long batch = ints[7];
+  const long M = ints[5];
+  const long batch = ints[6];
+  const long E = ints[7];
   const long W = ints[8];
   const long G = ints[9];
-  const bool transpose = fixed_or<0, FIXED...>(ints[10]);
-  const bool has_global_scale = fixed_or<1, FIXED...>(ints[11]);
+  const bool unsorted = fixed_or<0, FIXED...>(ints[10]);
+  const bool transpose = fixed_or<1, FIXED...>(ints[11]);
   const bool has_ib = fixed_or<2, FIXED...>(ints[12]);
-  const bool mode_is_mxfp8 = fixed_or<3, FIXED...>(ints[13]);
-  const bool mode_is_nvfp4 = fixed_or<4, FIXED...>(ints[14]);
-  const Ints batch_axes = ints + ints[15];
-  const Ints E_axes = ints + ints[16];
-  const Ints ib_batch_strides = ints + ints[17];
-  const Ints global_scale_e_strides = ints + ints[18];
-  const Ints grad_y_batch_strides = ints + ints[19];
-  const long grad_y_m_stride = fixed_or<5, FIXED...>(ints[20]);
-  const long grad_y_n_stride = fixed_or<6, FIXED...>(ints[21]);
-  const Ints q_e_strides = ints + ints[22];
-  const long q_r_stride = fixed_or<7, FIXED...>(ints[23]);
-  const long q_w_stride = fixed_or<8, FIXED...>(ints[24]);
-  const Ints scales_e_strides = ints + ints[25];
-  const long scales_r_stride = fixed_or<9, FIXED...>(ints[26]);
-  const long scales_g_stride = fixed_or<10, FIXED...>(ints[27]);
+  const bool has_global_scale = fixed_or<3, FIXED...>(ints[13]);
+  const bool mode_is_mxfp8 = fixed_or<4, FIXED...>(ints[14]);
+  const bool mode_is_nvfp4 = fixed_or<5, FIXED...>(ints[15]);
+  const Ints batch_axes = ints + ints[16];
+  const Ints E_axes = ints + ints[17];
+  const Ints ib_batch_strides = ints + ints[18];
+  const Ints global_scale_e_strides = ints + ints[19];
+  const Ints grad_y_batch_strides = ints + ints[20];
+  const long grad_y_m_stride = fixed_or<6, FIXED...>(ints[21]);
+  const long grad_y_n_stride = fixed_or<7, FIXED...>(ints[22]);
+  const Ints q_e_strides = ints + ints[23];
+  const long q_r_stride = fixed_or<8, FIXED...>(ints[24]);
+  const long q_w_stride = fixed_or<9, FIXED...>(ints[25]);
+  const Ints scales_e_strides = ints + ints[26];
+  const long scales_r_stride = fixed_or<10, FIXED...>(ints[27]);
+  const long scales_g_stride = fixed_or<11, FIXED...>(ints[28]);
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -4289,55 +4419,77 @@ inline void int_grad_x_placed(
   Staging staging = {shared, false, false};
 
   float grad_x_product_so_far[BLOCKS * 16] = {};
-  const long base_offset = matrix * rows;
-  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
+  const long base_offset = !unsorted ? matrix * rows : 0;
+  const long tile_rows_taken = !unsorted ?
+      long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0)) : 0;
   const long depth_end_choice = transpose ? R : N;
   const long depth_end_choice_2 = transpose ? N : L;
-  const long depth_end_minimum = min(min(N, tile_rows_taken < 0 ? 0 : N), depth_end_choice);
-  const long depth_end = min(depth_end_minimum, depth_end_choice_2);
-  const bool has_rows_2 = tile_rows_taken >= 0;
-  const long tile_group = long(int(tile_group_ptr[matrix]));
-  const bool tile_group_at_least_zero = tile_group >= 0;
-  const bool tile_group_below_E = tile_group < E;
-  const bool in_range = has_rows_2 && tile_group_at_least_zero && tile_group_below_E;
-  const bool can_be_full_mask = in_range && tile_inside &&
-      (transpose ? L - last_col - 1 >= 0 : true);
-  const bool can_be_full = can_be_full_mask && (transpose ? true : R - last_col - 1 >= 0);
+  const long depth_end_minimum = min(N, unsorted ? N : (tile_rows_taken < 0 ? 0 : N));
+  const long depth_end = min(min(depth_end_minimum, depth_end_choice), depth_end_choice_2);
+  const bool has_rows_2 = !unsorted ? tile_rows_taken >= 0 : false;
+  const long ib_floor_divide = unsorted ? integer_floor_divide(M + (rows - 1), rows) : 0;
+  const long ib_base = unsorted ? index_remainder(matrix, ib_floor_divide) * rows : 0;
+  const long base_offset_2 = unsorted ? index_quotient(matrix, ib_floor_divide) * M + ib_base : 0;
+  const long ib_quotient = unsorted && has_ib ? index_quotient(base_offset_2, M) : 0;
+  const long ib_base_2 = unsorted && has_ib ?
+      strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
+  const I ib = unsorted ? (has_ib ? (ib_quotient < batch ? I(ib_ptr[ib_base_2]) : I(0)) : I(0)) :
+      I(0);
+  const long ib_cast = unsorted ? long(ib) : 0;
+  const long own_group_difference = E - 1;
+  const long own_group_maximum = unsorted ? max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+  const long own_group = unsorted ? min(own_group_maximum, own_group_difference) : 0;
+  const long tile_group = !unsorted ? long(int(tile_group_ptr[matrix])) : 0;
+  const long group_for_can_be_full = unsorted ? own_group : tile_group;
+  const bool can_be_full_test = group_for_can_be_full >= 0;
+  const bool group_for_can_be_full_below_E = group_for_can_be_full < E;
+  const bool can_be_full_mask = (unsorted ? true : has_rows_2) && can_be_full_test;
+  const bool can_be_full_mask_2 = can_be_full_mask && group_for_can_be_full_below_E && tile_inside;
+  const bool can_be_full_mask_3 = can_be_full_mask_2 && (transpose ? L - last_col - 1 >= 0 : true);
+  const bool can_be_full = can_be_full_mask_3 && (transpose ? true : R - last_col - 1 >= 0);
   const long full_end = min(min(N, depth_end_choice), depth_end_choice_2);
   const long full_end_masked = can_be_full ? full_end : 0;
-  const long global_scale_difference = has_rows && has_global_scale ? E - 1 : 0;
-  const long q_base = strided_offset(tile_group, E_axes, q_e_strides);
-  const long scales_base = strided_offset(tile_group, E_axes, scales_e_strides);
+  const long ib_quotient_2 = unsorted ? index_quotient(matrix, ib_floor_divide) : 0;
+  const long ib_remainder = unsorted ? index_remainder(matrix, ib_floor_divide) : 0;
+  const long q_base = strided_offset(group_for_can_be_full, E_axes, q_e_strides);
+  const long scales_base = strided_offset(group_for_can_be_full, E_axes, scales_e_strides);
   const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool total_test = has_rows ? has_rows_2 || is_full : false;
-      const bool q_test = tile_group_at_least_zero || is_full;
-      const bool q_mask = q_test && (tile_group_below_E || is_full);
+      const bool total_test = has_rows ? (unsorted ? true : has_rows_2 || is_full) : false;
+      const bool q_test = group_for_can_be_full_below_E || is_full;
+      const bool q_mask = (can_be_full_test || is_full) && q_test;
       float grad_x_product_left_items[BLOCKS * 8];
       if (has_rows) {
         #pragma unroll
         for (int r = 0; r < BLOCKS; ++r) {
           const long row = min(own_row + 8 * r + team.row, rows - 1);
           const bool row_inside = own_row + 8 * r + team.row < rows;
-          const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-          const long batch_maximum = max(tile_rows, long(0));
-          const long batch_for_ib = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+          const long tile_rows = !unsorted ?
+              long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+          const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+          const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+          const long batch_maximum = max(own_row_for_batch, long(0));
+          const long batch_for_ib = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
           const long ib_row = has_global_scale && has_ib ?
               strided_offset(batch_for_ib, batch_axes, ib_batch_strides) : 0;
           const bool batch_for_ib_at_least_zero = batch_for_ib >= 0;
           const bool batch_for_ib_below_batch = batch_for_ib < batch;
-          const bool ib_in_range = batch_for_ib_at_least_zero && batch_for_ib_below_batch;
-          const I ib = has_global_scale ?
-              (has_ib ? (ib_in_range && row_inside ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
-          const long ib_cast = has_global_scale ? long(ib) : 0;
-          const long global_scale_maximum = has_global_scale ?
-              max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+          const bool in_range = batch_for_ib_at_least_zero && batch_for_ib_below_batch;
+          const I ib_for_global_scale = has_global_scale ?
+              (has_ib ? (in_range && row_inside ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
+          const long ib_for_global_scale_cast = has_global_scale ? long(ib_for_global_scale) : 0;
+          const bool global_scale_test = has_global_scale ? ib_for_global_scale_cast < 0 : false;
+          const long row_offset = has_global_scale ? ib_for_global_scale_cast + E : 0;
+          const long global_scale_choice = has_global_scale ?
+              (global_scale_test ? row_offset : ib_for_global_scale_cast) : 0;
+          const long global_scale_maximum = has_global_scale ? max(global_scale_choice, long(0)) :
+              0;
           const long global_scale_minimum = has_global_scale ?
-              min(global_scale_maximum, global_scale_difference) : 0;
+              min(global_scale_maximum, own_group_difference) : 0;
           const long global_scale_row = has_global_scale ?
               strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
           const bool row_mask = row_inside || is_full;
@@ -4351,7 +4503,7 @@ inline void int_grad_x_placed(
           const long grad_y_row = strided_offset(batch_for_ib, batch_axes, grad_y_batch_strides);
           const long m = index_remainder(batch_maximum, M);
           const bool m_below_M = m < M;
-          const bool grad_y_mask = ib_in_range && m_below_M && row_mask;
+          const bool grad_y_mask = in_range && m_below_M && row_mask;
           float grad_y_line[8];
           load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_row + m * grad_y_m_stride,
               grad_y_n_stride, first_depth + team.lane, N, grad_y_mask);
@@ -4447,47 +4599,44 @@ inline void int_grad_x_placed(
           const uchar scales_taken_t = !transpose ?
               uchar(scales_mask_5 ? F(scales_ptr[scales_offset_t]) : F(0)) : uchar(0);
           const long total_bits = transpose ? first_bit & 31 : 0;
-          const bool total_in_range = transpose ? total_shifted_at_least_zero &&
-              total_shifted_below_W : false;
+          const bool in_range = transpose ? total_shifted_at_least_zero && total_shifted_below_W :
+              false;
           const uint total_cast = transpose ?
               uint(total_bits < 0 ? 64 : min(total_bits, long(64))) : uint(0);
-          const uint total_shifted_7 = transpose ?
-              shift_right(total_in_range ? q_taken : uint(0), total_cast) : uint(0);
-          const uchar total_shifted_7_cast = transpose ? uchar(total_shifted_7) : uchar(0);
-          const ushort total_shifted_7_cast_cast = transpose && !mode_is_mxfp8 ?
-              ushort(total_shifted_7_cast) : ushort(0);
-          const bool total_mask = transpose ? total_choice_at_least_zero && total_choice_below_G :
-              false;
-          const uchar scales_taken_masked = transpose ? (total_mask ? scales_taken : uchar(0)) :
-              uchar(0);
-          const long total_bits_2 = !transpose ? first_bit_t & 31 : 0;
-          const bool total_mask_t = !transpose ? total_shifted_4_at_least_zero &&
-              total_shifted_4_below_W : false;
-          const uint total_cast_2 = !transpose ?
-              uint(total_bits_2 < 0 ? 64 : min(total_bits_2, long(64))) : uint(0);
-          const uint q_taken_t_masked = !transpose ? (total_mask_t ? q_taken_t : uint(0)) : uint(0);
-          const uchar total_cast_3 = !transpose ?
-              uchar(shift_right(q_taken_t_masked, total_cast_2)) : uchar(0);
-          const ushort total_cast_3_cast = !transpose && !mode_is_mxfp8 ? ushort(total_cast_3) :
+          const uchar total_cast_2 = transpose ?
+              uchar(shift_right(in_range ? q_taken : uint(0), total_cast)) : uchar(0);
+          const ushort total_cast_2_cast = transpose && !mode_is_mxfp8 ? ushort(total_cast_2) :
               ushort(0);
-          const bool in_range_2 = !transpose ? total_choice_2_at_least_zero &&
+          const bool total_in_range = transpose ? total_choice_at_least_zero &&
+              total_choice_below_G : false;
+          const uchar scales_taken_masked = transpose ?
+              (total_in_range ? scales_taken : uchar(0)) : uchar(0);
+          const long total_bits_2 = !transpose ? first_bit_t & 31 : 0;
+          const bool total_mask = !transpose ? total_shifted_4_at_least_zero &&
+              total_shifted_4_below_W : false;
+          const uint total_cast_3 = !transpose ?
+              uint(total_bits_2 < 0 ? 64 : min(total_bits_2, long(64))) : uint(0);
+          const uint total_shifted_7 = !transpose ?
+              shift_right(total_mask ? q_taken_t : uint(0), total_cast_3) : uint(0);
+          const uchar total_shifted_7_cast = !transpose ? uchar(total_shifted_7) : uchar(0);
+          const ushort total_shifted_7_cast_cast = !transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_7_cast) : ushort(0);
+          const bool total_mask_t = !transpose ? total_choice_2_at_least_zero &&
               total_choice_2_below_G : false;
           const uchar scales_taken_t_masked = !transpose ?
-              (in_range_2 ? scales_taken_t : uchar(0)) : uchar(0);
+              (total_mask_t ? scales_taken_t : uchar(0)) : uchar(0);
           const ushort total_bits_3 = transpose && !mode_is_mxfp8 ?
-              ushort(total_shifted_7_cast_cast & ushort(8)) : ushort(0);
-          const ushort total_bits_4 = transpose && !mode_is_mxfp8 ?
-              ushort(total_shifted_7_cast_cast & ushort(7)) : ushort(0);
+              ushort(total_cast_2_cast & ushort(8)) : ushort(0);
           const ushort total_shifted_8 = transpose && !mode_is_mxfp8 ?
-              shift_left(total_bits_3, ushort(12)) : ushort(0);
+              shift_left(ushort(total_cast_2_cast & ushort(7)), ushort(9)) : ushort(0);
           const ushort total_shifted_9 = transpose && !mode_is_mxfp8 ?
-              shift_left(total_bits_4, ushort(9)) : ushort(0);
-          const ushort total_bits_5 = transpose && !mode_is_mxfp8 ?
-              ushort(total_shifted_8 | total_shifted_9) : ushort(0);
-          const float bitcast_total_shifted_7_cast = transpose && mode_is_mxfp8 ?
-              float(same_bits<Float8<3>>(total_shifted_7_cast)) : 0.0f;
+              shift_left(total_bits_3, ushort(12)) : ushort(0);
+          const ushort total_bits_4 = transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_9 | total_shifted_8) : ushort(0);
           const float total_term = transpose && !mode_is_mxfp8 ?
-              float(same_bits<half>(total_bits_5)) * 16384.0f : 0.0f;
+              float(same_bits<half>(total_bits_4)) * 16384.0f : 0.0f;
+          const float bitcast_total_cast_2 = transpose && mode_is_mxfp8 ?
+              float(same_bits<Float8<3>>(total_cast_2)) : 0.0f;
           const uint total_shifted_10 = transpose && !mode_is_nvfp4 ?
               shift_left(uint(scales_taken_masked), uint(23)) : uint(0);
           const uint total_maximum = transpose && !mode_is_nvfp4 ?
@@ -4503,20 +4652,22 @@ inline void int_grad_x_placed(
           const float total_choice_4 = transpose ?
               (mode_is_nvfp4 ? bitcast_scales_taken_masked : total_choice_3) : 0.0f;
           const float total_choice_5 = transpose ?
-              (mode_is_mxfp8 ? bitcast_total_shifted_7_cast : total_term) : 0.0f;
+              (mode_is_mxfp8 ? bitcast_total_cast_2 : total_term) : 0.0f;
           const bool total_mask_2 = transpose ? total_test_t && (col < L || is_full) : false;
+          const ushort total_bits_5 = !transpose && !mode_is_mxfp8 ?
+              ushort(total_shifted_7_cast_cast & ushort(8)) : ushort(0);
           const ushort total_bits_6 = !transpose && !mode_is_mxfp8 ?
-              ushort(total_cast_3_cast & ushort(8)) : ushort(0);
+              ushort(total_shifted_7_cast_cast & ushort(7)) : ushort(0);
           const ushort total_shifted_11 = !transpose && !mode_is_mxfp8 ?
-              shift_left(ushort(total_cast_3_cast & ushort(7)), ushort(9)) : ushort(0);
+              shift_left(total_bits_5, ushort(12)) : ushort(0);
           const ushort total_shifted_12 = !transpose && !mode_is_mxfp8 ?
-              shift_left(total_bits_6, ushort(12)) : ushort(0);
+              shift_left(total_bits_6, ushort(9)) : ushort(0);
           const ushort total_bits_7 = !transpose && !mode_is_mxfp8 ?
-              ushort(total_shifted_12 | total_shifted_11) : ushort(0);
+              ushort(total_shifted_11 | total_shifted_12) : ushort(0);
+          const float bitcast_total_shifted_7_cast = !transpose && mode_is_mxfp8 ?
+              float(same_bits<Float8<3>>(total_shifted_7_cast)) : 0.0f;
           const float total_term_2 = !transpose && !mode_is_mxfp8 ?
               float(same_bits<half>(total_bits_7)) * 16384.0f : 0.0f;
-          const float bitcast_total_cast_3 = !transpose && mode_is_mxfp8 ?
-              float(same_bits<Float8<3>>(total_cast_3)) : 0.0f;
           const uint total_shifted_13 = !transpose && !mode_is_nvfp4 ?
               shift_left(uint(scales_taken_t_masked), uint(23)) : uint(0);
           const uint total_maximum_2 = !transpose && !mode_is_nvfp4 ?
@@ -4532,7 +4683,7 @@ inline void int_grad_x_placed(
           const float total_choice_7 = !transpose ?
               (mode_is_nvfp4 ? bitcast_scales_taken_t_masked : total_choice_6) : 0.0f;
           const float total_choice_8 = !transpose ?
-              (mode_is_mxfp8 ? bitcast_total_cast_3 : total_term_2) : 0.0f;
+              (mode_is_mxfp8 ? bitcast_total_shifted_7_cast : total_term_2) : 0.0f;
           const bool total_mask_3 = !transpose ? total_test_2 && (depth_t < L || is_full) : false;
           const float total_choice_9 = transpose ?
               (total_mask_2 ? total_choice_5 * total_choice_4 : 0.0f) : 0.0f;
@@ -4551,9 +4702,12 @@ inline void int_grad_x_placed(
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + 8 * r + team.row, rows - 1);
     const bool row_inside = own_row + 8 * r + team.row < rows;
-    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-    const long batch_maximum = max(tile_rows, long(0));
-    const long batch_for_ib = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const long tile_rows = !unsorted ?
+        long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+    const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+    const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+    const long batch_maximum = max(own_row_for_batch, long(0));
+    const long batch_for_ib = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
     const long m = index_remainder(batch_maximum, M);
     const bool batch_for_ib_at_least_zero = batch_for_ib >= 0;
     const bool batch_for_ib_below_batch = batch_for_ib < batch;
@@ -4596,33 +4750,34 @@ inline void int_tangent_y(
   const long K = ints[2];
   const long L = ints[3];
   const long R = ints[4];
-  const long E = ints[5];
-  const long M = ints[6];
-  const long batch = ints[7];
+  const long M = ints[5];
+  const long batch = ints[6];
+  const long E = ints[7];
   const long A = ints[8];
   const long W = ints[9];
   const long G = ints[10];
-  const bool transpose = fixed_or<0, FIXED...>(ints[11]);
-  const bool has_ia = fixed_or<1, FIXED...>(ints[12]);
-  const bool mode_is_mxfp8 = fixed_or<2, FIXED...>(ints[13]);
-  const bool mode_is_nvfp4 = fixed_or<3, FIXED...>(ints[14]);
-  const bool has_global_scale = fixed_or<4, FIXED...>(ints[15]);
-  const bool has_ib = fixed_or<5, FIXED...>(ints[16]);
-  const Ints batch_axes = ints + ints[17];
-  const Ints A_axes = ints + ints[18];
-  const Ints E_axes = ints + ints[19];
-  const Ints ia_batch_strides = ints + ints[20];
-  const Ints tangent_x_a_strides = ints + ints[21];
-  const long tangent_x_m_stride = fixed_or<6, FIXED...>(ints[22]);
-  const long tangent_x_k_stride = fixed_or<7, FIXED...>(ints[23]);
-  const Ints q_e_strides = ints + ints[24];
-  const long q_w_stride = fixed_or<8, FIXED...>(ints[25]);
-  const long q_r_stride = fixed_or<9, FIXED...>(ints[26]);
-  const Ints scales_e_strides = ints + ints[27];
-  const long scales_g_stride = fixed_or<10, FIXED...>(ints[28]);
-  const long scales_r_stride = fixed_or<11, FIXED...>(ints[29]);
-  const Ints ib_batch_strides = ints + ints[30];
-  const Ints global_scale_e_strides = ints + ints[31];
+  const bool unsorted = fixed_or<0, FIXED...>(ints[11]);
+  const bool transpose = fixed_or<1, FIXED...>(ints[12]);
+  const bool has_ib = fixed_or<2, FIXED...>(ints[13]);
+  const bool has_ia = fixed_or<3, FIXED...>(ints[14]);
+  const bool mode_is_mxfp8 = fixed_or<4, FIXED...>(ints[15]);
+  const bool mode_is_nvfp4 = fixed_or<5, FIXED...>(ints[16]);
+  const bool has_global_scale = fixed_or<6, FIXED...>(ints[17]);
+  const Ints batch_axes = ints + ints[18];
+  const Ints A_axes = ints + ints[19];
+  const Ints E_axes = ints + ints[20];
+  const Ints ib_batch_strides = ints + ints[21];
+  const Ints ia_batch_strides = ints + ints[22];
+  const Ints tangent_x_a_strides = ints + ints[23];
+  const long tangent_x_m_stride = fixed_or<7, FIXED...>(ints[24]);
+  const long tangent_x_k_stride = fixed_or<8, FIXED...>(ints[25]);
+  const Ints q_e_strides = ints + ints[26];
+  const long q_w_stride = fixed_or<9, FIXED...>(ints[27]);
+  const long q_r_stride = fixed_or<10, FIXED...>(ints[28]);
+  const Ints scales_e_strides = ints + ints[29];
+  const long scales_g_stride = fixed_or<11, FIXED...>(ints[30]);
+  const long scales_r_stride = fixed_or<12, FIXED...>(ints[31]);
+  const Ints global_scale_e_strides = ints + ints[32];
 
   const int BLOCKS = ITEMS / 16;
   const int ROWS = 32 * BLOCKS;
@@ -4639,43 +4794,62 @@ inline void int_tangent_y(
   Staging staging = {shared, false, false};
 
   float tangent_product_product_so_far[BLOCKS * 16] = {};
-  const long base_offset = matrix * rows;
-  const long tile_rows_taken = long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0));
+  const long base_offset = !unsorted ? matrix * rows : 0;
+  const long tile_rows_taken = !unsorted ?
+      long(rows > 0 ? int(tile_rows_ptr[base_offset]) : int(0)) : 0;
   const long depth_end_choice = transpose ? L : K;
   const long depth_end_choice_2 = transpose ? K : R;
-  const long depth_end_minimum = min(min(K, tile_rows_taken < 0 ? 0 : K), depth_end_choice);
-  const long depth_end = min(depth_end_minimum, depth_end_choice_2);
-  const bool has_rows_2 = tile_rows_taken >= 0;
-  const long tile_group = long(int(tile_group_ptr[matrix]));
-  const bool tile_group_at_least_zero = tile_group >= 0;
-  const bool tile_group_below_E = tile_group < E;
-  const bool can_be_full_mask = tile_inside && has_rows_2 && tile_group_at_least_zero;
-  const bool can_be_full_test = transpose ? R - last_col - 1 >= 0 : true;
-  const bool can_be_full_mask_2 = can_be_full_mask && tile_group_below_E && can_be_full_test;
-  const bool can_be_full = can_be_full_mask_2 && (transpose ? true : L - last_col - 1 >= 0);
+  const long depth_end_minimum = min(K, unsorted ? K : (tile_rows_taken < 0 ? 0 : K));
+  const long depth_end = min(min(depth_end_minimum, depth_end_choice), depth_end_choice_2);
+  const bool has_rows_2 = !unsorted ? tile_rows_taken >= 0 : false;
+  const long ib_floor_divide = unsorted ? integer_floor_divide(M + (rows - 1), rows) : 0;
+  const long ib_base = unsorted ? index_remainder(matrix, ib_floor_divide) * rows : 0;
+  const long base_offset_2 = unsorted ? index_quotient(matrix, ib_floor_divide) * M + ib_base : 0;
+  const long ib_quotient = unsorted && has_ib ? index_quotient(base_offset_2, M) : 0;
+  const long ib_base_2 = unsorted && has_ib ?
+      strided_offset(ib_quotient, batch_axes, ib_batch_strides) : 0;
+  const I ib = unsorted ? (has_ib ? (ib_quotient < batch ? I(ib_ptr[ib_base_2]) : I(0)) : I(0)) :
+      I(0);
+  const long ib_cast = unsorted ? long(ib) : 0;
+  const long own_group_difference = E - 1;
+  const long own_group_maximum = unsorted ? max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+  const long own_group = unsorted ? min(own_group_maximum, own_group_difference) : 0;
+  const long tile_group = !unsorted ? long(int(tile_group_ptr[matrix])) : 0;
+  const long group_for_can_be_full = unsorted ? own_group : tile_group;
+  const bool can_be_full_test = group_for_can_be_full >= 0;
+  const bool group_for_can_be_full_below_E = group_for_can_be_full < E;
+  const bool can_be_full_mask = tile_inside && (unsorted ? true : has_rows_2) && can_be_full_test;
+  const bool can_be_full_mask_2 = can_be_full_mask && group_for_can_be_full_below_E;
+  const bool can_be_full_mask_3 = can_be_full_mask_2 && (transpose ? R - last_col - 1 >= 0 : true);
+  const bool can_be_full = can_be_full_mask_3 && (transpose ? true : L - last_col - 1 >= 0);
   const long full_end = min(min(K, depth_end_choice), depth_end_choice_2);
   const long full_end_masked = can_be_full ? full_end : 0;
+  const long ib_quotient_2 = unsorted ? index_quotient(matrix, ib_floor_divide) : 0;
+  const long ib_remainder = unsorted ? index_remainder(matrix, ib_floor_divide) : 0;
   const long tangent_x_difference = has_rows ? A - 1 : 0;
-  const long q_base = strided_offset(tile_group, E_axes, q_e_strides);
-  const long scales_base = strided_offset(tile_group, E_axes, scales_e_strides);
+  const long q_base = strided_offset(group_for_can_be_full, E_axes, q_e_strides);
+  const long scales_base = strided_offset(group_for_can_be_full, E_axes, scales_e_strides);
   const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
   #pragma unroll
   for (int part = 0; part < 2; ++part) {
     const bool is_full = part == 0;
     for (int step = 0; step < steps_of(parts, is_full); ++step) {
       const long first_depth = step_at(parts, is_full, step) * DEPTH;
-      const bool tangent_x_test = has_rows ? has_rows_2 || is_full : false;
-      const bool q_test = tile_group_at_least_zero || is_full;
-      const bool q_mask = q_test && (tile_group_below_E || is_full);
+      const bool tangent_x_test = has_rows ? (unsorted ? true : has_rows_2 || is_full) : false;
+      const bool q_test = group_for_can_be_full_below_E || is_full;
+      const bool q_mask = (can_be_full_test || is_full) && q_test;
       float tangent_x_taken_items[BLOCKS * 8];
       if (has_rows) {
         #pragma unroll
         for (int r = 0; r < BLOCKS; ++r) {
           const long row = min(own_row + 8 * r + team.row, rows - 1);
           const bool row_inside = own_row + 8 * r + team.row < rows;
-          const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-          const long batch_maximum = max(tile_rows, long(0));
-          const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+          const long tile_rows = !unsorted ?
+              long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+          const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+          const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+          const long batch_maximum = max(own_row_for_batch, long(0));
+          const long batch_for_ia = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
           const long ia_row = has_ia ? strided_offset(batch_for_ia, batch_axes, ia_batch_strides) :
               0;
           const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
@@ -4884,25 +5058,31 @@ inline void int_tangent_y(
     }
   }
 
-  const long global_scale_difference = has_global_scale ? E - 1 : 0;
   #pragma unroll
   for (int r = 0; r < BLOCKS; ++r) {
     const long row = min(own_row + 8 * r + team.row, rows - 1);
     const bool row_inside = own_row + 8 * r + team.row < rows;
-    const long tile_rows = long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0));
-    const long batch_maximum = max(tile_rows, long(0));
-    const long batch_for_ia = tile_rows >= 0 ? index_quotient(batch_maximum, M) : -1;
+    const long tile_rows = !unsorted ?
+        long(row_inside ? int(tile_rows_ptr[base_offset + row]) : int(0)) : 0;
+    const long own_row_choice = unsorted ? (ib_base + row < M ? base_offset_2 + row : -1) : 0;
+    const long own_row_for_batch = unsorted ? own_row_choice : tile_rows;
+    const long batch_maximum = max(own_row_for_batch, long(0));
+    const long batch_for_ia = own_row_for_batch >= 0 ? index_quotient(batch_maximum, M) : -1;
     const bool batch_for_ia_at_least_zero = batch_for_ia >= 0;
     const bool batch_for_ia_below_batch = batch_for_ia < batch;
     const long ib_row = has_global_scale && has_ib ?
         strided_offset(batch_for_ia, batch_axes, ib_batch_strides) : 0;
     const bool ia_mask = batch_for_ia_at_least_zero && batch_for_ia_below_batch && row_inside;
-    const I ib = has_global_scale ? (has_ib ? (ia_mask ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
-    const long ib_cast = has_global_scale ? long(ib) : 0;
-    const long global_scale_maximum = has_global_scale ?
-        max(ib_cast < 0 ? ib_cast + E : ib_cast, long(0)) : 0;
+    const I ib_for_global_scale = has_global_scale ?
+        (has_ib ? (ia_mask ? I(ib_ptr[ib_row]) : I(0)) : I(0)) : I(0);
+    const long ib_for_global_scale_cast = has_global_scale ? long(ib_for_global_scale) : 0;
+    const bool global_scale_test = has_global_scale ? ib_for_global_scale_cast < 0 : false;
+    const long row_offset = has_global_scale ? ib_for_global_scale_cast + E : 0;
+    const long global_scale_choice = has_global_scale ?
+        (global_scale_test ? row_offset : ib_for_global_scale_cast) : 0;
+    const long global_scale_maximum = has_global_scale ? max(global_scale_choice, long(0)) : 0;
     const long global_scale_minimum = has_global_scale ?
-        min(global_scale_maximum, global_scale_difference) : 0;
+        min(global_scale_maximum, own_group_difference) : 0;
     const long global_scale_row = has_global_scale ?
         strided_offset(global_scale_minimum, E_axes, global_scale_e_strides) : 0;
     const bool in_range = has_global_scale ? global_scale_minimum >= 0 &&
@@ -4947,16 +5127,15 @@ template <int ITEMS, typename T, typename F, typename I>
 
 template <int ITEMS, typename T, typename F, typename I>
 [[kernel]] void forward_tile_group_entry(
-    device const I* ib_ptr [[buffer(0)]],
-    device const int* group_starts_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device int* tile_group_ptr [[buffer(4)]],
+    device const int* group_starts_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device int* tile_group_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   forward_tile_group<ITEMS, T, F,
-      I>(ib_ptr, group_starts_ptr, ints, floats, tile_group_ptr, shared, group, thread_index);
+      I>(group_starts_ptr, ints, floats, tile_group_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename F, typename I>

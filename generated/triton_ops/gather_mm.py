@@ -106,50 +106,23 @@ def _gather_mm_forward_group_starts(
 
 @triton.jit
 def _gather_mm_forward_tile_group(
-    ib_ptr,
-    group_starts_ptr,
-    tile_group_ptr,
-    ib_strides,
-    batch_axes,
-    rows,
-    cols,
-    slots,
-    M,
-    batch,
-    E,
-    UNSORTED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
+    group_starts_ptr, tile_group_ptr, rows, cols, slots, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
     row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_groups_begun = tl.zeros((ROWS, COLS), tl.int64)
-    if not UNSORTED:
-        first_col = tl.zeros((), tl.int64)
-        while first_col < cols:
-            col, col_inside = _columns(first_col, cols, COLS)
-            group_starts = tl.load(group_starts_ptr + col, col_inside).to(tl.int64)
-            has_begun = group_starts // slots + col <= row
-            lane_groups_begun += tl.where(col_inside, tl.where(has_begun, 1, 0), 0)
-            first_col += COLS
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS)
+        group_starts = tl.load(group_starts_ptr + col, col_inside).to(tl.int64)
+        has_begun = group_starts // slots + col <= row
+        lane_groups_begun += tl.where(col_inside, tl.where(has_begun, 1, 0), 0)
+        first_col += COLS
 
-    if UNSORTED:
-        base_offset = M + (tl.cast(slots, tl.int64) - 1)
-        ib_floor_divide = _integer_floor_divide(base_offset, tl.cast(slots, tl.int64))
-        ib_quotient = (row // ib_floor_divide * M + row % ib_floor_divide * slots) // M
-        ib_row = _offset(ib_quotient, batch_axes, ib_strides[0])
-        ib_taken = tl.load(ib_ptr + ib_row, (ib_quotient < batch) & row_inside).to(tl.int64)
-    else:
-        groups_begun = tl.sum(lane_groups_begun, 1, keep_dims=True)
-    if UNSORTED:
-        tile_group_maximum = tl.maximum(tl.where(ib_taken < 0, ib_taken + E, ib_taken), 0)
-    if UNSORTED:
-        tile_group_choice = tl.minimum(tile_group_maximum, tl.cast(E, tl.int64) - 1)
-    else:
-        tile_group_choice = groups_begun - 1
-    tl.store(tile_group_ptr + row, tile_group_choice.to(tl.int32), row_inside)
+    groups_begun = tl.sum(lane_groups_begun, 1, keep_dims=True)
+    tl.store(tile_group_ptr + row, (groups_begun - 1).to(tl.int32), row_inside)
 
 
 @triton.jit
@@ -160,10 +133,8 @@ def _gather_mm_forward_tile_rows(
     tile_rows_ptr,
     rows,
     cols,
-    M,
     bounds,
     pairs,
-    UNSORTED: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -173,31 +144,19 @@ def _gather_mm_forward_tile_rows(
     row, row_inside = _rows(first_row, rows, ROWS)
     col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
-    if not UNSORTED:
-        tile_group = tl.load(tile_group_ptr + row, row_inside).to(tl.int64)
-        group_starts_mask = (tile_group >= 0) & (tile_group < bounds) & row_inside
-        group_start = tl.load(group_starts_ptr + tile_group, group_starts_mask).to(tl.int64)
-        row_offset = tile_group + 1
-        group_starts_mask_2 = (row_offset >= 0) & (row_offset < bounds) & row_inside
-        group_end = tl.load(group_starts_ptr + row_offset, group_starts_mask_2).to(tl.int64)
-        place = group_start + (row - (group_start // cols + tile_group)) * cols + col
-        sorted_rows_mask = (place >= 0) & (place < pairs) & row_inside & col_inside
-        sorted_rows_taken = tl.load(sorted_rows_ptr + place, sorted_rows_mask)
+    tile_group = tl.load(tile_group_ptr + row, row_inside).to(tl.int64)
+    group_starts_mask = (tile_group >= 0) & (tile_group < bounds) & row_inside
+    group_start = tl.load(group_starts_ptr + tile_group, group_starts_mask).to(tl.int64)
+    row_offset = tile_group + 1
+    group_starts_mask_2 = (row_offset >= 0) & (row_offset < bounds) & row_inside
+    group_end = tl.load(group_starts_ptr + row_offset, group_starts_mask_2).to(tl.int64)
+    place = group_start + (row - (group_start // cols + tile_group)) * cols + col
+    sorted_rows_mask = (place >= 0) & (place < pairs) & row_inside & col_inside
+    sorted_rows_taken = tl.load(sorted_rows_ptr + place, sorted_rows_mask)
 
-    if UNSORTED:
-        base_offset = M + (tl.cast(cols, tl.int64) - 1)
-        tile_rows_floor_divide = _integer_floor_divide(base_offset, tl.cast(cols, tl.int64))
-        row_offset = row % tile_rows_floor_divide * cols
-    else:
-        is_filled = place < group_end
-    if UNSORTED:
-        offset = row // tile_rows_floor_divide * M + row_offset + col
-    if UNSORTED:
-        tile_rows_choice = tl.where(row_offset + col < M, offset, -1)
-    else:
-        tile_rows_choice = tl.where(is_filled, sorted_rows_taken, -1)
-    tile_rows_choice_cast = tile_rows_choice.to(tl.int32)
-    _store(tile_rows_ptr, row * cols + col, tile_rows_choice_cast, row_inside & col_inside, span)
+    is_filled = place < group_end
+    tile_rows_cast = tl.where(is_filled, sorted_rows_taken, -1).to(tl.int32)
+    _store(tile_rows_ptr, row * cols + col, tile_rows_cast, row_inside & col_inside, span)
 
 
 @triton.jit
@@ -205,22 +164,25 @@ def _gather_mm_forward_y(
     a_ptr,
     b_ptr,
     ia_ptr,
+    ib_ptr,
     tile_group_ptr,
     tile_rows_ptr,
     y_ptr,
     a_strides,
     b_strides,
     ia_strides,
+    ib_strides,
     batch_axes,
     A_axes,
     E_axes,
     rows,
     N,
     K,
-    E,
     M,
     batch,
+    E,
     A,
+    UNSORTED: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -236,19 +198,39 @@ def _gather_mm_forward_y(
     tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
 
     y_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    base_offset = matrix * rows
-    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
-    depth_end = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
-    has_rows = tile_rows_taken >= 0
-    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
-    tile_group_at_least_zero = tile_group >= 0
-    tile_group_below_E = tile_group < E
-    can_be_full_mask = tl.where(tile_inside, has_rows, False) & tile_group_at_least_zero
-    can_be_full = can_be_full_mask & tile_group_below_E
+    if not UNSORTED:
+        base_offset = matrix * rows
+        tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(
+            tl.int64
+        )
+    depth_end_choice = K if UNSORTED else tl.where(tile_rows_taken < 0, 0, K)
+    depth_end = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
+    if not UNSORTED:
+        has_rows = tile_rows_taken >= 0
+    else:
+        base_offset = M + (tl.cast(rows, tl.int64) - 1)
+        ib_floor_divide = _integer_floor_divide(base_offset, tl.cast(rows, tl.int64))
+        ib_base = matrix % ib_floor_divide * rows
+        base_offset_2 = matrix // ib_floor_divide * M + ib_base
+        ib_quotient = base_offset_2 // M
+        ib_base_2 = _offset(ib_quotient, batch_axes, ib_strides[0])
+        ib_taken = tl.load(ib_ptr + ib_base_2, ib_quotient < batch).to(tl.int64)
+        own_group_maximum = tl.maximum(tl.where(ib_taken < 0, ib_taken + E, ib_taken), 0)
+        own_group = tl.minimum(own_group_maximum, tl.cast(E, tl.int64) - 1)
+    if not UNSORTED:
+        tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    group = own_group if UNSORTED else tile_group
+    group_at_least_zero = group >= 0
+    group_below_E = group < E
+    can_be_full_test = tl.full((), True, tl.int1) if UNSORTED else has_rows
+    can_be_full_mask = tl.where(tile_inside, can_be_full_test, False) & group_at_least_zero
+    can_be_full = can_be_full_mask & group_below_E
     K_masked = tl.where(can_be_full, K, 0)
-    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
-    batch_maximum = tl.maximum(tile_rows, 0)
-    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if not UNSORTED:
+        tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    own_row = tl.where(ib_base + row < M, base_offset_2 + row, -1) if UNSORTED else tile_rows
+    batch_maximum = tl.maximum(own_row, 0)
+    batch_for_ia = tl.where(own_row >= 0, batch_maximum // M, -1)
     ia_row = _offset(batch_for_ia, batch_axes, ia_strides[0])
     batch_for_ia_at_least_zero = batch_for_ia >= 0
     batch_for_ia_below_batch = batch_for_ia < batch
@@ -260,7 +242,7 @@ def _gather_mm_forward_y(
     m = batch_maximum % M
     m_below_M = m < M
     in_range = (a_minimum >= 0) & (a_minimum < A) & m_below_M
-    b_base = _offset(tile_group, E_axes, b_strides[0])
+    b_base = _offset(group, E_axes, b_strides[0])
     parts = _split_range(0, depth_end, 0, K_masked, DEPTH)
     for part in tl.static_range(2):
         for step in range(parts[part][0], parts[part][1]):
@@ -268,14 +250,15 @@ def _gather_mm_forward_y(
             depth, depth_t = _both_ways(first_depth, DEPTH)
             row_mask = row_inside | is_full
             depth_inside = (depth < K) | is_full
-            a_mask = in_range & row_mask & depth_inside & (has_rows | is_full)
+            a_test = tl.full((), True, tl.int1) if UNSORTED else has_rows | is_full
             a_offset = a_row + m * a_strides[1] + depth * a_strides[2]
+            a_mask = in_range & row_mask & depth_inside & a_test
             a_taken = tl.load(a_ptr + a_offset, a_mask, other=0.0)
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
-            b_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            b_mask = (group_at_least_zero | is_full) & (group_below_E | is_full) & col_mask
             b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-            b_taken = tl.load(b_ptr + b_offset, b_mask & col_mask & depth_t_inside, other=0.0)
+            b_taken = tl.load(b_ptr + b_offset, b_mask & depth_t_inside, other=0.0)
             y_product_so_far = _dot(a_taken, b_taken, y_product_so_far, OPERAND, PRECISION)
 
     y_mask = row_inside & col_inside & batch_for_ia_at_least_zero & batch_for_ia_below_batch
@@ -365,20 +348,23 @@ def _gather_mm_grad_b(
 @triton.jit
 def _gather_mm_grad_a_placed(
     b_ptr,
+    ib_ptr,
     grad_y_ptr,
     tile_group_ptr,
     tile_rows_ptr,
     grad_a_placed_ptr,
     b_strides,
+    ib_strides,
     grad_y_strides,
     batch_axes,
     E_axes,
     rows,
     K,
     N,
-    E,
     M,
     batch,
+    E,
+    UNSORTED: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -394,26 +380,46 @@ def _gather_mm_grad_a_placed(
     tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
 
     grad_a_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    base_offset = matrix * rows
-    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
-    depth_end = tl.minimum(tl.cast(N, tl.int64), tl.where(tile_rows_taken < 0, 0, N))
-    has_rows = tile_rows_taken >= 0
-    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
-    tile_group_at_least_zero = tile_group >= 0
-    tile_group_below_E = tile_group < E
-    can_be_full_mask = tl.where(tile_inside, has_rows, False) & tile_group_at_least_zero
-    can_be_full = can_be_full_mask & tile_group_below_E
+    if not UNSORTED:
+        base_offset = matrix * rows
+        tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(
+            tl.int64
+        )
+    depth_end_choice = N if UNSORTED else tl.where(tile_rows_taken < 0, 0, N)
+    depth_end = tl.minimum(tl.cast(N, tl.int64), depth_end_choice)
+    if not UNSORTED:
+        has_rows = tile_rows_taken >= 0
+    else:
+        base_offset = M + (tl.cast(rows, tl.int64) - 1)
+        ib_floor_divide = _integer_floor_divide(base_offset, tl.cast(rows, tl.int64))
+        ib_base = matrix % ib_floor_divide * rows
+        base_offset_2 = matrix // ib_floor_divide * M + ib_base
+        ib_quotient = base_offset_2 // M
+        ib_base_2 = _offset(ib_quotient, batch_axes, ib_strides[0])
+        ib_taken = tl.load(ib_ptr + ib_base_2, ib_quotient < batch).to(tl.int64)
+        own_group_maximum = tl.maximum(tl.where(ib_taken < 0, ib_taken + E, ib_taken), 0)
+        own_group = tl.minimum(own_group_maximum, tl.cast(E, tl.int64) - 1)
+    if not UNSORTED:
+        tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    group = own_group if UNSORTED else tile_group
+    group_at_least_zero = group >= 0
+    group_below_E = group < E
+    can_be_full_test = tl.full((), True, tl.int1) if UNSORTED else has_rows
+    can_be_full_mask = tl.where(tile_inside, can_be_full_test, False) & group_at_least_zero
+    can_be_full = can_be_full_mask & group_below_E
     N_masked = tl.where(can_be_full, N, 0)
-    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
-    batch_maximum = tl.maximum(tile_rows, 0)
-    batch_for_grad_y = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if not UNSORTED:
+        tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    own_row = tl.where(ib_base + row < M, base_offset_2 + row, -1) if UNSORTED else tile_rows
+    batch_maximum = tl.maximum(own_row, 0)
+    batch_for_grad_y = tl.where(own_row >= 0, batch_maximum // M, -1)
     grad_y_row = _offset(batch_for_grad_y, batch_axes, grad_y_strides[0])
     m = batch_maximum % M
     batch_for_grad_y_at_least_zero = batch_for_grad_y >= 0
     batch_for_grad_y_below_batch = batch_for_grad_y < batch
     m_below_M = m < M
     in_range = batch_for_grad_y_at_least_zero & batch_for_grad_y_below_batch & m_below_M
-    b_base = _offset(tile_group, E_axes, b_strides[0])
+    b_base = _offset(group, E_axes, b_strides[0])
     parts = _split_range(0, depth_end, 0, N_masked, DEPTH)
     for part in tl.static_range(2):
         for step in range(parts[part][0], parts[part][1]):
@@ -421,14 +427,15 @@ def _gather_mm_grad_a_placed(
             depth, depth_t = _both_ways(first_depth, DEPTH)
             row_mask = row_inside | is_full
             depth_inside = (depth < N) | is_full
+            grad_y_test = tl.full((), True, tl.int1) if UNSORTED else has_rows | is_full
             grad_y_offset = grad_y_row + m * grad_y_strides[1] + depth * grad_y_strides[2]
-            grad_y_mask = in_range & row_mask & depth_inside & (has_rows | is_full)
+            grad_y_mask = in_range & row_mask & depth_inside & grad_y_test
             grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < N) | is_full
-            b_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            b_mask = (group_at_least_zero | is_full) & (group_below_E | is_full) & col_mask
             b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
-            b_taken = tl.load(b_ptr + b_offset, b_mask & col_mask & depth_t_inside, other=0.0)
+            b_taken = tl.load(b_ptr + b_offset, b_mask & depth_t_inside, other=0.0)
             grad_a_product_so_far = _dot(
                 grad_y_taken, b_taken, grad_a_product_so_far, OPERAND, PRECISION
             )
@@ -555,12 +562,14 @@ def _gather_mm_forward_vectors(
     a_ptr,
     b_ptr,
     ia_ptr,
+    ib_ptr,
     tile_group_ptr,
     tile_rows_ptr,
     y_ptr,
     a_strides,
     b_strides,
     ia_strides,
+    ib_strides,
     batch_axes,
     A_axes,
     E_axes,
@@ -568,10 +577,11 @@ def _gather_mm_forward_vectors(
     cols,
     K,
     slots,
-    E,
     M,
     batch,
+    E,
     A,
+    UNSORTED: tl.constexpr,
     COMPUTE: tl.constexpr,
     DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
@@ -584,17 +594,38 @@ def _gather_mm_forward_vectors(
 
     y_product_so_far = tl.zeros((ROWS, DEPTH), COMPUTE)
     row_tiles = matrix // slots
-    tile_rows_taken = tl.load(tile_rows_ptr + row_tiles * slots, tl.cast(slots, tl.int64) > 0).to(
-        tl.int64
-    )
-    depth_end = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
-    has_rows = tile_rows_taken >= 0
-    tile_group = tl.load(tile_group_ptr + row_tiles).to(tl.int64)
-    tile_group_at_least_zero = tile_group >= 0
-    tile_group_below_E = tile_group < E
-    tile_rows = tl.load(tile_rows_ptr + matrix).to(tl.int64)
-    batch_maximum = tl.maximum(tile_rows, 0)
-    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if not UNSORTED:
+        tile_rows_taken = tl.load(
+            tile_rows_ptr + row_tiles * slots, tl.cast(slots, tl.int64) > 0
+        ).to(tl.int64)
+    depth_end_choice = K if UNSORTED else tl.where(tile_rows_taken < 0, 0, K)
+    depth_end = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
+    if not UNSORTED:
+        has_rows = tile_rows_taken >= 0
+    else:
+        base_offset = M + (tl.cast(slots, tl.int64) - 1)
+        ib_floor_divide = _integer_floor_divide(base_offset, tl.cast(slots, tl.int64))
+        ib_base = row_tiles % ib_floor_divide * slots
+        base_offset_2 = row_tiles // ib_floor_divide * M + ib_base
+        ib_quotient = base_offset_2 // M
+        ib_base_2 = _offset(ib_quotient, batch_axes, ib_strides[0])
+        ib_taken = tl.load(ib_ptr + ib_base_2, ib_quotient < batch).to(tl.int64)
+        own_group_maximum = tl.maximum(tl.where(ib_taken < 0, ib_taken + E, ib_taken), 0)
+        own_group = tl.minimum(own_group_maximum, tl.cast(E, tl.int64) - 1)
+    if not UNSORTED:
+        tile_group = tl.load(tile_group_ptr + row_tiles).to(tl.int64)
+    group = own_group if UNSORTED else tile_group
+    group_at_least_zero = group >= 0
+    group_below_E = group < E
+    if UNSORTED:
+        slots_for_own_row = matrix % slots
+    else:
+        tile_rows = tl.load(tile_rows_ptr + matrix).to(tl.int64)
+    if UNSORTED:
+        own_row_base = base_offset_2 + slots_for_own_row
+    own_row = tl.where(ib_base + slots_for_own_row < M, own_row_base, -1) if UNSORTED else tile_rows
+    batch_maximum = tl.maximum(own_row, 0)
+    batch_for_ia = tl.where(own_row >= 0, batch_maximum // M, -1)
     ia_base = _offset(batch_for_ia, batch_axes, ia_strides[0])
     batch_for_ia_at_least_zero = batch_for_ia >= 0
     batch_for_ia_below_batch = batch_for_ia < batch
@@ -607,12 +638,12 @@ def _gather_mm_forward_vectors(
     can_be_full_minimum_below_A = can_be_full_minimum < A
     m = batch_maximum % M
     m_below_M = m < M
-    in_range = has_rows & tile_group_at_least_zero & tile_group_below_E
-    can_be_full_mask = tl.where(tile_inside, in_range, False) & can_be_full_test
-    can_be_full = can_be_full_mask & can_be_full_minimum_below_A & m_below_M
+    can_be_full_mask = (tl.full((), True, tl.int1) if UNSORTED else has_rows) & group_at_least_zero
+    can_be_full_mask_2 = tl.where(tile_inside, can_be_full_mask & group_below_E, False)
+    can_be_full = can_be_full_mask_2 & can_be_full_test & can_be_full_minimum_below_A & m_below_M
     K_masked = tl.where(can_be_full, K, 0)
     a_base = _offset(can_be_full_minimum, A_axes, a_strides[0])
-    b_base = _offset(tile_group, E_axes, b_strides[0])
+    b_base = _offset(group, E_axes, b_strides[0])
     parts = _split_range(0, depth_end, 0, K_masked, DEPTH)
     for part in tl.static_range(2):
         for step in range(parts[part][0], parts[part][1]):
@@ -624,12 +655,13 @@ def _gather_mm_forward_vectors(
             a_mask_2 = a_mask & (m_below_M | is_full) & depth_inside
             a_taken = tl.load(a_ptr + a_depth, a_mask_2).to(COMPUTE)
             row_mask = row_inside | is_full
-            b_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            b_mask = (group_at_least_zero | is_full) & (group_below_E | is_full) & row_mask
             b_offset = b_base + depth * b_strides[1] + row * b_strides[2]
-            b_taken = tl.load(b_ptr + b_offset, b_mask & row_mask & depth_inside).to(COMPUTE)
-            y_product_term = tl.where(has_rows | is_full, a_taken, 0.0) * b_taken
-            y_product_test = _before(first_depth, K, DEPTH) | is_full
-            y_product_so_far += tl.where(y_product_test, y_product_term, 0.0)
+            b_taken = tl.load(b_ptr + b_offset, b_mask & depth_inside).to(COMPUTE)
+            y_product_test = tl.full((), True, tl.int1) if UNSORTED else has_rows | is_full
+            y_product_term = tl.where(y_product_test, a_taken, 0.0) * b_taken
+            y_product_test_2 = _before(first_depth, K, DEPTH) | is_full
+            y_product_so_far += tl.where(y_product_test_2, y_product_term, 0.0)
 
     y_product = tl.sum(y_product_so_far, 1, keep_dims=True)
     y_mask = row_inside & batch_for_ia_at_least_zero & batch_for_ia_below_batch & m_below_M
@@ -675,6 +707,7 @@ def _gather_mm_tangent_y(
     a_ptr,
     b_ptr,
     ia_ptr,
+    ib_ptr,
     tangent_a_ptr,
     tangent_b_ptr,
     tile_group_ptr,
@@ -683,6 +716,7 @@ def _gather_mm_tangent_y(
     a_strides,
     b_strides,
     ia_strides,
+    ib_strides,
     tangent_a_strides,
     tangent_b_strides,
     batch_axes,
@@ -691,10 +725,11 @@ def _gather_mm_tangent_y(
     rows,
     N,
     K,
-    E,
     M,
     batch,
+    E,
     A,
+    UNSORTED: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -711,19 +746,39 @@ def _gather_mm_tangent_y(
 
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    base_offset = matrix * rows
-    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
-    depth_end = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
-    has_rows = tile_rows_taken >= 0
-    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
-    tile_group_at_least_zero = tile_group >= 0
-    tile_group_below_E = tile_group < E
-    can_be_full_mask = tl.where(tile_inside, has_rows, False) & tile_group_at_least_zero
-    can_be_full = can_be_full_mask & tile_group_below_E
+    if not UNSORTED:
+        base_offset = matrix * rows
+        tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(
+            tl.int64
+        )
+    depth_end_choice = K if UNSORTED else tl.where(tile_rows_taken < 0, 0, K)
+    depth_end = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
+    if not UNSORTED:
+        has_rows = tile_rows_taken >= 0
+    else:
+        base_offset = M + (tl.cast(rows, tl.int64) - 1)
+        ib_floor_divide = _integer_floor_divide(base_offset, tl.cast(rows, tl.int64))
+        ib_base = matrix % ib_floor_divide * rows
+        base_offset_2 = matrix // ib_floor_divide * M + ib_base
+        ib_quotient = base_offset_2 // M
+        ib_base_2 = _offset(ib_quotient, batch_axes, ib_strides[0])
+        ib_taken = tl.load(ib_ptr + ib_base_2, ib_quotient < batch).to(tl.int64)
+        own_group_maximum = tl.maximum(tl.where(ib_taken < 0, ib_taken + E, ib_taken), 0)
+        own_group = tl.minimum(own_group_maximum, tl.cast(E, tl.int64) - 1)
+    if not UNSORTED:
+        tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    group = own_group if UNSORTED else tile_group
+    group_at_least_zero = group >= 0
+    group_below_E = group < E
+    can_be_full_test = tl.full((), True, tl.int1) if UNSORTED else has_rows
+    can_be_full_mask = tl.where(tile_inside, can_be_full_test, False) & group_at_least_zero
+    can_be_full = can_be_full_mask & group_below_E
     K_masked = tl.where(can_be_full, K, 0)
-    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
-    batch_maximum = tl.maximum(tile_rows, 0)
-    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if not UNSORTED:
+        tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    own_row = tl.where(ib_base + row < M, base_offset_2 + row, -1) if UNSORTED else tile_rows
+    batch_maximum = tl.maximum(own_row, 0)
+    batch_for_ia = tl.where(own_row >= 0, batch_maximum // M, -1)
     ia_row = _offset(batch_for_ia, batch_axes, ia_strides[0])
     batch_for_ia_at_least_zero = batch_for_ia >= 0
     batch_for_ia_below_batch = batch_for_ia < batch
@@ -737,10 +792,10 @@ def _gather_mm_tangent_y(
     m_below_M = m < M
     in_range = (a_minimum >= 0) & (a_minimum < A) & m_below_M
     if tangent_b_ptr is not None:
-        tangent_b_base = _offset(tile_group, E_axes, tangent_b_strides[0])
+        tangent_b_base = _offset(group, E_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(a_minimum, A_axes, tangent_a_strides[0])
-        b_base = _offset(tile_group, E_axes, b_strides[0])
+        b_base = _offset(group, E_axes, b_strides[0])
     parts = _split_range(0, depth_end, 0, K_masked, DEPTH)
     for part in tl.static_range(2):
         for step in range(parts[part][0], parts[part][1]):
@@ -748,13 +803,14 @@ def _gather_mm_tangent_y(
             depth, depth_t = _both_ways(first_depth, DEPTH)
             row_mask = row_inside | is_full
             depth_inside = (depth < K) | is_full
-            a_mask = in_range & row_mask & depth_inside & (has_rows | is_full)
+            a_test = tl.full((), True, tl.int1) if UNSORTED else has_rows | is_full
+            a_mask = in_range & row_mask & depth_inside & a_test
             if tangent_b_ptr is not None:
                 a_offset = a_row + m * a_strides[1] + depth * a_strides[2]
                 a_taken = tl.load(a_ptr + a_offset, a_mask, other=0.0)
             col_mask = col_inside | is_full
             depth_t_inside = (depth_t < K) | is_full
-            tangent_b_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            tangent_b_mask = (group_at_least_zero | is_full) & (group_below_E | is_full)
             tangent_b_mask_t = tangent_b_mask & col_mask & depth_t_inside
             if tangent_b_ptr is not None:
                 tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
@@ -823,9 +879,17 @@ def _forward(call, save, a, b, ia, ib):
         if batch <= max(E // 2, 2) or M >= 64
         else batch * M // slots + E
     )
-    group_starts = call.scratch(bounds, "int32")
-    tile_group = call.scratch(row_tiles, "int32")
-    tile_rows = call.scratch(row_tiles * slots, "int32")
+    group_starts = (
+        call.scratch(bounds, "int32") if not (batch <= max(E // 2, 2) or M >= 64) else None
+    )
+    tile_group = (
+        call.scratch(row_tiles, "int32") if not (batch <= max(E // 2, 2) or M >= 64) else None
+    )
+    tile_rows = (
+        call.scratch(row_tiles * slots, "int32")
+        if not (batch <= max(E // 2, 2) or M >= 64)
+        else None
+    )
     sorted_rows = call.scratch(pairs, "int64") if not (batch <= max(E // 2, 2) or M >= 64) else None
     sorted_rows_keys = (
         call.scratch(pairs, "int64")
@@ -846,11 +910,11 @@ def _forward(call, save, a, b, ia, ib):
     N = call.size["N"]
     K = call.size["K"]
     options = {"batch": batch, "slots": slots, "UNSORTED": batch <= max(E // 2, 2) or M >= 64}
-    tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
-    call.launch(_gather_mm_forward_group_starts, tiling, (ib, group_starts), **options)
-    tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
-    call.launch(_gather_mm_forward_tile_group, tiling, (ib, group_starts, tile_group), **options)
     if not (batch <= max(E // 2, 2) or M >= 64):
+        tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
+        call.launch(_gather_mm_forward_group_starts, tiling, (ib, group_starts), **options)
+        tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
+        call.launch(_gather_mm_forward_tile_group, tiling, (group_starts, tile_group), **options)
         tiling = _sort_tiling(1, pairs)
         call.launch(_gather_mm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options)
     if pairs > 2048 and not (batch <= max(E // 2, 2) or M >= 64):
@@ -866,27 +930,27 @@ def _forward(call, save, a, b, ia, ib):
             sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
             sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
             run *= 2
-    ragged = call.is_ragged(row_tiles, slots, tile_rows)
-    tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _gather_mm_forward_tile_rows,
-        tiling,
-        (group_starts, tile_group, sorted_rows, tile_rows),
-        bounds=bounds,
-        pairs=pairs,
-        **options,
-    )
+    if not (batch <= max(E // 2, 2) or M >= 64):
+        ragged = call.is_ragged(row_tiles, slots, tile_rows)
+        tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
+        call.launch(
+            _gather_mm_forward_tile_rows,
+            tiling,
+            (group_starts, tile_group, sorted_rows, tile_rows),
+            bounds=bounds,
+            pairs=pairs,
+        )
     if slots <= 2 and K >= 256:
         tiling = _vector_tiling(row_tiles * slots, N, tall=True)
         call.launch(
-            _gather_mm_forward_vectors, tiling, (a, b, ia, tile_group, tile_rows, y), **options
+            _gather_mm_forward_vectors, tiling, (a, b, ia, ib, tile_group, tile_rows, y), **options
         )
     if not (slots <= 2 and K >= 256):
         tiling = _product_tiling(row_tiles, slots, N, K, call.operand_dtype("T"), call.device)
         call.launch(
             _gather_mm_forward_y,
             tiling,
-            (a, b, ia, tile_group, tile_rows, y),
+            (a, b, ia, ib, tile_group, tile_rows, y),
             PRECISION="ieee",
             **options,
         )
@@ -913,8 +977,10 @@ def _vjp(call, wanted, a, b, ia, ib, grad_y):
     )
     row_tiles = batch * ((M + (slots - 1)) // slots) if M >= 64 else batch * M // slots + E
     group_starts = call.scratch(bounds, "int32")
-    tile_group = call.scratch(row_tiles, "int32") if grad_a is not None else None
-    tile_rows = call.scratch(row_tiles * slots, "int32") if grad_a is not None else None
+    tile_group = call.scratch(row_tiles, "int32") if grad_a is not None and not M >= 64 else None
+    tile_rows = (
+        call.scratch(row_tiles * slots, "int32") if grad_a is not None and not M >= 64 else None
+    )
     sorted_rows = call.scratch(pairs, "int64")
     sorted_rows_keys = call.scratch(pairs, "int64") if pairs > 2048 else None
     sorted_rows_merged_keys = call.scratch(pairs, "int64") if pairs > 2048 else None
@@ -925,24 +991,12 @@ def _vjp(call, wanted, a, b, ia, ib, grad_y):
     grad_a_2 = call.scratch(A * M * K, is_zeroed=True) if grad_a is not None else None
     precise = call.is_precise("I")
     N = call.size["N"]
-    options = {
-        "batch": batch,
-        "UNSORTED": M >= 64,
-        "bounds": bounds,
-        "pairs": pairs,
-        "PRECISION": "ieee",
-    }
+    options = {"batch": batch, "bounds": bounds, "pairs": pairs, "PRECISION": "ieee"}
     tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
     call.launch(_gather_mm_forward_group_starts, tiling, (ib, group_starts), **options)
-    if grad_a is not None:
+    if grad_a is not None and not M >= 64:
         tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
-        call.launch(
-            _gather_mm_forward_tile_group,
-            tiling,
-            (ib, group_starts, tile_group),
-            slots=slots,
-            **options,
-        )
+        call.launch(_gather_mm_forward_tile_group, tiling, (group_starts, tile_group), slots=slots)
     tiling = _sort_tiling(1, pairs)
     call.launch(_gather_mm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options)
     if pairs > 2048:
@@ -958,7 +1012,7 @@ def _vjp(call, wanted, a, b, ia, ib, grad_y):
             sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
             sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
             run *= 2
-    if grad_a is not None:
+    if grad_a is not None and not M >= 64:
         ragged = call.is_ragged(row_tiles, slots, tile_rows)
         tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
         call.launch(
@@ -977,7 +1031,8 @@ def _vjp(call, wanted, a, b, ia, ib, grad_y):
         call.launch(
             _gather_mm_grad_a_placed,
             tiling,
-            (b, grad_y, tile_group, tile_rows, grad_a_placed),
+            (b, ib, grad_y, tile_group, tile_rows, grad_a_placed),
+            UNSORTED=M >= 64,
             **options,
         )
         ragged = call.is_ragged(batch * M, K, grad_a_placed)
@@ -1009,9 +1064,9 @@ def _jvp(call, a, b, ia, ib, tangent_a, tangent_b, tangent_ia, tangent_ib):
         else (16 if batch * M <= 16 * E else (64 if batch * M <= 64 * E else 128))
     )
     row_tiles = batch * ((M + (slots - 1)) // slots) if M >= 64 else batch * M // slots + E
-    group_starts = call.scratch(bounds, "int32")
-    tile_group = call.scratch(row_tiles, "int32")
-    tile_rows = call.scratch(row_tiles * slots, "int32")
+    group_starts = call.scratch(bounds, "int32") if not M >= 64 else None
+    tile_group = call.scratch(row_tiles, "int32") if not M >= 64 else None
+    tile_rows = call.scratch(row_tiles * slots, "int32") if not M >= 64 else None
     sorted_rows = call.scratch(pairs, "int64") if not M >= 64 else None
     sorted_rows_keys = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
     sorted_rows_merged_keys = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
@@ -1019,20 +1074,15 @@ def _jvp(call, a, b, ia, ib, tangent_a, tangent_b, tangent_ia, tangent_ib):
     precise = call.is_precise("I")
     N = call.size["N"]
     K = call.size["K"]
-    options = {"batch": batch, "UNSORTED": M >= 64}
-    tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
-    call.launch(_gather_mm_forward_group_starts, tiling, (ib, group_starts), **options)
-    tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
-    call.launch(
-        _gather_mm_forward_tile_group,
-        tiling,
-        (ib, group_starts, tile_group),
-        slots=slots,
-        **options,
-    )
     if not M >= 64:
+        tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
+        call.launch(_gather_mm_forward_group_starts, tiling, (ib, group_starts), batch=batch)
+        tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
+        call.launch(_gather_mm_forward_tile_group, tiling, (group_starts, tile_group), slots=slots)
         tiling = _sort_tiling(1, pairs)
-        call.launch(_gather_mm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options)
+        call.launch(
+            _gather_mm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), batch=batch
+        )
     if pairs > 2048 and not M >= 64:
         tiling = _pointwise_tiling(1, pairs)
         run = 2048
@@ -1046,25 +1096,26 @@ def _jvp(call, a, b, ia, ib, tangent_a, tangent_b, tangent_ia, tangent_ib):
             sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
             sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
             run *= 2
-    ragged = call.is_ragged(row_tiles, slots, tile_rows)
-    tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _gather_mm_forward_tile_rows,
-        tiling,
-        (group_starts, tile_group, sorted_rows, tile_rows),
-        bounds=bounds,
-        pairs=pairs,
-        **options,
-    )
+    if not M >= 64:
+        ragged = call.is_ragged(row_tiles, slots, tile_rows)
+        tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
+        call.launch(
+            _gather_mm_forward_tile_rows,
+            tiling,
+            (group_starts, tile_group, sorted_rows, tile_rows),
+            bounds=bounds,
+            pairs=pairs,
+        )
     tiling = _product_tiling(
         row_tiles, slots, N, K, call.operand_dtype("T"), call.device, sums=2, left=2, right=2
     )
     call.launch(
         _gather_mm_tangent_y,
         tiling,
-        (a, b, ia, tangent_a, tangent_b, tile_group, tile_rows, tangent_y),
+        (a, b, ia, ib, tangent_a, tangent_b, tile_group, tile_rows, tangent_y),
+        batch=batch,
+        UNSORTED=M >= 64,
         PRECISION="ieee",
-        **options,
     )
     return (tangent_y,)
 

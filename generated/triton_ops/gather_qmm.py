@@ -162,55 +162,23 @@ def _gather_qmm_forward_group_starts(
 
 @triton.jit
 def _gather_qmm_forward_tile_group(
-    ib_ptr,
-    group_starts_ptr,
-    tile_group_ptr,
-    ib_strides,
-    batch_axes,
-    rows,
-    cols,
-    slots,
-    M,
-    batch,
-    E,
-    UNSORTED: tl.constexpr,
-    I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
+    group_starts_ptr, tile_group_ptr, rows, cols, slots, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
     row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_groups_begun = tl.zeros((ROWS, COLS), tl.int64)
-    if not UNSORTED:
-        first_col = tl.zeros((), tl.int64)
-        while first_col < cols:
-            col, col_inside = _columns(first_col, cols, COLS)
-            group_starts = tl.load(group_starts_ptr + col, col_inside).to(tl.int64)
-            has_begun = group_starts // slots + col <= row
-            lane_groups_begun += tl.where(col_inside, tl.where(has_begun, 1, 0), 0)
-            first_col += COLS
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS)
+        group_starts = tl.load(group_starts_ptr + col, col_inside).to(tl.int64)
+        has_begun = group_starts // slots + col <= row
+        lane_groups_begun += tl.where(col_inside, tl.where(has_begun, 1, 0), 0)
+        first_col += COLS
 
-    if UNSORTED and ib_ptr is not None:
-        base_offset = M + (tl.cast(slots, tl.int64) - 1)
-        ib_floor_divide = _integer_floor_divide(base_offset, tl.cast(slots, tl.int64))
-        ib_quotient = (row // ib_floor_divide * M + row % ib_floor_divide * slots) // M
-        ib_row = _offset(ib_quotient, batch_axes, ib_strides[0])
-    if UNSORTED:
-        ib = tl.full((), 0, I_2)
-        if ib_ptr is not None:
-            ib = tl.load(ib_ptr + ib_row, (ib_quotient < batch) & row_inside)
-        ib_cast = ib.to(tl.int64)
-    else:
-        groups_begun = tl.sum(lane_groups_begun, 1, keep_dims=True)
-    if UNSORTED:
-        tile_group_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-    if UNSORTED:
-        tile_group_choice = tl.minimum(tile_group_maximum, tl.cast(E, tl.int64) - 1)
-    else:
-        tile_group_choice = groups_begun - 1
-    tl.store(tile_group_ptr + row, tile_group_choice.to(tl.int32), row_inside)
+    groups_begun = tl.sum(lane_groups_begun, 1, keep_dims=True)
+    tl.store(tile_group_ptr + row, (groups_begun - 1).to(tl.int32), row_inside)
 
 
 @triton.jit
@@ -221,10 +189,8 @@ def _gather_qmm_forward_tile_rows(
     tile_rows_ptr,
     rows,
     cols,
-    M,
     bounds,
     pairs,
-    UNSORTED: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -234,31 +200,19 @@ def _gather_qmm_forward_tile_rows(
     row, row_inside = _rows(first_row, rows, ROWS)
     col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
-    if not UNSORTED:
-        tile_group = tl.load(tile_group_ptr + row, row_inside).to(tl.int64)
-        group_starts_mask = (tile_group >= 0) & (tile_group < bounds) & row_inside
-        group_start = tl.load(group_starts_ptr + tile_group, group_starts_mask).to(tl.int64)
-        row_offset = tile_group + 1
-        group_starts_mask_2 = (row_offset >= 0) & (row_offset < bounds) & row_inside
-        group_end = tl.load(group_starts_ptr + row_offset, group_starts_mask_2).to(tl.int64)
-        place = group_start + (row - (group_start // cols + tile_group)) * cols + col
-        sorted_rows_mask = (place >= 0) & (place < pairs) & row_inside & col_inside
-        sorted_rows_taken = tl.load(sorted_rows_ptr + place, sorted_rows_mask)
+    tile_group = tl.load(tile_group_ptr + row, row_inside).to(tl.int64)
+    group_starts_mask = (tile_group >= 0) & (tile_group < bounds) & row_inside
+    group_start = tl.load(group_starts_ptr + tile_group, group_starts_mask).to(tl.int64)
+    row_offset = tile_group + 1
+    group_starts_mask_2 = (row_offset >= 0) & (row_offset < bounds) & row_inside
+    group_end = tl.load(group_starts_ptr + row_offset, group_starts_mask_2).to(tl.int64)
+    place = group_start + (row - (group_start // cols + tile_group)) * cols + col
+    sorted_rows_mask = (place >= 0) & (place < pairs) & row_inside & col_inside
+    sorted_rows_taken = tl.load(sorted_rows_ptr + place, sorted_rows_mask)
 
-    if UNSORTED:
-        base_offset = M + (tl.cast(cols, tl.int64) - 1)
-        tile_rows_floor_divide = _integer_floor_divide(base_offset, tl.cast(cols, tl.int64))
-        row_offset = row % tile_rows_floor_divide * cols
-    else:
-        is_filled = place < group_end
-    if UNSORTED:
-        offset = row // tile_rows_floor_divide * M + row_offset + col
-    if UNSORTED:
-        tile_rows_choice = tl.where(row_offset + col < M, offset, -1)
-    else:
-        tile_rows_choice = tl.where(is_filled, sorted_rows_taken, -1)
-    tile_rows_choice_cast = tile_rows_choice.to(tl.int32)
-    _store(tile_rows_ptr, row * cols + col, tile_rows_choice_cast, row_inside & col_inside, span)
+    is_filled = place < group_end
+    tile_rows_cast = tl.where(is_filled, sorted_rows_taken, -1).to(tl.int32)
+    _store(tile_rows_ptr, row * cols + col, tile_rows_cast, row_inside & col_inside, span)
 
 
 @triton.jit
@@ -288,14 +242,15 @@ def _gather_qmm_forward_y(
     K,
     L,
     R,
-    E,
     M,
     batch,
+    E,
     A,
     W,
     G,
     bits: tl.constexpr,
     group: tl.constexpr,
+    UNSORTED: tl.constexpr,
     TRANSPOSE: tl.constexpr,
     ALL_IN_RANGE: tl.constexpr,
     BITS_DIVIDES: tl.constexpr,
@@ -317,28 +272,56 @@ def _gather_qmm_forward_y(
     tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
 
     product_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = matrix * rows
-    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
+    if not UNSORTED:
+        base_offset = matrix * rows
+        tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(
+            tl.int64
+        )
     depth_end_choice = L if TRANSPOSE else K
     depth_end_choice_2 = K if TRANSPOSE else R
-    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
+    depth_end_choice_3 = K if UNSORTED else tl.where(tile_rows_taken < 0, 0, K)
+    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice_3)
     depth_end = tl.minimum(tl.minimum(depth_end_minimum, depth_end_choice), depth_end_choice_2)
-    has_rows = tile_rows_taken >= 0
-    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
-    tile_group_at_least_zero = tile_group >= 0
-    tile_group_below_E = tile_group < E
-    can_be_full_mask = tl.where(tile_inside, has_rows, False) & tile_group_at_least_zero
-    can_be_full_mask_2 = can_be_full_mask & tile_group_below_E & tl.cast(ALL_IN_RANGE, tl.int1)
-    can_be_full_test = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
-    can_be_full_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
-    can_be_full = can_be_full_mask_2 & can_be_full_test & can_be_full_test_2 & can_be_full_test_3
+    if not UNSORTED:
+        has_rows = tile_rows_taken >= 0
+    else:
+        base_offset = M + (tl.cast(rows, tl.int64) - 1)
+        ib_floor_divide = _integer_floor_divide(base_offset, tl.cast(rows, tl.int64))
+        ib_base = matrix % ib_floor_divide * rows
+        base_offset_2 = matrix // ib_floor_divide * M + ib_base
+    if UNSORTED and ib_ptr is not None:
+        ib_quotient = base_offset_2 // M
+        ib_base_2 = _offset(ib_quotient, batch_axes, ib_strides[0])
+    if UNSORTED:
+        ib = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib = tl.load(ib_ptr + ib_base_2, ib_quotient < batch)
+        ib_cast = ib.to(tl.int64)
+    own_group_difference = tl.cast(E, tl.int64) - 1
+    if UNSORTED:
+        own_group_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
+        own_group = tl.minimum(own_group_maximum, own_group_difference)
+    else:
+        tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    group_for_can_be_full = own_group if UNSORTED else tile_group
+    can_be_full_test = group_for_can_be_full >= 0
+    group_for_can_be_full_below_E = group_for_can_be_full < E
+    can_be_full_test_2 = tl.full((), True, tl.int1) if UNSORTED else has_rows
+    can_be_full_mask = tl.where(tile_inside, can_be_full_test_2, False) & can_be_full_test
+    can_be_full_mask_2 = can_be_full_mask & group_for_can_be_full_below_E
+    can_be_full_test_3 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_mask_3 = can_be_full_mask_2 & tl.cast(ALL_IN_RANGE, tl.int1) & can_be_full_test_3
+    can_be_full_test_4 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
+    can_be_full_test_5 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
+    can_be_full = can_be_full_mask_3 & can_be_full_test_4 & can_be_full_test_5
     full_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
     full_end = tl.minimum(full_end_minimum, depth_end_choice_2)
     full_end_masked = tl.where(can_be_full, full_end, 0)
-    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
-    batch_maximum = tl.maximum(tile_rows, 0)
-    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if not UNSORTED:
+        tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    own_row = tl.where(ib_base + row < M, base_offset_2 + row, -1) if UNSORTED else tile_rows
+    batch_maximum = tl.maximum(own_row, 0)
+    batch_for_ia = tl.where(own_row >= 0, batch_maximum // M, -1)
     if ia_ptr is not None:
         ia_row = _offset(batch_for_ia, batch_axes, ia_strides[0])
     batch_for_ia_at_least_zero = batch_for_ia >= 0
@@ -354,10 +337,10 @@ def _gather_qmm_forward_y(
     in_range = (x_minimum >= 0) & (x_minimum < A) & m_below_M
     if TRANSPOSE:
         col_below_R = col < R
-    q_base = _offset(tile_group, E_axes, q_strides[0])
-    scales_base = _offset(tile_group, E_axes, scales_strides[0])
+    q_base = _offset(group_for_can_be_full, E_axes, q_strides[0])
+    scales_base = _offset(group_for_can_be_full, E_axes, scales_strides[0])
     if biases_ptr is not None:
-        biases_base = _offset(tile_group, E_axes, biases_strides[0])
+        biases_base = _offset(group_for_can_be_full, E_axes, biases_strides[0])
     if not TRANSPOSE:
         col_below_L = col < L
         run_col = first_col + _thinned(COLS, RUN, 1)
@@ -392,8 +375,9 @@ def _gather_qmm_forward_y(
             depth, depth_t = _both_ways(first_depth, DEPTH)
             row_mask = row_inside | is_full
             depth_inside = (depth < K) | is_full
-            x_mask = in_range & row_mask & depth_inside & (has_rows | is_full)
+            x_test = tl.full((), True, tl.int1) if UNSORTED else has_rows | is_full
             x_offset = x_row + m * x_strides[1] + depth * x_strides[2]
+            x_mask = in_range & row_mask & depth_inside & x_test
             x_taken = tl.load(x_ptr + x_offset, x_mask, other=0.0)
             if TRANSPOSE:
                 run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
@@ -402,7 +386,7 @@ def _gather_qmm_forward_y(
                 run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
                 run_word_cast = run_word.to(tl.int64)
                 q_offset = col * q_strides[1]
-            q_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            q_mask = (can_be_full_test | is_full) & (group_for_can_be_full_below_E | is_full)
             if TRANSPOSE:
                 product_product_test = col_below_R | is_full
                 q_mask_2 = q_mask & product_product_test
@@ -532,10 +516,15 @@ def _gather_qmm_forward_y(
     if global_scale_ptr is not None and ib_ptr is not None:
         ib_row = _offset(batch_for_ia, batch_axes, ib_strides[0])
     if global_scale_ptr is not None:
-        ib = tl.load(ib_ptr + ib_row, ia_mask) if ib_ptr is not None else tl.full((), 0, I_2)
-        ib_cast = ib.to(tl.int64)
-        global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-        global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
+        ib_for_global_scale = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib_for_global_scale = tl.load(ib_ptr + ib_row, ia_mask)
+        ib_for_global_scale_cast = ib_for_global_scale.to(tl.int64)
+        global_scale_test = ib_for_global_scale_cast < 0
+        row_offset = ib_for_global_scale_cast + E
+        global_scale_choice = tl.where(global_scale_test, row_offset, ib_for_global_scale_cast)
+        global_scale_maximum = tl.maximum(global_scale_choice, 0)
+        global_scale_minimum = tl.minimum(global_scale_maximum, own_group_difference)
         global_scale_row = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
         global_scale_mask = (global_scale_minimum >= 0) & (global_scale_minimum < E) & row_inside
         global_scale = tl.load(
@@ -695,13 +684,14 @@ def _gather_qmm_grad_x_placed(
     N,
     R,
     L,
-    E,
     M,
     batch,
+    E,
     W,
     G,
     bits: tl.constexpr,
     group: tl.constexpr,
+    UNSORTED: tl.constexpr,
     TRANSPOSE: tl.constexpr,
     ALL_IN_RANGE: tl.constexpr,
     BITS_DIVIDES: tl.constexpr,
@@ -723,46 +713,78 @@ def _gather_qmm_grad_x_placed(
     tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
 
     grad_x_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = matrix * rows
-    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
+    if not UNSORTED:
+        base_offset = matrix * rows
+        tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(
+            tl.int64
+        )
     depth_end_choice = R if TRANSPOSE else N
     depth_end_choice_2 = N if TRANSPOSE else L
-    depth_end_minimum = tl.minimum(tl.cast(N, tl.int64), tl.where(tile_rows_taken < 0, 0, N))
+    depth_end_choice_3 = N if UNSORTED else tl.where(tile_rows_taken < 0, 0, N)
+    depth_end_minimum = tl.minimum(tl.cast(N, tl.int64), depth_end_choice_3)
     depth_end = tl.minimum(tl.minimum(depth_end_minimum, depth_end_choice), depth_end_choice_2)
-    has_rows = tile_rows_taken >= 0
-    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
-    tile_group_at_least_zero = tile_group >= 0
-    tile_group_below_E = tile_group < E
-    in_range = has_rows & tile_group_at_least_zero & tile_group_below_E
-    can_be_full_mask = tl.where(tile_inside, in_range, False) & tl.cast(ALL_IN_RANGE, tl.int1)
-    can_be_full_test = L - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else R - last_col - 1 >= 0
-    can_be_full_test_3 = K - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full = can_be_full_mask & can_be_full_test & can_be_full_test_2 & can_be_full_test_3
+    if not UNSORTED:
+        has_rows = tile_rows_taken >= 0
+    else:
+        base_offset = M + (tl.cast(rows, tl.int64) - 1)
+        ib_floor_divide = _integer_floor_divide(base_offset, tl.cast(rows, tl.int64))
+        ib_base = matrix % ib_floor_divide * rows
+        base_offset_2 = matrix // ib_floor_divide * M + ib_base
+    if UNSORTED and ib_ptr is not None:
+        ib_quotient = base_offset_2 // M
+        ib_base_2 = _offset(ib_quotient, batch_axes, ib_strides[0])
+    if UNSORTED:
+        ib = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib = tl.load(ib_ptr + ib_base_2, ib_quotient < batch)
+        ib_cast = ib.to(tl.int64)
+    own_group_difference = tl.cast(E, tl.int64) - 1
+    if UNSORTED:
+        own_group_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
+        own_group = tl.minimum(own_group_maximum, own_group_difference)
+    else:
+        tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    group_for_can_be_full = own_group if UNSORTED else tile_group
+    can_be_full_test = group_for_can_be_full >= 0
+    group_for_can_be_full_below_E = group_for_can_be_full < E
+    can_be_full_mask = (tl.full((), True, tl.int1) if UNSORTED else has_rows) & can_be_full_test
+    can_be_full_mask_2 = tl.where(
+        tile_inside, can_be_full_mask & group_for_can_be_full_below_E, False
+    )
+    can_be_full_test_2 = L - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_mask_3 = can_be_full_mask_2 & tl.cast(ALL_IN_RANGE, tl.int1) & can_be_full_test_2
+    can_be_full_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else R - last_col - 1 >= 0
+    can_be_full_test_4 = K - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full = can_be_full_mask_3 & can_be_full_test_3 & can_be_full_test_4
     full_end_minimum = tl.minimum(tl.cast(N, tl.int64), depth_end_choice)
     full_end = tl.minimum(full_end_minimum, depth_end_choice_2)
     full_end_masked = tl.where(can_be_full, full_end, 0)
-    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
-    batch_maximum = tl.maximum(tile_rows, 0)
-    batch_for_ib = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if not UNSORTED:
+        tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    own_row = tl.where(ib_base + row < M, base_offset_2 + row, -1) if UNSORTED else tile_rows
+    batch_maximum = tl.maximum(own_row, 0)
+    batch_for_ib = tl.where(own_row >= 0, batch_maximum // M, -1)
     if global_scale_ptr is not None and ib_ptr is not None:
         ib_row = _offset(batch_for_ib, batch_axes, ib_strides[0])
     batch_for_ib_at_least_zero = batch_for_ib >= 0
     batch_for_ib_below_batch = batch_for_ib < batch
-    ib_in_range = batch_for_ib_at_least_zero & batch_for_ib_below_batch
+    in_range = batch_for_ib_at_least_zero & batch_for_ib_below_batch
     if global_scale_ptr is not None:
-        ib = tl.full((), 0, I_2)
+        ib_for_global_scale = tl.full((), 0, I_2)
         if ib_ptr is not None:
-            ib = tl.load(ib_ptr + ib_row, ib_in_range & row_inside)
-        ib_cast = ib.to(tl.int64)
-        global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-        global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
+            ib_for_global_scale = tl.load(ib_ptr + ib_row, in_range & row_inside)
+        ib_for_global_scale_cast = ib_for_global_scale.to(tl.int64)
+        global_scale_test = ib_for_global_scale_cast < 0
+        row_offset = ib_for_global_scale_cast + E
+        global_scale_choice = tl.where(global_scale_test, row_offset, ib_for_global_scale_cast)
+        global_scale_maximum = tl.maximum(global_scale_choice, 0)
+        global_scale_minimum = tl.minimum(global_scale_maximum, own_group_difference)
         global_scale_row = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
         global_scale_in_range = (global_scale_minimum >= 0) & (global_scale_minimum < E)
     grad_y_row = _offset(batch_for_ib, batch_axes, grad_y_strides[0])
     m = batch_maximum % M
     m_below_M = m < M
-    grad_y_in_range = ib_in_range & m_below_M
+    grad_y_in_range = in_range & m_below_M
     if TRANSPOSE:
         col_below_L = col < L
         run_col = first_col + _thinned(COLS, RUN, 1)
@@ -771,7 +793,7 @@ def _gather_qmm_grad_x_placed(
         run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
         run_word_cast = run_word.to(tl.int64)
         run_word_cast_below_W = run_word_cast < W
-    q_base = _offset(tile_group, E_axes, q_strides[0])
+    q_base = _offset(group_for_can_be_full, E_axes, q_strides[0])
     if TRANSPOSE:
         run_inside = run_col < K
         column = col.to(tl.uint32)
@@ -789,13 +811,13 @@ def _gather_qmm_grad_x_placed(
         run_owner = _shift_right(owner_column, owner_base.to(tl.uint32))
         run_owner_cast = run_owner.to(tl.int64)
         run_owner_cast_below_G = run_owner_cast < G
-    scales_base = _offset(tile_group, E_axes, scales_strides[0])
+    scales_base = _offset(group_for_can_be_full, E_axes, scales_strides[0])
     if TRANSPOSE:
         run_inside_for_scales = run_col_for_column < K
         owner = _shift_right(column, owner_base.to(tl.uint32))
         grad_x_product_test = owner.to(tl.int64) < G
     if biases_ptr is not None:
-        biases_base = _offset(tile_group, E_axes, biases_strides[0])
+        biases_base = _offset(group_for_can_be_full, E_axes, biases_strides[0])
     if not TRANSPOSE:
         col_below_R = col < R
     parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
@@ -805,7 +827,7 @@ def _gather_qmm_grad_x_placed(
             depth, depth_t = _both_ways(first_depth, DEPTH)
             if TRANSPOSE:
                 q_depth_t = q_base + depth_t * q_strides[1]
-            q_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            q_mask = (can_be_full_test | is_full) & (group_for_can_be_full_below_E | is_full)
             if TRANSPOSE:
                 grad_x_product_test_t = (depth_t < R) | is_full
                 q_mask_t = q_mask & grad_x_product_test_t
@@ -895,8 +917,9 @@ def _gather_qmm_grad_x_placed(
                 owner = _shift_right(column, owner_base.to(tl.uint32))
             if not TRANSPOSE and biases_ptr is not None:
                 biases_taken_t = _repeated(biases_taken, RUN_2, 0)
-            grad_x_product_test_2 = _before(first_depth, N, DEPTH) | is_full
-            grad_x_product_mask = (has_rows | is_full) & grad_x_product_test_2
+            grad_x_product_test_2 = tl.full((), True, tl.int1) if UNSORTED else has_rows | is_full
+            grad_x_product_test_3 = _before(first_depth, N, DEPTH) | is_full
+            grad_x_product_mask = grad_x_product_test_2 & grad_x_product_test_3
             if TRANSPOSE and not BITS_DIVIDES:
                 tile_group_repeated = _repeated(tl.where(q_test_3, q_taken_t, 0), RUN, 1)
                 grad_x_product_shifted_2 = _shift_left(
@@ -917,8 +940,8 @@ def _gather_qmm_grad_x_placed(
                 scales_taken_masked = tl.where(scales_test, scales_taken, 0.0)
                 scales_repeated = _repeated(scales_taken_masked, RUN_2, 1)
                 biases_taken_t_masked = biases_taken_t if biases_ptr is not None else 0.0
-                grad_x_product_test_3 = grad_x_product_test | is_full
-                biases_taken_t_padded = tl.where(grad_x_product_test_3, biases_taken_t_masked, 0.0)
+                grad_x_product_test_4 = grad_x_product_test | is_full
+                biases_taken_t_padded = tl.where(grad_x_product_test_4, biases_taken_t_masked, 0.0)
                 grad_x_product_term = grad_x_product_bits.to(tl.float32) * scales_repeated
                 grad_x_product_mask_t = grad_x_product_test_t & (col_below_L | is_full)
                 grad_x_product_sum = grad_x_product_term + biases_taken_t_padded
@@ -1128,12 +1151,13 @@ def _gather_qmm_int_forward_y(
     K,
     L,
     R,
-    E,
     M,
     batch,
+    E,
     A,
     W,
     G,
+    UNSORTED: tl.constexpr,
     TRANSPOSE: tl.constexpr,
     MODE_IS_MXFP8: tl.constexpr,
     MODE_IS_NVFP4: tl.constexpr,
@@ -1153,26 +1177,53 @@ def _gather_qmm_int_forward_y(
     tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
 
     product_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = matrix * rows
-    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
+    if not UNSORTED:
+        base_offset = matrix * rows
+        tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(
+            tl.int64
+        )
     depth_end_choice = L if TRANSPOSE else K
     depth_end_choice_2 = K if TRANSPOSE else R
-    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
+    depth_end_choice_3 = K if UNSORTED else tl.where(tile_rows_taken < 0, 0, K)
+    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice_3)
     depth_end = tl.minimum(tl.minimum(depth_end_minimum, depth_end_choice), depth_end_choice_2)
-    has_rows = tile_rows_taken >= 0
-    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
-    tile_group_at_least_zero = tile_group >= 0
-    tile_group_below_E = tile_group < E
-    can_be_full_mask = tl.where(tile_inside, has_rows, False) & tile_group_at_least_zero
-    can_be_full_test = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
-    can_be_full = can_be_full_mask & tile_group_below_E & can_be_full_test & can_be_full_test_2
+    if not UNSORTED:
+        has_rows = tile_rows_taken >= 0
+    else:
+        base_offset = M + (tl.cast(rows, tl.int64) - 1)
+        ib_floor_divide = _integer_floor_divide(base_offset, tl.cast(rows, tl.int64))
+        ib_base = matrix % ib_floor_divide * rows
+        base_offset_2 = matrix // ib_floor_divide * M + ib_base
+    if UNSORTED and ib_ptr is not None:
+        ib_quotient = base_offset_2 // M
+        ib_base_2 = _offset(ib_quotient, batch_axes, ib_strides[0])
+    if UNSORTED:
+        ib = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib = tl.load(ib_ptr + ib_base_2, ib_quotient < batch)
+        ib_cast = ib.to(tl.int64)
+    own_group_difference = tl.cast(E, tl.int64) - 1
+    if UNSORTED:
+        own_group_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
+        own_group = tl.minimum(own_group_maximum, own_group_difference)
+    else:
+        tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    group = own_group if UNSORTED else tile_group
+    group_at_least_zero = group >= 0
+    group_below_E = group < E
+    can_be_full_test = tl.full((), True, tl.int1) if UNSORTED else has_rows
+    can_be_full_mask = tl.where(tile_inside, can_be_full_test, False) & group_at_least_zero
+    can_be_full_test_2 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
+    can_be_full = can_be_full_mask & group_below_E & can_be_full_test_2 & can_be_full_test_3
     full_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
     full_end = tl.minimum(full_end_minimum, depth_end_choice_2)
     full_end_masked = tl.where(can_be_full, full_end, 0)
-    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
-    batch_maximum = tl.maximum(tile_rows, 0)
-    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if not UNSORTED:
+        tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    own_row = tl.where(ib_base + row < M, base_offset_2 + row, -1) if UNSORTED else tile_rows
+    batch_maximum = tl.maximum(own_row, 0)
+    batch_for_ia = tl.where(own_row >= 0, batch_maximum // M, -1)
     if ia_ptr is not None:
         ia_row = _offset(batch_for_ia, batch_axes, ia_strides[0])
     batch_for_ia_at_least_zero = batch_for_ia >= 0
@@ -1188,8 +1239,8 @@ def _gather_qmm_int_forward_y(
     in_range = (x_minimum >= 0) & (x_minimum < A) & m_below_M
     if TRANSPOSE:
         col_below_R = col < R
-    q_base = _offset(tile_group, E_axes, q_strides[0])
-    scales_base = _offset(tile_group, E_axes, scales_strides[0])
+    q_base = _offset(group, E_axes, q_strides[0])
+    scales_base = _offset(group, E_axes, scales_strides[0])
     if not TRANSPOSE:
         col_below_L = col < L
         if MODE_IS_MXFP8:
@@ -1218,8 +1269,9 @@ def _gather_qmm_int_forward_y(
             depth, depth_t = _both_ways(first_depth, DEPTH)
             row_mask = row_inside | is_full
             depth_inside = (depth < K) | is_full
-            x_mask = in_range & row_mask & depth_inside & (has_rows | is_full)
+            x_test = tl.full((), True, tl.int1) if UNSORTED else has_rows | is_full
             x_offset = x_row + m * x_strides[1] + depth * x_strides[2]
+            x_mask = in_range & row_mask & depth_inside & x_test
             x_taken = tl.load(x_ptr + x_offset, x_mask, other=0.0)
             if TRANSPOSE:
                 if MODE_IS_MXFP8:
@@ -1227,7 +1279,7 @@ def _gather_qmm_int_forward_y(
                 else:
                     first_bit = _shift_left(depth_t, tl.full((), 2, tl.int64))
                 product_product_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
-            q_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            q_mask = (group_at_least_zero | is_full) & (group_below_E | is_full)
             if TRANSPOSE:
                 product_product_test = col_below_R | is_full
                 product_product_test_t = product_product_shifted >= 0
@@ -1397,10 +1449,15 @@ def _gather_qmm_int_forward_y(
     if global_scale_ptr is not None and ib_ptr is not None:
         ib_row = _offset(batch_for_ia, batch_axes, ib_strides[0])
     if global_scale_ptr is not None:
-        ib = tl.load(ib_ptr + ib_row, ia_mask) if ib_ptr is not None else tl.full((), 0, I_2)
-        ib_cast = ib.to(tl.int64)
-        global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-        global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
+        ib_for_global_scale = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib_for_global_scale = tl.load(ib_ptr + ib_row, ia_mask)
+        ib_for_global_scale_cast = ib_for_global_scale.to(tl.int64)
+        global_scale_test = ib_for_global_scale_cast < 0
+        row_offset = ib_for_global_scale_cast + E
+        global_scale_choice = tl.where(global_scale_test, row_offset, ib_for_global_scale_cast)
+        global_scale_maximum = tl.maximum(global_scale_choice, 0)
+        global_scale_minimum = tl.minimum(global_scale_maximum, own_group_difference)
         global_scale_row = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
         global_scale_mask = (global_scale_minimum >= 0) & (global_scale_minimum < E) & row_inside
         global_scale = tl.load(
@@ -1437,11 +1494,12 @@ def _gather_qmm_int_grad_x_placed(
     N,
     R,
     L,
-    E,
     M,
     batch,
+    E,
     W,
     G,
+    UNSORTED: tl.constexpr,
     TRANSPOSE: tl.constexpr,
     MODE_IS_MXFP8: tl.constexpr,
     MODE_IS_NVFP4: tl.constexpr,
@@ -1461,44 +1519,74 @@ def _gather_qmm_int_grad_x_placed(
     tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
 
     grad_x_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = matrix * rows
-    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
+    if not UNSORTED:
+        base_offset = matrix * rows
+        tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(
+            tl.int64
+        )
     depth_end_choice = R if TRANSPOSE else N
     depth_end_choice_2 = N if TRANSPOSE else L
-    depth_end_minimum = tl.minimum(tl.cast(N, tl.int64), tl.where(tile_rows_taken < 0, 0, N))
+    depth_end_choice_3 = N if UNSORTED else tl.where(tile_rows_taken < 0, 0, N)
+    depth_end_minimum = tl.minimum(tl.cast(N, tl.int64), depth_end_choice_3)
     depth_end = tl.minimum(tl.minimum(depth_end_minimum, depth_end_choice), depth_end_choice_2)
-    has_rows = tile_rows_taken >= 0
-    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
-    tile_group_at_least_zero = tile_group >= 0
-    tile_group_below_E = tile_group < E
-    in_range = has_rows & tile_group_at_least_zero & tile_group_below_E
+    if not UNSORTED:
+        has_rows = tile_rows_taken >= 0
+    else:
+        base_offset = M + (tl.cast(rows, tl.int64) - 1)
+        ib_floor_divide = _integer_floor_divide(base_offset, tl.cast(rows, tl.int64))
+        ib_base = matrix % ib_floor_divide * rows
+        base_offset_2 = matrix // ib_floor_divide * M + ib_base
+    if UNSORTED and ib_ptr is not None:
+        ib_quotient = base_offset_2 // M
+        ib_base_2 = _offset(ib_quotient, batch_axes, ib_strides[0])
+    if UNSORTED:
+        ib = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib = tl.load(ib_ptr + ib_base_2, ib_quotient < batch)
+        ib_cast = ib.to(tl.int64)
+    own_group_difference = tl.cast(E, tl.int64) - 1
+    if UNSORTED:
+        own_group_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
+        own_group = tl.minimum(own_group_maximum, own_group_difference)
+    else:
+        tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    group = own_group if UNSORTED else tile_group
+    group_at_least_zero = group >= 0
+    group_below_E = group < E
+    can_be_full_mask = (tl.full((), True, tl.int1) if UNSORTED else has_rows) & group_at_least_zero
     can_be_full_test = L - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_mask_2 = tl.where(tile_inside, can_be_full_mask & group_below_E, False)
     can_be_full_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else R - last_col - 1 >= 0
-    can_be_full = tl.where(tile_inside, in_range, False) & can_be_full_test & can_be_full_test_2
+    can_be_full = can_be_full_mask_2 & can_be_full_test & can_be_full_test_2
     full_end_minimum = tl.minimum(tl.cast(N, tl.int64), depth_end_choice)
     full_end = tl.minimum(full_end_minimum, depth_end_choice_2)
     full_end_masked = tl.where(can_be_full, full_end, 0)
-    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
-    batch_maximum = tl.maximum(tile_rows, 0)
-    batch_for_ib = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if not UNSORTED:
+        tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    own_row = tl.where(ib_base + row < M, base_offset_2 + row, -1) if UNSORTED else tile_rows
+    batch_maximum = tl.maximum(own_row, 0)
+    batch_for_ib = tl.where(own_row >= 0, batch_maximum // M, -1)
     if global_scale_ptr is not None and ib_ptr is not None:
         ib_row = _offset(batch_for_ib, batch_axes, ib_strides[0])
     batch_for_ib_at_least_zero = batch_for_ib >= 0
     batch_for_ib_below_batch = batch_for_ib < batch
-    ib_in_range = batch_for_ib_at_least_zero & batch_for_ib_below_batch
+    in_range = batch_for_ib_at_least_zero & batch_for_ib_below_batch
     if global_scale_ptr is not None:
-        ib = tl.full((), 0, I_2)
+        ib_for_global_scale = tl.full((), 0, I_2)
         if ib_ptr is not None:
-            ib = tl.load(ib_ptr + ib_row, ib_in_range & row_inside)
-        ib_cast = ib.to(tl.int64)
-        global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-        global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
+            ib_for_global_scale = tl.load(ib_ptr + ib_row, in_range & row_inside)
+        ib_for_global_scale_cast = ib_for_global_scale.to(tl.int64)
+        global_scale_test = ib_for_global_scale_cast < 0
+        row_offset = ib_for_global_scale_cast + E
+        global_scale_choice = tl.where(global_scale_test, row_offset, ib_for_global_scale_cast)
+        global_scale_maximum = tl.maximum(global_scale_choice, 0)
+        global_scale_minimum = tl.minimum(global_scale_maximum, own_group_difference)
         global_scale_row = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
         global_scale_in_range = (global_scale_minimum >= 0) & (global_scale_minimum < E)
     grad_y_row = _offset(batch_for_ib, batch_axes, grad_y_strides[0])
     m = batch_maximum % M
     m_below_M = m < M
-    grad_y_in_range = ib_in_range & m_below_M
+    grad_y_in_range = in_range & m_below_M
     if TRANSPOSE:
         col_below_L = col < L
         if MODE_IS_MXFP8:
@@ -1509,7 +1597,7 @@ def _gather_qmm_int_grad_x_placed(
         grad_x_product_test = grad_x_product_shifted >= 0
         grad_x_product_shifted_below_W = grad_x_product_shifted < W
         grad_x_product_in_range = grad_x_product_test & grad_x_product_shifted_below_W
-    q_base = _offset(tile_group, E_axes, q_strides[0])
+    q_base = _offset(group, E_axes, q_strides[0])
     if TRANSPOSE:
         grad_x_product_bits = first_bit & 31
         grad_x_product_minimum = tl.minimum(grad_x_product_bits, 64)
@@ -1522,7 +1610,7 @@ def _gather_qmm_int_grad_x_placed(
         grad_x_product_test_2 = grad_x_product_choice_2 >= 0
         grad_x_product_choice_2_below_G = grad_x_product_choice_2 < G
         grad_x_product_mask = grad_x_product_test_2 & grad_x_product_choice_2_below_G
-    scales_base = _offset(tile_group, E_axes, scales_strides[0])
+    scales_base = _offset(group, E_axes, scales_strides[0])
     if not TRANSPOSE:
         col_below_R = col < R
     parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
@@ -1530,7 +1618,7 @@ def _gather_qmm_int_grad_x_placed(
         for step in range(parts[part][0], parts[part][1]):
             first_depth, is_full = _step_at(step, parts, part, DEPTH)
             depth, depth_t = _both_ways(first_depth, DEPTH)
-            q_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            q_mask = (group_at_least_zero | is_full) & (group_below_E | is_full)
             if TRANSPOSE:
                 grad_x_product_test_t = (depth_t < R) | is_full
             col_mask = col_inside | is_full
@@ -1612,8 +1700,9 @@ def _gather_qmm_int_grad_x_placed(
             if not TRANSPOSE:
                 grad_x_product_mask = grad_x_product_test_3 & grad_x_product_choice_below_G
                 scales_taken_masked = tl.where(grad_x_product_mask, scales_taken, 0)
-            grad_x_product_test_4 = _before(first_depth, N, DEPTH) | is_full
-            grad_x_product_mask_2 = (has_rows | is_full) & grad_x_product_test_4
+            grad_x_product_test_4 = tl.full((), True, tl.int1) if UNSORTED else has_rows | is_full
+            grad_x_product_test_5 = _before(first_depth, N, DEPTH) | is_full
+            grad_x_product_mask_2 = grad_x_product_test_4 & grad_x_product_test_5
             if TRANSPOSE and not MODE_IS_MXFP8:
                 grad_x_product_bits_2 = grad_x_product_cast & 8
                 grad_x_product_bits_3 = grad_x_product_cast & 7
@@ -1645,7 +1734,7 @@ def _gather_qmm_int_grad_x_placed(
                 bitcast_grad_x_product_maximum = grad_x_product_maximum.to(
                     tl.float32, bitcast=True
                 ).to(tl.float32)
-                grad_x_product_test_5 = scales_taken_masked == tl.full((), 255, tl.int64).to(
+                grad_x_product_test_6 = scales_taken_masked == tl.full((), 255, tl.int64).to(
                     tl.uint8
                 )
             if TRANSPOSE:
@@ -1655,7 +1744,7 @@ def _gather_qmm_int_grad_x_placed(
                     )
                 else:
                     grad_x_product_choice_5 = tl.where(
-                        grad_x_product_test_5, float("nan"), bitcast_grad_x_product_maximum
+                        grad_x_product_test_6, float("nan"), bitcast_grad_x_product_maximum
                     )
                 grad_x_product_term = grad_x_product_choice_4 * grad_x_product_choice_5
                 grad_x_product_mask_t = grad_x_product_test_t & (col_below_L | is_full)
@@ -1690,7 +1779,7 @@ def _gather_qmm_int_grad_x_placed(
                 bitcast_grad_x_product_maximum = grad_x_product_maximum.to(
                     tl.float32, bitcast=True
                 ).to(tl.float32)
-                grad_x_product_test_6 = scales_taken_masked == tl.full((), 255, tl.int64).to(
+                grad_x_product_test_7 = scales_taken_masked == tl.full((), 255, tl.int64).to(
                     tl.uint8
                 )
             if not TRANSPOSE:
@@ -1700,7 +1789,7 @@ def _gather_qmm_int_grad_x_placed(
                     )
                 else:
                     grad_x_product_choice_7 = tl.where(
-                        grad_x_product_test_6, float("nan"), bitcast_grad_x_product_maximum
+                        grad_x_product_test_7, float("nan"), bitcast_grad_x_product_maximum
                     )
                 grad_x_product_term = grad_x_product_choice_6 * grad_x_product_choice_7
                 grad_x_product_mask_t = grad_x_product_test & ((depth_t < L) | is_full)
@@ -1884,14 +1973,15 @@ def _gather_qmm_forward_vectors(
     slots,
     L,
     R,
-    E,
     M,
     batch,
+    E,
     A,
     G,
     W,
     group: tl.constexpr,
     bits: tl.constexpr,
+    UNSORTED: tl.constexpr,
     TRANSPOSE: tl.constexpr,
     ALL_IN_RANGE: tl.constexpr,
     RUN: tl.constexpr,
@@ -1910,20 +2000,48 @@ def _gather_qmm_forward_vectors(
 
     product_product_so_far = tl.zeros((ROWS, DEPTH // RUN), tl.float32)
     row_tiles = matrix // slots
-    tile_rows_taken = tl.load(tile_rows_ptr + row_tiles * slots, tl.cast(slots, tl.int64) > 0).to(
-        tl.int64
-    )
+    if not UNSORTED:
+        tile_rows_taken = tl.load(
+            tile_rows_ptr + row_tiles * slots, tl.cast(slots, tl.int64) > 0
+        ).to(tl.int64)
     depth_end_choice = L if TRANSPOSE else K
     depth_end_choice_2 = K if TRANSPOSE else R
-    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
+    depth_end_choice_3 = K if UNSORTED else tl.where(tile_rows_taken < 0, 0, K)
+    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice_3)
     depth_end = tl.minimum(tl.minimum(depth_end_minimum, depth_end_choice), depth_end_choice_2)
-    has_rows = tile_rows_taken >= 0
-    tile_group = tl.load(tile_group_ptr + row_tiles).to(tl.int64)
-    tile_group_at_least_zero = tile_group >= 0
-    tile_group_below_E = tile_group < E
-    tile_rows = tl.load(tile_rows_ptr + matrix).to(tl.int64)
-    batch_maximum = tl.maximum(tile_rows, 0)
-    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if not UNSORTED:
+        has_rows = tile_rows_taken >= 0
+    else:
+        base_offset = M + (tl.cast(slots, tl.int64) - 1)
+        ib_floor_divide = _integer_floor_divide(base_offset, tl.cast(slots, tl.int64))
+        ib_base = row_tiles % ib_floor_divide * slots
+        base_offset_2 = row_tiles // ib_floor_divide * M + ib_base
+    if UNSORTED and ib_ptr is not None:
+        ib_quotient = base_offset_2 // M
+        ib_base_2 = _offset(ib_quotient, batch_axes, ib_strides[0])
+    if UNSORTED:
+        ib = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib = tl.load(ib_ptr + ib_base_2, ib_quotient < batch)
+        ib_cast = ib.to(tl.int64)
+    own_group_difference = tl.cast(E, tl.int64) - 1
+    if UNSORTED:
+        own_group_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
+        own_group = tl.minimum(own_group_maximum, own_group_difference)
+    else:
+        tile_group = tl.load(tile_group_ptr + row_tiles).to(tl.int64)
+    group_for_can_be_full = own_group if UNSORTED else tile_group
+    can_be_full_test = group_for_can_be_full >= 0
+    group_for_can_be_full_below_E = group_for_can_be_full < E
+    if UNSORTED:
+        slots_for_own_row = matrix % slots
+    else:
+        tile_rows = tl.load(tile_rows_ptr + matrix).to(tl.int64)
+    if UNSORTED:
+        own_row_base = base_offset_2 + slots_for_own_row
+    own_row = tl.where(ib_base + slots_for_own_row < M, own_row_base, -1) if UNSORTED else tile_rows
+    batch_maximum = tl.maximum(own_row, 0)
+    batch_for_ia = tl.where(own_row >= 0, batch_maximum // M, -1)
     if ia_ptr is not None:
         ia_base = _offset(batch_for_ia, batch_axes, ia_strides[0])
     batch_for_ia_at_least_zero = batch_for_ia >= 0
@@ -1933,27 +2051,29 @@ def _gather_qmm_forward_vectors(
     ia_cast = ia.to(tl.int64)
     can_be_full_maximum = tl.maximum(tl.where(ia_cast < 0, ia_cast + A, ia_cast), 0)
     can_be_full_minimum = tl.minimum(can_be_full_maximum, tl.cast(A, tl.int64) - 1)
-    can_be_full_test = can_be_full_minimum >= 0
+    can_be_full_test_2 = can_be_full_minimum >= 0
     can_be_full_minimum_below_A = can_be_full_minimum < A
     m = batch_maximum % M
     m_below_M = m < M
-    can_be_full_in_range = has_rows & tile_group_at_least_zero & tile_group_below_E
-    can_be_full_mask = tl.where(tile_inside, can_be_full_in_range, False) & can_be_full_test
-    can_be_full_mask_2 = can_be_full_mask & can_be_full_minimum_below_A & m_below_M
-    can_be_full_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_row - 1 >= 0
-    can_be_full_mask_3 = can_be_full_mask_2 & tl.cast(ALL_IN_RANGE, tl.int1) & can_be_full_test_2
-    can_be_full_test_3 = R - last_row - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full = can_be_full_mask_3 & can_be_full_test_3
+    can_be_full_mask = (tl.full((), True, tl.int1) if UNSORTED else has_rows) & can_be_full_test
+    can_be_full_mask_2 = tl.where(
+        tile_inside, can_be_full_mask & group_for_can_be_full_below_E, False
+    )
+    can_be_full_mask_3 = can_be_full_mask_2 & can_be_full_test_2 & can_be_full_minimum_below_A
+    can_be_full_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_row - 1 >= 0
+    can_be_full_mask_4 = can_be_full_mask_3 & m_below_M & tl.cast(ALL_IN_RANGE, tl.int1)
+    can_be_full_test_4 = R - last_row - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full = can_be_full_mask_4 & can_be_full_test_3 & can_be_full_test_4
     full_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice_2)
     full_end = tl.minimum(full_end_minimum, depth_end_choice)
     full_end_masked = tl.where(can_be_full, full_end, 0)
     if TRANSPOSE:
         row_below_R = row < R
-    scales_base = _offset(tile_group, E_axes, scales_strides[0])
+    scales_base = _offset(group_for_can_be_full, E_axes, scales_strides[0])
     x_base = _offset(can_be_full_minimum, A_axes, x_strides[0])
-    q_base = _offset(tile_group, E_axes, q_strides[0])
+    q_base = _offset(group_for_can_be_full, E_axes, q_strides[0])
     if biases_ptr is not None:
-        biases_base = _offset(tile_group, E_axes, biases_strides[0])
+        biases_base = _offset(group_for_can_be_full, E_axes, biases_strides[0])
     if not TRANSPOSE:
         row_below_L = row < L
         column = row.to(tl.uint32)
@@ -1966,9 +2086,9 @@ def _gather_qmm_forward_vectors(
         q_cast = (word + 1).to(tl.int64)
         q_cast_below_W = q_cast < W
         biases_sum_difference = 32 - offset
-    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    owner_base = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if not TRANSPOSE:
-        owner = _shift_right(column, base_offset.to(tl.uint32))
+        owner = _shift_right(column, owner_base.to(tl.uint32))
         owner_cast = owner.to(tl.int64)
         owner_cast_below_G = owner_cast < G
     parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
@@ -1977,16 +2097,16 @@ def _gather_qmm_forward_vectors(
             first_depth, is_full = _step_at(step, parts, part, DEPTH)
             depth = _both_ways(first_depth, DEPTH)[0]
             depth_inside = (depth < K) | is_full
-            x_mask = (can_be_full_test | is_full) & (can_be_full_minimum_below_A | is_full)
+            x_mask = (can_be_full_test_2 | is_full) & (can_be_full_minimum_below_A | is_full)
             x_depth = x_base + m * x_strides[1] + depth * x_strides[2]
             x_mask_2 = x_mask & (m_below_M | is_full) & depth_inside
             x_taken = tl.load(x_ptr + x_depth, x_mask_2).to(tl.float32)
             if TRANSPOSE:
                 run_depth = first_depth + _thinned(DEPTH, RUN, 1)
                 run_column = run_depth.to(tl.uint32)
-                run_owner = _shift_right(run_column, base_offset.to(tl.uint32))
+                run_owner = _shift_right(run_column, owner_base.to(tl.uint32))
                 run_owner_cast = run_owner.to(tl.int64)
-            scales_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            scales_mask = (can_be_full_test | is_full) & (group_for_can_be_full_below_E | is_full)
             if TRANSPOSE:
                 scales_test = (run_owner_cast < G) | is_full
                 product_product_test = row_below_R | is_full
@@ -2043,9 +2163,10 @@ def _gather_qmm_forward_vectors(
                 if biases_ptr is not None:
                     biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_4).to(tl.float32)
             q_sum_test = _before(first_depth, K, DEPTH) | is_full
-            x_taken_masked = tl.where(has_rows | is_full, x_taken, 0.0)
+            q_sum_test_2 = tl.full((), True, tl.int1) if UNSORTED else has_rows | is_full
+            x_taken_masked = tl.where(q_sum_test_2, x_taken, 0.0)
             if TRANSPOSE:
-                q_sum_test_2 = _before(first_depth, L, DEPTH) | is_full
+                q_sum_test_3 = _before(first_depth, L, DEPTH) | is_full
                 column = depth.to(tl.uint32)
                 first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
                 offset = first_bit & 31
@@ -2061,16 +2182,16 @@ def _gather_qmm_forward_vectors(
             q_sum_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
             if TRANSPOSE:
                 q_sum_cast = (q_sum_choice & q_sum_difference.to(tl.uint32)).to(tl.float32)
-                q_sum_term = x_taken_masked * tl.where(q_sum_test_2, q_sum_cast, 0.0)
+                q_sum_term = x_taken_masked * tl.where(q_sum_test_3, q_sum_cast, 0.0)
                 q_sum = _run_sums(tl.where(q_sum_test, q_sum_term, 0.0), RUN, DEPTH)
-                owner = _shift_right(column, base_offset.to(tl.uint32))
+                owner = _shift_right(column, owner_base.to(tl.uint32))
             if TRANSPOSE and biases_ptr is not None:
                 biases_taken_2 = _repeated(biases_taken, RUN, 1)
             if TRANSPOSE:
                 biases_taken_2_masked = biases_taken_2 if biases_ptr is not None else 0.0
                 biases_sum_test = (owner.to(tl.int64) < G) | is_full
                 biases_taken_2_padded = tl.where(biases_sum_test, biases_taken_2_masked, 0.0)
-                biases_sum_mask = product_product_test & q_sum_test_2
+                biases_sum_mask = product_product_test & q_sum_test_3
                 biases_taken_2_padded_masked = tl.where(biases_sum_mask, biases_taken_2_padded, 0.0)
                 biases_sum_term = x_taken_masked * biases_taken_2_padded_masked
                 biases_sum = _run_sums(tl.where(q_sum_test, biases_sum_term, 0.0), RUN, DEPTH)
@@ -2109,15 +2230,22 @@ def _gather_qmm_forward_vectors(
 
     product_product = tl.sum(product_product_so_far, 1, keep_dims=True)
     if global_scale_ptr is not None and ib_ptr is not None:
-        ib_base = _offset(batch_for_ia, batch_axes, ib_strides[0])
+        ib_base_3 = _offset(batch_for_ia, batch_axes, ib_strides[0])
     if global_scale_ptr is not None:
-        ib = tl.load(ib_ptr + ib_base, in_range) if ib_ptr is not None else tl.full((), 0, I_2)
-        ib_cast = ib.to(tl.int64)
-        global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-        global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
-        global_scale_base = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
+        ib_for_global_scale = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib_for_global_scale = tl.load(ib_ptr + ib_base_3, in_range)
+        ib_for_global_scale_cast = ib_for_global_scale.to(tl.int64)
+        global_scale_test = ib_for_global_scale_cast < 0
+        global_scale_base = ib_for_global_scale_cast + E
+        global_scale_choice = tl.where(
+            global_scale_test, global_scale_base, ib_for_global_scale_cast
+        )
+        global_scale_maximum = tl.maximum(global_scale_choice, 0)
+        global_scale_minimum = tl.minimum(global_scale_maximum, own_group_difference)
+        global_scale_base_2 = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
         global_scale_in_range = (global_scale_minimum >= 0) & (global_scale_minimum < E)
-        global_scale = tl.load(global_scale_ptr + global_scale_base, global_scale_in_range)
+        global_scale = tl.load(global_scale_ptr + global_scale_base_2, global_scale_in_range)
         global_scale = global_scale.to(tl.float32)
     y = product_product * global_scale / 2688.0 if global_scale_ptr is not None else product_product
     y_mask = row_inside & batch_for_ia_at_least_zero & batch_for_ia_below_batch & m_below_M
@@ -2521,14 +2649,15 @@ def _gather_qmm_tangent_y(
     K,
     L,
     R,
-    E,
     M,
     batch,
+    E,
     A,
     G,
     W,
     group: tl.constexpr,
     bits: tl.constexpr,
+    UNSORTED: tl.constexpr,
     TRANSPOSE: tl.constexpr,
     ALL_IN_RANGE: tl.constexpr,
     BITS_DIVIDES: tl.constexpr,
@@ -2554,40 +2683,68 @@ def _gather_qmm_tangent_y(
 
     tangent_product_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = matrix * rows
-    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
+    if not UNSORTED:
+        base_offset = matrix * rows
+        tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(
+            tl.int64
+        )
     depth_end_choice = L if TRANSPOSE else K
     depth_end_choice_2 = K if TRANSPOSE else R
-    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
+    depth_end_choice_3 = K if UNSORTED else tl.where(tile_rows_taken < 0, 0, K)
+    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice_3)
     depth_end = tl.minimum(tl.minimum(depth_end_minimum, depth_end_choice), depth_end_choice_2)
-    has_rows = tile_rows_taken >= 0
-    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
-    tile_group_at_least_zero = tile_group >= 0
-    tile_group_below_E = tile_group < E
-    can_be_full_test = tl.cast(R, tl.int64) - 1 >= 0
+    if not UNSORTED:
+        has_rows = tile_rows_taken >= 0
+    else:
+        base_offset = M + (tl.cast(rows, tl.int64) - 1)
+        ib_floor_divide = _integer_floor_divide(base_offset, tl.cast(rows, tl.int64))
+        ib_base = matrix % ib_floor_divide * rows
+        base_offset_2 = matrix // ib_floor_divide * M + ib_base
+    if UNSORTED and ib_ptr is not None:
+        ib_quotient = base_offset_2 // M
+        ib_base_2 = _offset(ib_quotient, batch_axes, ib_strides[0])
+    if UNSORTED:
+        ib = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib = tl.load(ib_ptr + ib_base_2, ib_quotient < batch)
+        ib_cast = ib.to(tl.int64)
+    own_group_difference = tl.cast(E, tl.int64) - 1
+    if UNSORTED:
+        own_group_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
+        own_group = tl.minimum(own_group_maximum, own_group_difference)
+    else:
+        tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    group_for_can_be_full = own_group if UNSORTED else tile_group
+    can_be_full_test = group_for_can_be_full >= 0
+    group_for_can_be_full_below_E = group_for_can_be_full < E
+    can_be_full_test_2 = tl.cast(R, tl.int64) - 1 >= 0
     if TRANSPOSE:
-        can_be_full_test_2 = tl.cast(N, tl.int64) - 1 >= 0
+        can_be_full_test_3 = tl.cast(N, tl.int64) - 1 >= 0
     else:
         tangent_product_sum = tl.load(tangent_product_sum_ptr)
         tangent_product_sum_above_zero = tangent_product_sum > 0.0
-    can_be_full_mask = tl.where(tile_inside, has_rows, False) & tile_group_at_least_zero
-    can_be_full_test_3 = can_be_full_test if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full_mask_2 = tl.where(can_be_full_test_3, can_be_full_mask & tile_group_below_E, False)
-    can_be_full_test_4 = can_be_full_test_2 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full_test_5 = tl.full((), True, tl.int1) if TRANSPOSE else tangent_product_sum_above_zero
-    can_be_full_mask_3 = tl.where(can_be_full_test_4, can_be_full_mask_2, False)
-    can_be_full_mask_4 = tl.where(can_be_full_test_5, can_be_full_mask_3, False)
-    can_be_full_test_6 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full_mask_5 = can_be_full_mask_4 & tl.cast(ALL_IN_RANGE, tl.int1) & can_be_full_test_6
-    can_be_full_test_7 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
-    can_be_full_test_8 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
-    can_be_full = can_be_full_mask_5 & can_be_full_test_7 & can_be_full_test_8
+    can_be_full_test_4 = tl.full((), True, tl.int1) if UNSORTED else has_rows
+    can_be_full_mask = tl.where(tile_inside, can_be_full_test_4, False) & can_be_full_test
+    can_be_full_test_5 = can_be_full_test_2 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_mask_2 = can_be_full_mask & group_for_can_be_full_below_E
+    can_be_full_test_6 = can_be_full_test_3 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_mask_3 = tl.where(can_be_full_test_5, can_be_full_mask_2, False)
+    can_be_full_test_7 = tl.full((), True, tl.int1) if TRANSPOSE else tangent_product_sum_above_zero
+    can_be_full_mask_4 = tl.where(can_be_full_test_6, can_be_full_mask_3, False)
+    can_be_full_mask_5 = tl.where(can_be_full_test_7, can_be_full_mask_4, False)
+    can_be_full_test_8 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_mask_6 = can_be_full_mask_5 & tl.cast(ALL_IN_RANGE, tl.int1) & can_be_full_test_8
+    can_be_full_test_9 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
+    can_be_full_test_10 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
+    can_be_full = can_be_full_mask_6 & can_be_full_test_9 & can_be_full_test_10
     full_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
     full_end = tl.minimum(full_end_minimum, depth_end_choice_2)
     full_end_masked = tl.where(can_be_full, full_end, 0)
-    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
-    batch_maximum = tl.maximum(tile_rows, 0)
-    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if not UNSORTED:
+        tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    own_row = tl.where(ib_base + row < M, base_offset_2 + row, -1) if UNSORTED else tile_rows
+    batch_maximum = tl.maximum(own_row, 0)
+    batch_for_ia = tl.where(own_row >= 0, batch_maximum // M, -1)
     if ia_ptr is not None:
         ia_row = _offset(batch_for_ia, batch_axes, ia_strides[0])
     batch_for_ia_at_least_zero = batch_for_ia >= 0
@@ -2610,11 +2767,11 @@ def _gather_qmm_tangent_y(
         owner = _shift_right(column, owner_base.to(tl.uint32))
         tangent_product_product_test = owner.to(tl.int64) < G
         col_below_L = col < L
-    q_base = _offset(tile_group, E_axes, q_strides[0])
+    q_base = _offset(group_for_can_be_full, E_axes, q_strides[0])
     if tangent_scales_ptr is not None:
-        tangent_scales_base = _offset(tile_group, E_axes, tangent_scales_strides[0])
+        tangent_scales_base = _offset(group_for_can_be_full, E_axes, tangent_scales_strides[0])
     if tangent_biases_ptr is not None:
-        tangent_biases_base = _offset(tile_group, E_axes, tangent_biases_strides[0])
+        tangent_biases_base = _offset(group_for_can_be_full, E_axes, tangent_biases_strides[0])
     if not TRANSPOSE:
         run_col = first_col + _thinned(COLS, RUN, 1)
         run_column = run_col.to(tl.uint32)
@@ -2638,9 +2795,9 @@ def _gather_qmm_tangent_y(
         run_inside_2 = run_col_for_column < N
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(x_minimum, A_axes, tangent_x_strides[0])
-        scales_base = _offset(tile_group, E_axes, scales_strides[0])
+        scales_base = _offset(group_for_can_be_full, E_axes, scales_strides[0])
     if tangent_x_ptr is not None and biases_ptr is not None:
-        biases_base = _offset(tile_group, E_axes, biases_strides[0])
+        biases_base = _offset(group_for_can_be_full, E_axes, biases_strides[0])
     parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
     for part in tl.static_range(2):
         for step in range(parts[part][0], parts[part][1]):
@@ -2648,18 +2805,21 @@ def _gather_qmm_tangent_y(
             depth, depth_t = _both_ways(first_depth, DEPTH)
             row_mask = row_inside | is_full
             depth_inside = (depth < K) | is_full
-            x_mask = in_range & row_mask & depth_inside & (has_rows | is_full)
+            x_test = tl.full((), True, tl.int1) if UNSORTED else has_rows | is_full
+            x_mask = in_range & row_mask & depth_inside & x_test
             if TRANSPOSE:
                 column = depth.to(tl.uint32)
                 owner = _shift_right(column, owner_base.to(tl.uint32))
-            x_test = (owner.to(tl.int64) < G) | is_full if TRANSPOSE else tl.full((), True, tl.int1)
-            x_test_2 = (depth < L) | is_full if TRANSPOSE else tl.full((), True, tl.int1)
-            x_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else (depth < R) | is_full
+            x_test_2 = tl.full((), True, tl.int1)
             if TRANSPOSE:
-                x_test_4 = (can_be_full_test | is_full) & (can_be_full_test_2 | is_full)
+                x_test_2 = (owner.to(tl.int64) < G) | is_full
+            x_test_3 = (depth < L) | is_full if TRANSPOSE else tl.full((), True, tl.int1)
+            x_test_4 = tl.full((), True, tl.int1) if TRANSPOSE else (depth < R) | is_full
+            if TRANSPOSE:
+                x_test_5 = (can_be_full_test_2 | is_full) & (can_be_full_test_3 | is_full)
             else:
-                x_test_4 = tangent_product_sum_above_zero | is_full
-            x_mask_2 = x_mask & x_test & x_test_2 & x_test_3 & x_test_4
+                x_test_5 = tangent_product_sum_above_zero | is_full
+            x_mask_2 = x_mask & x_test_2 & x_test_3 & x_test_4 & x_test_5
             x_offset = x_row + m * x_strides[1] + depth * x_strides[2]
             x_taken = tl.load(x_ptr + x_offset, x_mask_2, other=0.0)
             if TRANSPOSE:
@@ -2669,7 +2829,7 @@ def _gather_qmm_tangent_y(
                 run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
                 run_word_cast = run_word.to(tl.int64)
                 q_offset = col * q_strides[1]
-            q_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            q_mask = (can_be_full_test | is_full) & (group_for_can_be_full_below_E | is_full)
             if TRANSPOSE:
                 tangent_product_product_test = col_below_R | is_full
                 q_mask_2 = q_mask & tangent_product_product_test
@@ -2933,10 +3093,15 @@ def _gather_qmm_tangent_y(
     if global_scale_ptr is not None and ib_ptr is not None:
         ib_row = _offset(batch_for_ia, batch_axes, ib_strides[0])
     if global_scale_ptr is not None:
-        ib = tl.load(ib_ptr + ib_row, ia_mask) if ib_ptr is not None else tl.full((), 0, I_2)
-        ib_cast = ib.to(tl.int64)
-        global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-        global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
+        ib_for_global_scale = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib_for_global_scale = tl.load(ib_ptr + ib_row, ia_mask)
+        ib_for_global_scale_cast = ib_for_global_scale.to(tl.int64)
+        global_scale_test = ib_for_global_scale_cast < 0
+        row_offset = ib_for_global_scale_cast + E
+        global_scale_choice = tl.where(global_scale_test, row_offset, ib_for_global_scale_cast)
+        global_scale_maximum = tl.maximum(global_scale_choice, 0)
+        global_scale_minimum = tl.minimum(global_scale_maximum, own_group_difference)
         global_scale_row = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
         global_scale_mask = (global_scale_minimum >= 0) & (global_scale_minimum < E) & row_inside
         global_scale = tl.load(
@@ -2960,7 +3125,7 @@ def _gather_qmm_tangent_y(
         if TRANSPOSE:
             tangent_y_test_4 = tangent_y_sum > 0.0
         else:
-            tangent_y_test_4 = (tl.cast(K, tl.int64) - 1 >= 0) & can_be_full_test
+            tangent_y_test_4 = (tl.cast(K, tl.int64) - 1 >= 0) & can_be_full_test_2
         tangent_y_mask_2 = tangent_y_mask & tangent_y_test_2 & tangent_y_test_3
     if tangent_x_ptr is not None:
         tangent_y_test_5 = tl.full((), True, tl.int1)
@@ -3000,12 +3165,13 @@ def _gather_qmm_int_forward_vectors(
     slots,
     L,
     R,
-    E,
     M,
     batch,
+    E,
     A,
     W,
     G,
+    UNSORTED: tl.constexpr,
     TRANSPOSE: tl.constexpr,
     MODE_IS_MXFP8: tl.constexpr,
     MODE_IS_NVFP4: tl.constexpr,
@@ -3022,20 +3188,48 @@ def _gather_qmm_int_forward_vectors(
 
     product_product_so_far = tl.zeros((ROWS, DEPTH), tl.float32)
     row_tiles = matrix // slots
-    tile_rows_taken = tl.load(tile_rows_ptr + row_tiles * slots, tl.cast(slots, tl.int64) > 0).to(
-        tl.int64
-    )
+    if not UNSORTED:
+        tile_rows_taken = tl.load(
+            tile_rows_ptr + row_tiles * slots, tl.cast(slots, tl.int64) > 0
+        ).to(tl.int64)
     depth_end_choice = L if TRANSPOSE else K
     depth_end_choice_2 = K if TRANSPOSE else R
-    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
+    depth_end_choice_3 = K if UNSORTED else tl.where(tile_rows_taken < 0, 0, K)
+    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice_3)
     depth_end = tl.minimum(tl.minimum(depth_end_minimum, depth_end_choice), depth_end_choice_2)
-    has_rows = tile_rows_taken >= 0
-    tile_group = tl.load(tile_group_ptr + row_tiles).to(tl.int64)
-    tile_group_at_least_zero = tile_group >= 0
-    tile_group_below_E = tile_group < E
-    tile_rows = tl.load(tile_rows_ptr + matrix).to(tl.int64)
-    batch_maximum = tl.maximum(tile_rows, 0)
-    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if not UNSORTED:
+        has_rows = tile_rows_taken >= 0
+    else:
+        base_offset = M + (tl.cast(slots, tl.int64) - 1)
+        ib_floor_divide = _integer_floor_divide(base_offset, tl.cast(slots, tl.int64))
+        ib_base = row_tiles % ib_floor_divide * slots
+        base_offset_2 = row_tiles // ib_floor_divide * M + ib_base
+    if UNSORTED and ib_ptr is not None:
+        ib_quotient = base_offset_2 // M
+        ib_base_2 = _offset(ib_quotient, batch_axes, ib_strides[0])
+    if UNSORTED:
+        ib = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib = tl.load(ib_ptr + ib_base_2, ib_quotient < batch)
+        ib_cast = ib.to(tl.int64)
+    own_group_difference = tl.cast(E, tl.int64) - 1
+    if UNSORTED:
+        own_group_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
+        own_group = tl.minimum(own_group_maximum, own_group_difference)
+    else:
+        tile_group = tl.load(tile_group_ptr + row_tiles).to(tl.int64)
+    group = own_group if UNSORTED else tile_group
+    group_at_least_zero = group >= 0
+    group_below_E = group < E
+    if UNSORTED:
+        slots_for_own_row = matrix % slots
+    else:
+        tile_rows = tl.load(tile_rows_ptr + matrix).to(tl.int64)
+    if UNSORTED:
+        own_row_base = base_offset_2 + slots_for_own_row
+    own_row = tl.where(ib_base + slots_for_own_row < M, own_row_base, -1) if UNSORTED else tile_rows
+    batch_maximum = tl.maximum(own_row, 0)
+    batch_for_ia = tl.where(own_row >= 0, batch_maximum // M, -1)
     if ia_ptr is not None:
         ia_base = _offset(batch_for_ia, batch_axes, ia_strides[0])
     batch_for_ia_at_least_zero = batch_for_ia >= 0
@@ -3049,22 +3243,22 @@ def _gather_qmm_int_forward_vectors(
     can_be_full_minimum_below_A = can_be_full_minimum < A
     m = batch_maximum % M
     m_below_M = m < M
-    can_be_full_in_range = has_rows & tile_group_at_least_zero & tile_group_below_E
-    can_be_full_mask = tl.where(tile_inside, can_be_full_in_range, False) & can_be_full_test
-    can_be_full_test_2 = R - last_row - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full_mask_2 = (
-        can_be_full_mask & can_be_full_minimum_below_A & m_below_M & can_be_full_test_2
+    can_be_full_mask = (tl.full((), True, tl.int1) if UNSORTED else has_rows) & group_at_least_zero
+    can_be_full_mask_2 = tl.where(tile_inside, can_be_full_mask & group_below_E, False)
+    can_be_full_mask_3 = (
+        can_be_full_mask_2 & can_be_full_test & can_be_full_minimum_below_A & m_below_M
     )
+    can_be_full_test_2 = R - last_row - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
     can_be_full_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_row - 1 >= 0
-    can_be_full = can_be_full_mask_2 & can_be_full_test_3
+    can_be_full = can_be_full_mask_3 & can_be_full_test_2 & can_be_full_test_3
     full_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
     full_end = tl.minimum(full_end_minimum, depth_end_choice_2)
     full_end_masked = tl.where(can_be_full, full_end, 0)
     x_base = _offset(can_be_full_minimum, A_axes, x_strides[0])
     if TRANSPOSE:
         row_below_R = row < R
-    q_base = _offset(tile_group, E_axes, q_strides[0])
-    scales_base = _offset(tile_group, E_axes, scales_strides[0])
+    q_base = _offset(group, E_axes, q_strides[0])
+    scales_base = _offset(group, E_axes, scales_strides[0])
     if not TRANSPOSE:
         row_below_L = row < L
         if MODE_IS_MXFP8:
@@ -3102,7 +3296,7 @@ def _gather_qmm_int_forward_vectors(
                 else:
                     first_bit = _shift_left(depth, tl.full((), 2, tl.int64))
                 product_product_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
-            q_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            q_mask = (group_at_least_zero | is_full) & (group_below_E | is_full)
             if TRANSPOSE:
                 product_product_test = row_below_R | is_full
                 product_product_test_3 = product_product_shifted >= 0
@@ -3164,8 +3358,9 @@ def _gather_qmm_int_forward_vectors(
                 product_product_cast = product_product_shifted_3_cast.to(tl.uint16)
             if not TRANSPOSE:
                 scales_taken_masked = tl.where(product_product_mask, scales_taken, 0)
-            else:
-                product_product_test_5 = _before(first_depth, L, DEPTH) | is_full
+            product_product_test_5 = tl.full((), True, tl.int1) if UNSORTED else has_rows | is_full
+            if TRANSPOSE:
+                product_product_test_6 = _before(first_depth, L, DEPTH) | is_full
             if TRANSPOSE and not MODE_IS_MXFP8:
                 product_product_bits_2 = product_product_cast & 8
                 product_product_bits_3 = product_product_cast & 7
@@ -3197,7 +3392,7 @@ def _gather_qmm_int_forward_vectors(
                 bitcast_product_product_maximum = product_product_maximum.to(
                     tl.float32, bitcast=True
                 ).to(tl.float32)
-                product_product_test_6 = scales_taken_masked == tl.full((), 255, tl.int64).to(
+                product_product_test_7 = scales_taken_masked == tl.full((), 255, tl.int64).to(
                     tl.uint8
                 )
             if TRANSPOSE:
@@ -3207,12 +3402,12 @@ def _gather_qmm_int_forward_vectors(
                     )
                 else:
                     product_product_choice_5 = tl.where(
-                        product_product_test_6, float("nan"), bitcast_product_product_maximum
+                        product_product_test_7, float("nan"), bitcast_product_product_maximum
                     )
                 product_product_term = product_product_choice_4 * product_product_choice_5
-                product_product_mask_2 = product_product_test & product_product_test_5
+                product_product_mask_2 = product_product_test & product_product_test_6
             else:
-                product_product_test_7 = _before(first_depth, R, DEPTH) | is_full
+                product_product_test_8 = _before(first_depth, R, DEPTH) | is_full
             if not TRANSPOSE and not MODE_IS_MXFP8:
                 product_product_bits_5 = product_product_cast & 8
                 product_product_bits_6 = product_product_cast & 7
@@ -3244,7 +3439,7 @@ def _gather_qmm_int_forward_vectors(
                 bitcast_product_product_maximum = product_product_maximum.to(
                     tl.float32, bitcast=True
                 ).to(tl.float32)
-                product_product_test_8 = scales_taken_masked == tl.full((), 255, tl.int64).to(
+                product_product_test_9 = scales_taken_masked == tl.full((), 255, tl.int64).to(
                     tl.uint8
                 )
             if not TRANSPOSE:
@@ -3254,10 +3449,10 @@ def _gather_qmm_int_forward_vectors(
                     )
                 else:
                     product_product_choice_7 = tl.where(
-                        product_product_test_8, float("nan"), bitcast_product_product_maximum
+                        product_product_test_9, float("nan"), bitcast_product_product_maximum
                     )
                 product_product_term = product_product_choice_6 * product_product_choice_7
-                product_product_mask_3 = product_product_test_7 & (row_below_L | is_full)
+                product_product_mask_3 = product_product_test_8 & (row_below_L | is_full)
             if TRANSPOSE:
                 product_product_choice_8 = tl.where(
                     product_product_mask_2, product_product_term, 0.0
@@ -3266,22 +3461,29 @@ def _gather_qmm_int_forward_vectors(
                 product_product_choice_8 = tl.where(
                     product_product_mask_3, product_product_term, 0.0
                 )
-            x_taken_masked = tl.where(has_rows | is_full, x_taken, 0.0)
+            x_taken_masked = tl.where(product_product_test_5, x_taken, 0.0)
             product_product_term_2 = x_taken_masked * product_product_choice_8
-            product_product_test_9 = _before(first_depth, K, DEPTH) | is_full
-            product_product_so_far += tl.where(product_product_test_9, product_product_term_2, 0.0)
+            product_product_test_10 = _before(first_depth, K, DEPTH) | is_full
+            product_product_so_far += tl.where(product_product_test_10, product_product_term_2, 0.0)
 
     product_product = tl.sum(product_product_so_far, 1, keep_dims=True)
     if global_scale_ptr is not None and ib_ptr is not None:
-        ib_base = _offset(batch_for_ia, batch_axes, ib_strides[0])
+        ib_base_3 = _offset(batch_for_ia, batch_axes, ib_strides[0])
     if global_scale_ptr is not None:
-        ib = tl.load(ib_ptr + ib_base, in_range) if ib_ptr is not None else tl.full((), 0, I_2)
-        ib_cast = ib.to(tl.int64)
-        global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-        global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
-        global_scale_base = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
+        ib_for_global_scale = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib_for_global_scale = tl.load(ib_ptr + ib_base_3, in_range)
+        ib_for_global_scale_cast = ib_for_global_scale.to(tl.int64)
+        global_scale_test = ib_for_global_scale_cast < 0
+        global_scale_base = ib_for_global_scale_cast + E
+        global_scale_choice = tl.where(
+            global_scale_test, global_scale_base, ib_for_global_scale_cast
+        )
+        global_scale_maximum = tl.maximum(global_scale_choice, 0)
+        global_scale_minimum = tl.minimum(global_scale_maximum, own_group_difference)
+        global_scale_base_2 = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
         global_scale_in_range = (global_scale_minimum >= 0) & (global_scale_minimum < E)
-        global_scale = tl.load(global_scale_ptr + global_scale_base, global_scale_in_range)
+        global_scale = tl.load(global_scale_ptr + global_scale_base_2, global_scale_in_range)
         global_scale = global_scale.to(tl.float32)
     y = product_product * global_scale / 2688.0 if global_scale_ptr is not None else product_product
     y_mask = row_inside & batch_for_ia_at_least_zero & batch_for_ia_below_batch & m_below_M
@@ -3313,12 +3515,13 @@ def _gather_qmm_int_tangent_y(
     K,
     L,
     R,
-    E,
     M,
     batch,
+    E,
     A,
     W,
     G,
+    UNSORTED: tl.constexpr,
     TRANSPOSE: tl.constexpr,
     MODE_IS_MXFP8: tl.constexpr,
     MODE_IS_NVFP4: tl.constexpr,
@@ -3338,26 +3541,53 @@ def _gather_qmm_int_tangent_y(
     tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
 
     tangent_product_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = matrix * rows
-    tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(tl.int64)
+    if not UNSORTED:
+        base_offset = matrix * rows
+        tile_rows_taken = tl.load(tile_rows_ptr + base_offset, tl.cast(rows, tl.int64) > 0).to(
+            tl.int64
+        )
     depth_end_choice = L if TRANSPOSE else K
     depth_end_choice_2 = K if TRANSPOSE else R
-    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), tl.where(tile_rows_taken < 0, 0, K))
+    depth_end_choice_3 = K if UNSORTED else tl.where(tile_rows_taken < 0, 0, K)
+    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice_3)
     depth_end = tl.minimum(tl.minimum(depth_end_minimum, depth_end_choice), depth_end_choice_2)
-    has_rows = tile_rows_taken >= 0
-    tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
-    tile_group_at_least_zero = tile_group >= 0
-    tile_group_below_E = tile_group < E
-    can_be_full_mask = tl.where(tile_inside, has_rows, False) & tile_group_at_least_zero
-    can_be_full_test = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
-    can_be_full_test_2 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
-    can_be_full = can_be_full_mask & tile_group_below_E & can_be_full_test & can_be_full_test_2
+    if not UNSORTED:
+        has_rows = tile_rows_taken >= 0
+    else:
+        base_offset = M + (tl.cast(rows, tl.int64) - 1)
+        ib_floor_divide = _integer_floor_divide(base_offset, tl.cast(rows, tl.int64))
+        ib_base = matrix % ib_floor_divide * rows
+        base_offset_2 = matrix // ib_floor_divide * M + ib_base
+    if UNSORTED and ib_ptr is not None:
+        ib_quotient = base_offset_2 // M
+        ib_base_2 = _offset(ib_quotient, batch_axes, ib_strides[0])
+    if UNSORTED:
+        ib = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib = tl.load(ib_ptr + ib_base_2, ib_quotient < batch)
+        ib_cast = ib.to(tl.int64)
+    own_group_difference = tl.cast(E, tl.int64) - 1
+    if UNSORTED:
+        own_group_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
+        own_group = tl.minimum(own_group_maximum, own_group_difference)
+    else:
+        tile_group = tl.load(tile_group_ptr + matrix).to(tl.int64)
+    group = own_group if UNSORTED else tile_group
+    group_at_least_zero = group >= 0
+    group_below_E = group < E
+    can_be_full_test = tl.full((), True, tl.int1) if UNSORTED else has_rows
+    can_be_full_mask = tl.where(tile_inside, can_be_full_test, False) & group_at_least_zero
+    can_be_full_test_2 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    can_be_full_test_3 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
+    can_be_full = can_be_full_mask & group_below_E & can_be_full_test_2 & can_be_full_test_3
     full_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
     full_end = tl.minimum(full_end_minimum, depth_end_choice_2)
     full_end_masked = tl.where(can_be_full, full_end, 0)
-    tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
-    batch_maximum = tl.maximum(tile_rows, 0)
-    batch_for_ia = tl.where(tile_rows >= 0, batch_maximum // M, -1)
+    if not UNSORTED:
+        tile_rows = tl.load(tile_rows_ptr + base_offset + row, row_inside).to(tl.int64)
+    own_row = tl.where(ib_base + row < M, base_offset_2 + row, -1) if UNSORTED else tile_rows
+    batch_maximum = tl.maximum(own_row, 0)
+    batch_for_ia = tl.where(own_row >= 0, batch_maximum // M, -1)
     if ia_ptr is not None:
         ia_row = _offset(batch_for_ia, batch_axes, ia_strides[0])
     batch_for_ia_at_least_zero = batch_for_ia >= 0
@@ -3373,8 +3603,8 @@ def _gather_qmm_int_tangent_y(
     in_range = (tangent_x_minimum >= 0) & (tangent_x_minimum < A) & m_below_M
     if TRANSPOSE:
         col_below_R = col < R
-    q_base = _offset(tile_group, E_axes, q_strides[0])
-    scales_base = _offset(tile_group, E_axes, scales_strides[0])
+    q_base = _offset(group, E_axes, q_strides[0])
+    scales_base = _offset(group, E_axes, scales_strides[0])
     if not TRANSPOSE:
         col_below_L = col < L
         if MODE_IS_MXFP8:
@@ -3411,7 +3641,8 @@ def _gather_qmm_int_tangent_y(
             row_mask = row_inside | is_full
             depth_inside = (depth < K) | is_full
             tangent_x_row_2 = tangent_x_row + m * tangent_x_strides[1]
-            tangent_x_mask = in_range & row_mask & depth_inside & (has_rows | is_full)
+            tangent_x_test = tl.full((), True, tl.int1) if UNSORTED else has_rows | is_full
+            tangent_x_mask = in_range & row_mask & depth_inside & tangent_x_test
             tangent_x_offset = tangent_x_row_2 + depth * tangent_x_strides[2]
             tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask, other=0.0)
             if TRANSPOSE:
@@ -3420,7 +3651,7 @@ def _gather_qmm_int_tangent_y(
                 else:
                     first_bit = _shift_left(depth_t, tl.full((), 2, tl.int64))
                 tangent_product_product_shifted = _shift_right(first_bit, tl.full((), 5, tl.int64))
-            q_mask = (tile_group_at_least_zero | is_full) & (tile_group_below_E | is_full)
+            q_mask = (group_at_least_zero | is_full) & (group_below_E | is_full)
             if TRANSPOSE:
                 tangent_product_product_test = col_below_R | is_full
                 tangent_product_product_test_t = tangent_product_product_shifted >= 0
@@ -3627,10 +3858,15 @@ def _gather_qmm_int_tangent_y(
     if global_scale_ptr is not None and ib_ptr is not None:
         ib_row = _offset(batch_for_ia, batch_axes, ib_strides[0])
     if global_scale_ptr is not None:
-        ib = tl.load(ib_ptr + ib_row, ia_mask) if ib_ptr is not None else tl.full((), 0, I_2)
-        ib_cast = ib.to(tl.int64)
-        global_scale_maximum = tl.maximum(tl.where(ib_cast < 0, ib_cast + E, ib_cast), 0)
-        global_scale_minimum = tl.minimum(global_scale_maximum, tl.cast(E, tl.int64) - 1)
+        ib_for_global_scale = tl.full((), 0, I_2)
+        if ib_ptr is not None:
+            ib_for_global_scale = tl.load(ib_ptr + ib_row, ia_mask)
+        ib_for_global_scale_cast = ib_for_global_scale.to(tl.int64)
+        global_scale_test = ib_for_global_scale_cast < 0
+        row_offset = ib_for_global_scale_cast + E
+        global_scale_choice = tl.where(global_scale_test, row_offset, ib_for_global_scale_cast)
+        global_scale_maximum = tl.maximum(global_scale_choice, 0)
+        global_scale_minimum = tl.minimum(global_scale_maximum, own_group_difference)
         global_scale_row = _offset(global_scale_minimum, E_axes, global_scale_strides[0])
         global_scale_mask = (global_scale_minimum >= 0) & (global_scale_minimum < E) & row_inside
         global_scale = tl.load(
@@ -3758,9 +3994,17 @@ def _forward(call, save, x, q, scales, biases, global_scale, ia, ib):
         if batch <= max(E // 2, 2) or M >= 64
         else batch * M // slots + E
     )
-    group_starts = call.scratch(bounds, "int32")
-    tile_group = call.scratch(row_tiles, "int32")
-    tile_rows = call.scratch(row_tiles * slots, "int32")
+    group_starts = (
+        call.scratch(bounds, "int32") if not (batch <= max(E // 2, 2) or M >= 64) else None
+    )
+    tile_group = (
+        call.scratch(row_tiles, "int32") if not (batch <= max(E // 2, 2) or M >= 64) else None
+    )
+    tile_rows = (
+        call.scratch(row_tiles * slots, "int32")
+        if not (batch <= max(E // 2, 2) or M >= 64)
+        else None
+    )
     sorted_rows = call.scratch(pairs, "int64") if not (batch <= max(E // 2, 2) or M >= 64) else None
     sorted_rows_keys = (
         call.scratch(pairs, "int64")
@@ -3837,11 +4081,11 @@ def _forward(call, save, x, q, scales, biases, global_scale, ia, ib):
         ),
         "BITS_DIVIDES": 32 % bits == 0,
     }
-    tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
-    call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
-    tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
-    call.launch(_gather_qmm_forward_tile_group, tiling, (ib, group_starts, tile_group), **options)
     if not (batch <= max(E // 2, 2) or M >= 64):
+        tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
+        call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
+        tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
+        call.launch(_gather_qmm_forward_tile_group, tiling, (group_starts, tile_group), **options)
         tiling = _sort_tiling(1, pairs)
         call.launch(
             _gather_qmm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options
@@ -3859,16 +4103,16 @@ def _forward(call, save, x, q, scales, biases, global_scale, ia, ib):
             sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
             sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
             run *= 2
-    ragged = call.is_ragged(row_tiles, slots, tile_rows)
-    tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _gather_qmm_forward_tile_rows,
-        tiling,
-        (group_starts, tile_group, sorted_rows, tile_rows),
-        bounds=bounds,
-        pairs=pairs,
-        **options,
-    )
+    if not (batch <= max(E // 2, 2) or M >= 64):
+        ragged = call.is_ragged(row_tiles, slots, tile_rows)
+        tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
+        call.launch(
+            _gather_qmm_forward_tile_rows,
+            tiling,
+            (group_starts, tile_group, sorted_rows, tile_rows),
+            bounds=bounds,
+            pairs=pairs,
+        )
     if slots <= 2 and K >= 256:
         tiling = _vector_tiling(row_tiles * slots, N)
         call.launch(
@@ -3943,8 +4187,10 @@ def _vjp(call, wanted, x, q, scales, biases, global_scale, ia, ib, grad_y):
     pieces = (C + width - 1) // width
     is_split = C >= 1024 and E * R * G <= 16384
     group_starts = call.scratch(bounds, "int32")
-    tile_group = call.scratch(row_tiles, "int32") if grad_x is not None else None
-    tile_rows = call.scratch(row_tiles * slots, "int32") if grad_x is not None else None
+    tile_group = call.scratch(row_tiles, "int32") if grad_x is not None and not M >= 64 else None
+    tile_rows = (
+        call.scratch(row_tiles * slots, "int32") if grad_x is not None and not M >= 64 else None
+    )
     sorted_rows = call.scratch(pairs, "int64")
     sorted_rows_keys = call.scratch(pairs, "int64") if pairs > 2048 else None
     sorted_rows_merged_keys = call.scratch(pairs, "int64") if pairs > 2048 else None
@@ -3972,7 +4218,6 @@ def _vjp(call, wanted, x, q, scales, biases, global_scale, ia, ib, grad_y):
     options = {
         "batch": batch,
         "I_2": call.tl_dtype["I"],
-        "UNSORTED": M >= 64,
         "bounds": bounds,
         "pairs": pairs,
         "PRECISION": "ieee",
@@ -3981,15 +4226,9 @@ def _vjp(call, wanted, x, q, scales, biases, global_scale, ia, ib, grad_y):
     }
     tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
     call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
-    if grad_x is not None:
+    if grad_x is not None and not M >= 64:
         tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
-        call.launch(
-            _gather_qmm_forward_tile_group,
-            tiling,
-            (ib, group_starts, tile_group),
-            slots=slots,
-            **options,
-        )
+        call.launch(_gather_qmm_forward_tile_group, tiling, (group_starts, tile_group), slots=slots)
     tiling = _sort_tiling(1, pairs)
     call.launch(_gather_qmm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options)
     if pairs > 2048:
@@ -4005,7 +4244,7 @@ def _vjp(call, wanted, x, q, scales, biases, global_scale, ia, ib, grad_y):
             sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
             sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
             run *= 2
-    if grad_x is not None:
+    if grad_x is not None and not M >= 64:
         ragged = call.is_ragged(row_tiles, slots, tile_rows)
         tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
         call.launch(
@@ -4042,6 +4281,7 @@ def _vjp(call, wanted, x, q, scales, biases, global_scale, ia, ib, grad_y):
             _gather_qmm_grad_x_placed,
             tiling,
             (q, scales, biases, global_scale, ib, grad_y, tile_group, tile_rows, grad_x_placed),
+            UNSORTED=M >= 64,
             ALL_IN_RANGE=(
                 transpose
                 or (
@@ -4192,9 +4432,9 @@ def _jvp(
     pieces_2 = (N + width_2 - 1) // width_2
     is_split = K >= 65536
     is_split_2 = N >= 65536
-    group_starts = call.scratch(bounds, "int32")
-    tile_group = call.scratch(row_tiles, "int32")
-    tile_rows = call.scratch(row_tiles * slots, "int32")
+    group_starts = call.scratch(bounds, "int32") if not M >= 64 else None
+    tile_group = call.scratch(row_tiles, "int32") if not M >= 64 else None
+    tile_rows = call.scratch(row_tiles * slots, "int32") if not M >= 64 else None
     sorted_rows = call.scratch(pairs, "int64") if not M >= 64 else None
     sorted_rows_keys = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
     sorted_rows_merged_keys = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
@@ -4213,23 +4453,12 @@ def _jvp(
     G = call.size["G"]
     bits = call.params["bits"]
     W = call.size["W"]
-    options = {
-        "batch": batch,
-        "I_2": call.tl_dtype["I"],
-        "UNSORTED": M >= 64,
-        "TRANSPOSE": transpose,
-    }
-    tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
-    call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
-    tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
-    call.launch(
-        _gather_qmm_forward_tile_group,
-        tiling,
-        (ib, group_starts, tile_group),
-        slots=slots,
-        **options,
-    )
+    options = {"batch": batch, "I_2": call.tl_dtype["I"], "TRANSPOSE": transpose}
     if not M >= 64:
+        tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
+        call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
+        tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
+        call.launch(_gather_qmm_forward_tile_group, tiling, (group_starts, tile_group), slots=slots)
         tiling = _sort_tiling(1, pairs)
         call.launch(
             _gather_qmm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options
@@ -4247,16 +4476,16 @@ def _jvp(
             sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
             sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
             run *= 2
-    ragged = call.is_ragged(row_tiles, slots, tile_rows)
-    tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _gather_qmm_forward_tile_rows,
-        tiling,
-        (group_starts, tile_group, sorted_rows, tile_rows),
-        bounds=bounds,
-        pairs=pairs,
-        **options,
-    )
+    if not M >= 64:
+        ragged = call.is_ragged(row_tiles, slots, tile_rows)
+        tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
+        call.launch(
+            _gather_qmm_forward_tile_rows,
+            tiling,
+            (group_starts, tile_group, sorted_rows, tile_rows),
+            bounds=bounds,
+            pairs=pairs,
+        )
     if K <= 8192 and tangent_x is None and transpose:
         tiling = _row_tiling(1, K)
         call.launch(_gather_qmm_tangent_y_sum, tiling, (tangent_y_sum,))
@@ -4328,6 +4557,7 @@ def _jvp(
             tangent_product_sum,
             tangent_y,
         ),
+        UNSORTED=M >= 64,
         ALL_IN_RANGE=(
             transpose
             or (
@@ -4401,9 +4631,17 @@ def _forward_int(call, save, x, q, scales, biases, global_scale, ia, ib):
         if batch <= max(E // 2, 2) or M >= 64
         else batch * M // slots + E
     )
-    group_starts = call.scratch(bounds, "int32")
-    tile_group = call.scratch(row_tiles, "int32")
-    tile_rows = call.scratch(row_tiles * slots, "int32")
+    group_starts = (
+        call.scratch(bounds, "int32") if not (batch <= max(E // 2, 2) or M >= 64) else None
+    )
+    tile_group = (
+        call.scratch(row_tiles, "int32") if not (batch <= max(E // 2, 2) or M >= 64) else None
+    )
+    tile_rows = (
+        call.scratch(row_tiles * slots, "int32")
+        if not (batch <= max(E // 2, 2) or M >= 64)
+        else None
+    )
     sorted_rows = call.scratch(pairs, "int64") if not (batch <= max(E // 2, 2) or M >= 64) else None
     sorted_rows_keys = (
         call.scratch(pairs, "int64")
@@ -4434,11 +4672,11 @@ def _forward_int(call, save, x, q, scales, biases, global_scale, ia, ib):
         "MODE_IS_MXFP8": mode == "mxfp8",
         "MODE_IS_NVFP4": mode == "nvfp4",
     }
-    tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
-    call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
-    tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
-    call.launch(_gather_qmm_forward_tile_group, tiling, (ib, group_starts, tile_group), **options)
     if not (batch <= max(E // 2, 2) or M >= 64):
+        tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
+        call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
+        tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
+        call.launch(_gather_qmm_forward_tile_group, tiling, (group_starts, tile_group), **options)
         tiling = _sort_tiling(1, pairs)
         call.launch(
             _gather_qmm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options
@@ -4456,16 +4694,16 @@ def _forward_int(call, save, x, q, scales, biases, global_scale, ia, ib):
             sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
             sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
             run *= 2
-    ragged = call.is_ragged(row_tiles, slots, tile_rows)
-    tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _gather_qmm_forward_tile_rows,
-        tiling,
-        (group_starts, tile_group, sorted_rows, tile_rows),
-        bounds=bounds,
-        pairs=pairs,
-        **options,
-    )
+    if not (batch <= max(E // 2, 2) or M >= 64):
+        ragged = call.is_ragged(row_tiles, slots, tile_rows)
+        tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
+        call.launch(
+            _gather_qmm_forward_tile_rows,
+            tiling,
+            (group_starts, tile_group, sorted_rows, tile_rows),
+            bounds=bounds,
+            pairs=pairs,
+        )
     if slots <= 2 and K >= 256:
         tiling = _vector_tiling(row_tiles * slots, N)
         call.launch(
@@ -4523,9 +4761,9 @@ def _vjp_int(call, wanted, q, scales, biases, global_scale, ia, ib, grad_y):
         else (16 if batch * M <= 16 * E else (64 if batch * M <= 64 * E else 128))
     )
     row_tiles = batch * ((M + (slots - 1)) // slots) if M >= 64 else batch * M // slots + E
-    group_starts = call.scratch(bounds, "int32")
-    tile_group = call.scratch(row_tiles, "int32")
-    tile_rows = call.scratch(row_tiles * slots, "int32")
+    group_starts = call.scratch(bounds, "int32") if not M >= 64 else None
+    tile_group = call.scratch(row_tiles, "int32") if not M >= 64 else None
+    tile_rows = call.scratch(row_tiles * slots, "int32") if not M >= 64 else None
     sorted_rows = call.scratch(pairs, "int64") if not M >= 64 else None
     sorted_rows_keys = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
     sorted_rows_merged_keys = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
@@ -4538,18 +4776,12 @@ def _vjp_int(call, wanted, q, scales, biases, global_scale, ia, ib, grad_y):
     transpose = call.params["transpose"]
     mode = call.params["mode"]
     N = call.size["N"]
-    options = {"batch": batch, "I_2": call.tl_dtype["I"], "UNSORTED": M >= 64}
-    tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
-    call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
-    tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
-    call.launch(
-        _gather_qmm_forward_tile_group,
-        tiling,
-        (ib, group_starts, tile_group),
-        slots=slots,
-        **options,
-    )
+    options = {"batch": batch, "I_2": call.tl_dtype["I"]}
     if not M >= 64:
+        tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
+        call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
+        tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
+        call.launch(_gather_qmm_forward_tile_group, tiling, (group_starts, tile_group), slots=slots)
         tiling = _sort_tiling(1, pairs)
         call.launch(
             _gather_qmm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options
@@ -4567,16 +4799,16 @@ def _vjp_int(call, wanted, q, scales, biases, global_scale, ia, ib, grad_y):
             sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
             sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
             run *= 2
-    ragged = call.is_ragged(row_tiles, slots, tile_rows)
-    tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _gather_qmm_forward_tile_rows,
-        tiling,
-        (group_starts, tile_group, sorted_rows, tile_rows),
-        bounds=bounds,
-        pairs=pairs,
-        **options,
-    )
+    if not M >= 64:
+        ragged = call.is_ragged(row_tiles, slots, tile_rows)
+        tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
+        call.launch(
+            _gather_qmm_forward_tile_rows,
+            tiling,
+            (group_starts, tile_group, sorted_rows, tile_rows),
+            bounds=bounds,
+            pairs=pairs,
+        )
     tiling = _product_tiling(
         row_tiles, slots, K, N, call.operand_dtype("T"), call.device, right=2, computes=True
     )
@@ -4584,6 +4816,7 @@ def _vjp_int(call, wanted, q, scales, biases, global_scale, ia, ib, grad_y):
         _gather_qmm_int_grad_x_placed,
         tiling,
         (q, scales, global_scale, ib, grad_y, tile_group, tile_rows, grad_x_placed),
+        UNSORTED=M >= 64,
         TRANSPOSE=transpose,
         MODE_IS_MXFP8=mode == "mxfp8",
         MODE_IS_NVFP4=mode == "nvfp4",
@@ -4642,9 +4875,9 @@ def _jvp_int(
         else (16 if batch * M <= 16 * E else (64 if batch * M <= 64 * E else 128))
     )
     row_tiles = batch * ((M + (slots - 1)) // slots) if M >= 64 else batch * M // slots + E
-    group_starts = call.scratch(bounds, "int32")
-    tile_group = call.scratch(row_tiles, "int32")
-    tile_rows = call.scratch(row_tiles * slots, "int32")
+    group_starts = call.scratch(bounds, "int32") if not M >= 64 else None
+    tile_group = call.scratch(row_tiles, "int32") if not M >= 64 else None
+    tile_rows = call.scratch(row_tiles * slots, "int32") if not M >= 64 else None
     sorted_rows = call.scratch(pairs, "int64") if not M >= 64 else None
     sorted_rows_keys = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
     sorted_rows_merged_keys = call.scratch(pairs, "int64") if not M >= 64 and pairs > 2048 else None
@@ -4654,18 +4887,12 @@ def _jvp_int(
     mode = call.params["mode"]
     N = call.size["N"]
     K = call.size["K"]
-    options = {"batch": batch, "I_2": call.tl_dtype["I"], "UNSORTED": M >= 64}
-    tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
-    call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
-    tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
-    call.launch(
-        _gather_qmm_forward_tile_group,
-        tiling,
-        (ib, group_starts, tile_group),
-        slots=slots,
-        **options,
-    )
+    options = {"batch": batch, "I_2": call.tl_dtype["I"]}
     if not M >= 64:
+        tiling = _loop_tiling(bounds, pairs, accumulators=1, items=16 if precise else 32)
+        call.launch(_gather_qmm_forward_group_starts, tiling, (ib, group_starts), **options)
+        tiling = _loop_tiling(row_tiles, bounds, accumulators=1)
+        call.launch(_gather_qmm_forward_tile_group, tiling, (group_starts, tile_group), slots=slots)
         tiling = _sort_tiling(1, pairs)
         call.launch(
             _gather_qmm_forward_sort, tiling, (ib, sorted_rows, sorted_rows_keys), **options
@@ -4683,16 +4910,16 @@ def _jvp_int(
             sorted_rows_keys, sorted_rows_merged_keys = sorted_rows_merged_keys, sorted_rows_keys
             sorted_rows, sorted_rows_merged = sorted_rows_merged, sorted_rows
             run *= 2
-    ragged = call.is_ragged(row_tiles, slots, tile_rows)
-    tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _gather_qmm_forward_tile_rows,
-        tiling,
-        (group_starts, tile_group, sorted_rows, tile_rows),
-        bounds=bounds,
-        pairs=pairs,
-        **options,
-    )
+    if not M >= 64:
+        ragged = call.is_ragged(row_tiles, slots, tile_rows)
+        tiling = _pointwise_tiling(row_tiles, slots, ragged=ragged, tall=call.is_crossed)
+        call.launch(
+            _gather_qmm_forward_tile_rows,
+            tiling,
+            (group_starts, tile_group, sorted_rows, tile_rows),
+            bounds=bounds,
+            pairs=pairs,
+        )
     tiling = _product_tiling(
         row_tiles,
         slots,
@@ -4708,6 +4935,7 @@ def _jvp_int(
         _gather_qmm_int_tangent_y,
         tiling,
         (q, scales, global_scale, ia, ib, tangent_x, tile_group, tile_rows, tangent_y),
+        UNSORTED=M >= 64,
         TRANSPOSE=transpose,
         MODE_IS_MXFP8=mode == "mxfp8",
         MODE_IS_NVFP4=mode == "nvfp4",
