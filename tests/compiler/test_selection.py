@@ -75,3 +75,9 @@ def test_a_long_row_is_sorted_only_if_much_of_it_is_wanted(write, position):
     whole = [stage for stage in overload.forward.stages if stage.frame.cols == ("N",)]
     assert whole and all(stage.when.op != "const" for stage in whole)
     assert any(stage.frame.cols == ("candidates",) for stage in overload.forward.stages)
+
+
+def test_a_sort_of_column_major_rows(target):
+    """Triton spreads such a tile's rows over its warps, and version 3.6 then needs care."""
+    x = np.asfortranarray(rows(2101)[:2, :21])
+    np.testing.assert_array_equal(load("argsort", target)(x), np.argsort(x, kind="stable"))

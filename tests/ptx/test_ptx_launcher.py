@@ -15,8 +15,9 @@ HERE = Path(__file__).resolve().parent
 MATMUL = "tests/ptx/test_ptx_products.py::test_matmul[144-400-272-bfloat16]"
 VALUES = "tests/arrays/test_arrays_catalogue.py::test_value_and_derivatives[{}-1-triton]"
 NESTED_STRIDES = "tests/arrays/test_arrays_lists.py::test_two_lists_two_outputs_and_a_shared_input"
+SORT = "tests/compiler/test_selection.py::test_a_sort_of_column_major_rows[triton]"
 SAMPLES = {
-    ("sm_90", "oldest"): [MATMUL, VALUES.format("cumsum"), NESTED_STRIDES],
+    ("sm_90", "oldest"): [MATMUL, VALUES.format("cumsum"), NESTED_STRIDES, SORT],
     ("sm_80", "installed"): [MATMUL, VALUES.format("scatter_add_along_axis")],
 }
 
