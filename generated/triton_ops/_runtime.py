@@ -3597,8 +3597,10 @@ def _precedes(a: tl.tensor, b: tl.tensor, wins_ties: tl.tensor) -> tl.tensor:
 def _partner(x: tl.tensor, distance: tl.constexpr) -> tl.tensor:
     # The element whose column differs from its own in the one bit `distance`.
     bits = x.to(tl.core.get_int_dtype(x.dtype.primitive_bitwidth, True), bitcast=True)
-    pairs = tl.reshape(bits, (x.numel // (2 * distance), 2, distance))
-    others = pairs ^ tl.xor_sum(pairs, 1, keep_dims=True)
+    # Rows keep their own axis. Merged into one, those of a column-major tile give a layout that
+    # Triton 3.6 reduces wrongly (triton-lang/triton#9219).
+    pairs = tl.reshape(bits, (x.shape[0], x.shape[1] // (2 * distance), 2, distance))
+    others = pairs ^ tl.xor_sum(pairs, 2, keep_dims=True)
     return tl.reshape(others, x.shape).to(x.dtype, bitcast=True)
 
 
