@@ -1,5 +1,6 @@
 """Our attention, which transformers knows as `attn_implementation="nuvecgen"`."""
 
+import functools
 from typing import Any
 
 import torch
@@ -19,7 +20,38 @@ def register_attention() -> None:
         return
     AttentionInterface.register(NAME, attention)
     # An implementation with no mask function is given no mask, and would attend to padding.
-    AttentionMaskInterface.register(NAME, AttentionMaskInterface()["sdpa"])
+    sdpa_mask = AttentionMaskInterface()["sdpa"]
+
+    def mask(*args: Any, **kwargs: Any) -> Any:
+        _refuse_eager_only(kwargs.get("config"))
+        return sdpa_mask(*args, **kwargs)
+
+    AttentionMaskInterface.register(NAME, mask)
+
+
+@torch.compiler.assume_constant_result
+def is_eager_only(config_class: type) -> bool:
+    return _asks_for_eager(config_class)
+
+
+@functools.cache
+def _asks_for_eager(config_class: type) -> bool:
+    from transformers import PreTrainedModel
+
+    classes = [PreTrainedModel]
+    for cls in classes:
+        classes += cls.__subclasses__()
+    models = [cls for cls in classes if cls.config_class is config_class]
+    return bool(models) and not any(m._supports_sdpa or m._supports_flash_attn for m in models)
+
+
+def _refuse_eager_only(config: Any) -> None:
+    """Such a model may add to its mask as to scores, or not tell that it is causal."""
+    if config is not None and is_eager_only(type(config)):
+        raise ValueError(
+            f"A model with a {type(config).__name__} takes neither SDPA nor flash attention, so "
+            f'"{NAME}" could change its results. Call model.set_attn_implementation("eager").'
+        )
 
 
 def attention(
@@ -37,6 +69,7 @@ def attention(
     **_: Any,
 ) -> tuple[Tensor, None]:
     """The mask holds any padding, window and packing. Without one, attention may be causal."""
+    _refuse_eager_only(getattr(module, "config", None))
     mask, length = attention_mask, query.shape[2]
     scale = query.shape[3] ** -0.5 if scaling is None else scaling
     causal = getattr(module, "is_causal", True) if is_causal is None else is_causal

@@ -39,3 +39,8 @@ EPS_NAMES = ("variance_epsilon", "eps")
 ROTARY_FUNCTION = "apply_rotary_pos_emb"
 HEAD = "lm_head"
 SOFTCAP = "final_logit_softcapping"  # in the config of Gemma 2 and Gemma 3
+# These may change after a check: a kernel is given them at each call, or they leave it alone.
+FREE_SETTINGS = (
+    *(*EPS_NAMES, "normalized_shape", "training", "vocab_size", "use_cache", "return_dict"),
+    *("output_attentions", "output_hidden_states", "output_router_logits"),
+)

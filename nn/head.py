@@ -1,6 +1,7 @@
 """A new `forward` for a causal language model: its own code, with the head and the loss as one."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from nuvecgen.nn.layers import Replacement
 from nuvecgen.nn.logits import DeferredLogits, capped
 from nuvecgen.nn.modules import can_fuse, obstacle_in_head, row_losses
 from nuvecgen.nn.probes import Unsuited, at_all_scales, draw, is_close
+from nuvecgen.nn.settings import Settings
 
 
 class _Fusing:
@@ -52,6 +54,7 @@ class _Fusing:
             shift_labels = functional.pad(labels, (0, 1), value=ignore_index)[..., 1:]
         hidden, head = self._hidden.flatten(0, -2), getattr(self._model, HEAD)
         target = shift_labels.flatten().to(hidden.device)
+        target = target.long() if target.dtype == torch.uint8 else target
         if len(target) != len(hidden):
             raise ValueError(f"There are {len(target)} labels for {len(hidden)} positions")
         total = row_losses(hidden, head, target, ignore_index, softcap=self._softcap).sum()
@@ -72,6 +75,19 @@ class _Decoded:
         return None
 
 
+class _Part:
+    """Stands for a child in a check, and can only be called."""
+
+    def __init__(self, name: str, result: Callable[[], Any]) -> None:
+        self._name, self._result = name, result
+
+    def __call__(self, *_: Any, **__: Any) -> Any:
+        return self._result()
+
+    def __getattr__(self, name: str) -> Any:
+        raise Unsuited(f"its forward also uses `{self._name}.{name}`")
+
+
 class _Recording:
     """Is `self` in a check. It runs no layer, and notes what reaches the loss."""
 
@@ -79,10 +95,11 @@ class _Recording:
         self.training, self._model = is_training, model
         self._logits, self._loss = at_all_scales(3, 7), draw()
         self._received: list[tuple[Tensor, Tensor]] = []
-        self._parts = {
-            model.base_model_prefix: lambda *_, **__: _Decoded(draw(len(self._logits), 3, 4)),
-            HEAD: lambda hidden: self._logits.clone(),
+        results: dict[str, Callable[[], Any]] = {
+            model.base_model_prefix: lambda: _Decoded(draw(len(self._logits), 3, 4)),
+            HEAD: self._logits.clone,
         }
+        self._parts = {name: _Part(name, result) for name, result in results.items()}
 
     def __getattr__(self, name: str) -> Any:
         value = self._parts[name] if name in self._parts else getattr(self._model, name)
@@ -121,19 +138,19 @@ def for_head(model: Any) -> Replacement:
         raise Unsuited(obstacle)
     if _loss_of(model, ForCausalLMLoss) is not ForCausalLMLoss:
         raise Unsuited("its loss is not the usual one of a causal language model")
-    softcap, original = _softcap(model), type(model).forward
+    softcap, checked = _softcap(model), Settings(model)
     if not all(_Recording(model, mode)._agrees(softcap) for mode in (True, False)):
         raise Unsuited("on a small input its loss is not the cross entropy of the head's logits")
 
     def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
-        head = getattr(self, HEAD)
+        head, original = getattr(self, HEAD), type(self).forward
         # Without gradients the logits are usually wanted, and transforms need them to be real.
         if (
             kwargs.get("labels") is None
             or not is_plain_autograd()
             or obstacle_in_head(head)
             or _loss_of(self, ForCausalLMLoss) is not ForCausalLMLoss
-            or _softcap(self) != softcap
+            or not checked.hold_for(self)
         ):
             return original(self, *args, **kwargs)
         fusing = _Fusing(self, softcap)
@@ -146,11 +163,16 @@ def for_head(model: Any) -> Replacement:
         if not (is_traced or getattr(self, "_is_replica", False)):
             logits = DeferredLogits.of(hidden, head.weight, product_dtype(hidden), softcap)
         if isinstance(output, tuple):
-            return output[0], logits, *output[2:]
+            # Other losses may stand before the logits.
+            return tuple(logits if _is_columnless(own) else own for own in output)
         return type(output)(**{**output, "logits": logits})
 
     suffix = f", with softcap {softcap:g}" if softcap else ""
     return forward, f"linear_cross_entropy, for {HEAD} and the loss{suffix}"
+
+
+def _is_columnless(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.ndim > 1 and value.shape[-1] == 0
 
 
 def _loss_of(model: Any, default: Any) -> Any:

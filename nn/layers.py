@@ -14,6 +14,7 @@ from nuvecgen.nn.introspection import is_hooked, keeps_activations
 from nuvecgen.nn.kernels import kernels_for
 from nuvecgen.nn.modules import LayerNorm, RMSNorm
 from nuvecgen.nn.probes import Unsuited, agree, at_all_scales, draw, run_own_code
+from nuvecgen.nn.settings import Settings
 
 # A function of the module and its arguments, and what the report calls it.
 Replacement = tuple[Callable[..., Any], str]
@@ -24,12 +25,12 @@ _GATES: dict[str, Callable[[Tensor], Tensor]] = {"swiglu": functional.silu, "geg
 
 def _of_one_tensor(module: nn.Module, fused: Callable[[Any, Tensor], Any]) -> Callable[..., Any]:
     """Any other call goes to the original, as does one for which `fused` gives None."""
-    original = type(module).forward
+    checked = Settings(module)
 
     def forward(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
         is_simple = len(args) == 1 and not kwargs and isinstance(args[0], Tensor)
-        y = fused(self, args[0]) if is_simple else None
-        return original(self, *args, **kwargs) if y is None else y
+        y = fused(self, args[0]) if is_simple and checked.hold_for(self) else None
+        return type(self).forward(self, *args, **kwargs) if y is None else y
 
     return forward
 
@@ -99,13 +100,12 @@ def _computes(activation: Any, function: Callable[[Tensor], Tensor]) -> bool:
     return not [*activation.parameters()] and all(agree(run, function, [x]) for run in own)
 
 
-def _identity(activation: Any) -> Any:
-    """What tells that an activation is still the one that was checked, also in a model's copy."""
+def _recognizer(activation: Any) -> Callable[[Any], bool]:
+    """Tells that an activation is still the one that was checked, also in a model's copy."""
     if not isinstance(activation, nn.Module):
-        return activation
-    return (
-        None if is_hooked(activation) else (type(activation), vars(activation).get("approximate"))
-    )
+        return lambda other: bool(other == activation)
+    cls, checked = type(activation), Settings(activation)
+    return lambda other: type(other) is cls and not is_hooked(other) and checked.hold_for(other)
 
 
 def is_activation(module: nn.Module) -> bool:
@@ -168,7 +168,7 @@ def for_gated_mlp(module: nn.Module) -> Replacement:
     activation = getattr(module, activation_name, None)
     if activation is None:
         raise Unsuited(f"it has no `{activation_name}`")
-    if (checked := _identity(activation)) is None:
+    if not (is_checked := _recognizer(activation))(activation):
         raise Unsuited("its activation has hooks")
     op = next((op for op, function in _GATES.items() if _computes(activation, function)), None)
     if op is None:
@@ -178,7 +178,7 @@ def for_gated_mlp(module: nn.Module) -> Replacement:
 
     def fused(self: nn.Module, x: Tensor) -> Any:
         activation = getattr(self, activation_name)
-        if kernels_for(x) is None or _identity(activation) != checked:
+        if kernels_for(x) is None or not is_checked(activation):
             return None
         # The projections are called, so that their hooks and adapters run.
         gate = getattr(self, gate_name)(x)

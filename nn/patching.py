@@ -101,8 +101,9 @@ def _replicate_for_data_parallel(module: Any) -> Any:
 
 
 def _notes(model: nn.Module) -> Iterator[str]:
-    current = getattr(getattr(model, "config", None), "_attn_implementation", None)
-    if current not in (None, attention.NAME):
+    config = getattr(model, "config", None)
+    current = getattr(config, "_attn_implementation", None)
+    if current not in (None, attention.NAME) and not attention.is_eager_only(type(config)):
         switch = f'model.set_attn_implementation("{attention.NAME}")'
         yield f'Attention stays "{current}". For ours, call {switch}.'
     for kind in sorted({p.device.type for p in model.parameters() if not has_kernels(p.device)}):

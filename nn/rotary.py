@@ -96,10 +96,11 @@ def _forward(original: Any, used: tuple[tuple[str, int], ...]) -> Callable[..., 
     names.pop("__name__", None)
     fused = _rebuilt(original, names)
 
-    def forward(*args: Any, **kwargs: Any) -> Any:
+    def forward(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
         # Whoever rebinds one of those names later expects the model to follow.
-        is_current = all(live[name] is value for name, value in seen.items())
-        return (fused if is_current else original)(*args, **kwargs)
+        own = type(self).forward
+        is_current = own is original and all(live[name] is value for name, value in seen.items())
+        return (fused if is_current else own)(self, *args, **kwargs)
 
     return forward
 

@@ -62,6 +62,15 @@ def test_our_attention_drops_out_as_the_plain_one_does(family):
     assert_same(*results)
 
 
+def test_our_attention_refuses_a_model_that_takes_only_its_own():
+    """This one's decoder does not say that it is causal, so it would see later tokens."""
+    model = tiny("bigbird_pegasus", decoder_layers=1, decoder_attention_heads=2, decoder_ffn_dim=8)
+    assert "set_attn_implementation" not in str(patch(model))
+    model.set_attn_implementation("nuvecgen")
+    with pytest.raises(ValueError, match="BigBirdPegasusConfig takes neither SDPA nor flash"):
+        step(model, batch(is_padded=False))
+
+
 @slow
 def test_our_attention_takes_sinks():
     sizes = {"num_local_experts": 2, "num_experts_per_tok": 1}

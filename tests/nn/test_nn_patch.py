@@ -90,6 +90,10 @@ def test_one_that_differs_is_left_with_the_reason(module, reason):
     assert "forward" not in vars(module)
 
 
+def test_a_head_that_is_left_names_the_part_in_the_way():
+    assert patch(tiny("opt", ffn_dim=8)).left[""] == "its forward also uses `model.decoder`"
+
+
 def test_nothing_else_changes():
     plain, ours, calls = tiny(), tiny(), []
     for module in ours.modules():
@@ -149,6 +153,58 @@ def test_parts_changed_later_are_followed(monkeypatch):
         model.model.layers[0].mlp.act_fn = nn.ReLU()
         model.loss_function = lambda logits, **_: logits.square().mean()
     assert_same(*map(step, models))
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "name", "value"),
+    [
+        ("granite", {}, "logits_scaling", 4.0),
+        ("cohere", {"logit_scale": 1.0}, "logit_scale", 4.0),
+        ("seed_oss", {"residual_dropout": 0.0}, "residual_dropout", 0.5),
+        ("gemma2", {}, "final_logit_softcapping", 0.5),
+        ("gemma2", {}, "act", torch.relu),
+    ],
+)
+def test_settings_changed_later_are_followed(family, changes, name, value):
+    results = []
+    for model in twins(family, **changes):
+        for holder in (model.config, *model.modules()):
+            if name in vars(holder):
+                setattr(holder, name, value)
+        torch.manual_seed(1)
+        results.append(step(model))
+    assert_same(*results)
+
+
+@pytest.mark.parametrize("name", ["LlamaRMSNorm", "LlamaAttention", "LlamaForCausalLM"])
+def test_a_class_changed_later_is_followed(name, monkeypatch):
+    ours = twins()[1]
+    monkeypatch.setattr(getattr(modeling_llama, name), "forward", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        step(ours)
+
+
+def test_the_usual_later_changes_keep_the_kernels():
+    models = [copy.deepcopy(model) for model in twins("gemma2")]
+    for model in models:
+        model.resize_token_embeddings(40, mean_resizing=False)
+        model.config.use_cache, model.model.norm.eps = False, 0.5
+    models[1].load_state_dict(models[0].state_dict())
+    with record_launches() as launches:
+        assert_same(*map(step, models))
+    assert len(ops_in(launches)) == 4
+
+
+def test_a_tuple_keeps_the_loss_that_stands_before_the_logits():
+    models = twins("mixtral", num_local_experts=2, num_experts_per_tok=1)
+    inputs = batch() | {"return_dict": False, "output_router_logits": True}
+    assert_same(*([x + 0 for x in model(**inputs)[:3]] for model in models))
+
+
+def test_labels_may_be_bytes():
+    inputs = batch(is_padded=False)
+    inputs["shift_labels"] = inputs["labels"].byte()
+    assert_same(*(step(model, inputs) for model in twins()))
 
 
 def test_a_forward_that_someone_replaced_is_left():
