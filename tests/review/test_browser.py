@@ -243,8 +243,10 @@ def test_each_launch_has_both_listings_and_nothing_is_clipped(
     launches = browser.execute_script(LISTINGS)
     assert launches
     assert [launch for launch, count in launches if count != 2] == []
-    if find(browser, "#formulas .entry:nth-of-type(2) .result"):
-        assert find(browser, "#formulas .entry:nth-of-type(2) .result .kernels a")
+    # A VJP that is zero, as that of `floor`, has lines and launches nothing.
+    has_kernels = browser.find_elements("xpath", "//*[@id='launches']//article[.//h3='VJP']//th/a")
+    links = find(browser, "#formulas .entry:nth-of-type(2) .result .kernels a")
+    assert bool(links) == bool(has_kernels)
 
 
 def luminance(colour):
