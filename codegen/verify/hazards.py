@@ -20,6 +20,7 @@ from nuvecgen.codegen.verify.calls import SampleCall, as_call
 from nuvecgen.codegen.verify.large import large_trials, products_of
 from nuvecgen.codegen.verify.layouts import REFUSALS, shaping_names
 from nuvecgen.codegen.verify.masks import Masks
+from nuvecgen.codegen.verify.overflow import tamed
 from nuvecgen.codegen.verify.reference import Reference
 from nuvecgen.codegen.verify.sampling import Batch, Effort, sample
 from nuvecgen.codegen.verify.subject import Subject
@@ -56,6 +57,7 @@ class _Hazards:
         if not batches or not self.subject.signature.allows(self.usual):
             return
         trials = [batch.trials[[at]] for batch in batches for at in _ordinary(self.subject, batch)]
+        trials = [tamed(self.subject, trial) for trial in trials]
         ordinary = [as_call(self.subject, trial, self.usual) for trial in trials]
         # The overloads for other kinds of dtype mostly share the schedule of real floats.
         is_main = self.subject is max(self.overloads, key=_realness)
@@ -63,7 +65,7 @@ class _Hazards:
         calls = [
             *ordinary,
             *self._in_16_bits(trials),
-            *(as_call(self.subject, trial, self.usual) for trial in large),
+            *(as_call(self.subject, tamed(self.subject, own), self.usual) for own in large),
             *self._extreme(ordinary),
             *self._wide_ranging(trials[0]),
         ]
@@ -133,7 +135,7 @@ class _Hazards:
         seen = {name for call in made for name in _partly_dropped(call)}
         for batch in batches:
             ordinary = _ordinary(self.subject, batch)
-            plainest = batch.trials[ordinary[:1]]
+            plainest = tamed(self.subject, batch.trials[ordinary[:1]])
             floats = {name: plainest.values[name] for name in self.floats}
             hits = (np.flatnonzero(mask)[:1].tolist() for mask in batch.reaches.values())
             for at in dict.fromkeys([*ordinary, *(at for hit in hits for at in hit)]):

@@ -53,7 +53,16 @@ class Reference:
 
     def mismatch(self, op: Op, call: SampleCall) -> str:
         """In words, or nothing if there is none. `call` may be the poisoned one."""
-        found, epsilon = _results(op, call), self.call.epsilon
+        pairs = zip(call.names, call.inputs, strict=True)
+        inputs = [(name, x, x.copy()) for name, x in pairs if x is not None]
+        try:
+            found, epsilon = _results(op, call), self.call.epsilon
+        finally:
+            changed = [own for own in inputs if own[1].tobytes() != own[2].tobytes()]
+            for _, array, before in changed:
+                array[...] = before
+        for name, _, _ in changed:
+            return f"The kernel writes to `{name}`, which is not under `overwrites`, for {call}."
         for name, true in self.expected.items():
             ours = found[name]
             if true is None or ours is None or _form(ours) != _form(true):

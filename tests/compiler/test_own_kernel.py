@@ -19,8 +19,11 @@ from nuvecgen.codegen import load
 from nuvecgen.codegen.compiler import generate
 from nuvecgen.codegen.errors import UserError
 from nuvecgen.codegen.project.checking import check_spec
+from nuvecgen.codegen.project.kernel_check import check_kernels
 from nuvecgen.codegen.run.triton_cpu import record_launches
 from nuvecgen.codegen.spec.library import Library, find
+from nuvecgen.codegen.verify.callees import read_function
+from nuvecgen.codegen.verify.subject import read_subjects
 
 TARGETS = [pytest.param("triton", marks=pytest.mark.triton), "metal"]
 CODEGEN = Path(__file__).resolve().parents[2] / "codegen"
@@ -113,6 +116,44 @@ def test_a_wrong_kernel_gets_a_counterexample(write, target, right, wrong):
     assert (finding.name, finding.status) == (target, "failed")
     assert "where the reference has" in finding.detail
     assert f"The inputs: x {'starts' if 'grid' in right else '='} [" in finding.detail
+
+
+RECTIFIED = """
+op: rectified
+dtypes: {T: [float32, float64]}
+inputs:
+  x: T[N]
+outputs:
+  y: T[N]
+forward: y = maximum(x, 0)
+native:
+  triton:
+    grid: cdiv(N, 64)
+    source: |
+      @triton.jit
+      def rectified(x, x_strides, y, N):
+          at = tl.program_id(0) * 64 + tl.arange(0, 64)
+          own = tl.maximum(tl.load(x + at * x_strides[0], at < N), 0)
+          tl.store(y + at, own, at < N)
+"""
+
+
+@pytest.mark.triton
+@pytest.mark.parametrize(
+    ("right", "wrong", "words"),
+    [
+        ("own", "own", "match the reference"),
+        ("at * x_strides[0]", "at", "x with strides [2] = ["),
+        ("load(x +", "load(x.to(tl.pointer_type(tl.float32)) +", "for float64["),
+        ("tl.store(", "tl.store(x + at * x_strides[0], own, at < N); tl.store(", "writes to `x`"),
+    ],
+)
+def test_check_tries_strides_and_dtypes_and_watches_the_inputs(write, right, wrong, words):
+    spec, library = find(write(RECTIFIED.replace(right, wrong))), Library(allow_native=True)
+    subjects = [*read_subjects(spec, read_function(spec, library))]
+    *_, finding = check_kernels(subjects, library, ["triton"])
+    assert finding.status == ("passed" if right == wrong else "failed")
+    assert words in finding.detail
 
 
 @pytest.mark.exhaustive

@@ -182,3 +182,21 @@ def test_the_places_that_count_as_dropped(write_spec, forward, used):
 @pytest.mark.parametrize("name", ["cross_entropy", "causal_softmax", "where"])
 def test_built_ins_with_masks_are_poisoned(name):
     assert kernel_findings(builtin(name))["masks"].status == "passed"
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        "y = recurrence(40 * a, x, N)",
+        pytest.param("h = 40 * a * previous(h, N) + x; y = tanh(h)", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_a_recurrence_is_tried_where_it_does_not_overflow(write_spec, monkeypatch, forward):
+    rest = {"inputs": "x: T[N]; a: T[N]", "outputs": "y: T[N]", "more": "dtypes: {T: [float32]}"}
+    late = read(write_spec(forward.replace("40 *", "where(index(N) < 99, 40, 39) *"), **rest))
+    spec = read(write_spec(forward, **rest))
+    assert kernel_findings(spec, "metal")["metal"].status == "passed"
+
+    generate = kernel_check.generate
+    monkeypatch.setattr(kernel_check, "generate", lambda _, *rest: generate(late, *rest))
+    assert kernel_findings(spec, "metal")["metal"].status == "failed"
