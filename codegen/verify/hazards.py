@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -20,7 +21,7 @@ from nuvecgen.codegen.verify.calls import SampleCall, as_call
 from nuvecgen.codegen.verify.large import large_trials, products_of
 from nuvecgen.codegen.verify.layouts import REFUSALS, shaping_names
 from nuvecgen.codegen.verify.masks import Masks
-from nuvecgen.codegen.verify.overflow import tamed
+from nuvecgen.codegen.verify.overflow import kept_in_range, tamed
 from nuvecgen.codegen.verify.reference import Reference
 from nuvecgen.codegen.verify.sampling import Batch, Effort, sample
 from nuvecgen.codegen.verify.subject import Subject
@@ -56,16 +57,21 @@ class _Hazards:
         batches = _batches(self.subject)
         if not batches or not self.subject.signature.allows(self.usual):
             return
-        trials = [batch.trials[[at]] for batch in batches for at in _ordinary(self.subject, batch)]
-        trials = [tamed(self.subject, trial) for trial in trials]
+
+        def plainest(most_steps: int | None) -> Iterator[Trials]:
+            nonlocal batches
+            batches = _batches(self.subject, most_steps) if most_steps else batches
+            return (own.trials[[at]] for own in batches for at in _ordinary(self.subject, own))
+
+        trials = kept_in_range(self.subject, plainest)
         ordinary = [as_call(self.subject, trial, self.usual) for trial in trials]
         # The overloads for other kinds of dtype mostly share the schedule of real floats.
         is_main = self.subject is max(self.overloads, key=_realness)
-        large = large_trials(self.subject, trials, self.usual, is_thorough=is_main)
+        grow = partial(large_trials, self.subject, trials, self.usual, is_thorough=is_main)
         calls = [
             *ordinary,
             *self._in_16_bits(trials),
-            *(as_call(self.subject, tamed(self.subject, own), self.usual) for own in large),
+            *(as_call(self.subject, own, self.usual) for own in kept_in_range(self.subject, grow)),
             *self._extreme(ordinary),
             *self._wide_ranging(trials[0]),
         ]
@@ -146,10 +152,11 @@ class _Hazards:
                         yield call
 
 
-def _batches(subject: Subject) -> list[Batch]:
+def _batches(subject: Subject, longest: int = _ELEMENTS) -> list[Batch]:
     signature = subject.signature
     dims = [dim for dim in subject.spec.dims if dim not in signature.lists]
     size = max(round(_ELEMENTS ** (1 / max(len(dims) + len(signature.ranks), 1))), 3)
+    size = min(size, longest)
     batches = sample(subject, _EFFORT, sizes=(size - size // 3, size)).batches
     return [batch for batch in batches if batch.trials.call][:_MOST_CALLS] or batches[:1]
 

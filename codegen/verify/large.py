@@ -15,6 +15,7 @@ from nuvecgen.codegen.run.call import Call
 from nuvecgen.codegen.verify.drawing import Drawer
 from nuvecgen.codegen.verify.growing import grown_calls, small_layout
 from nuvecgen.codegen.verify.layouts import Layouts, elements
+from nuvecgen.codegen.verify.overflow import step_dims
 from nuvecgen.codegen.verify.reach import reaches
 from nuvecgen.codegen.verify.settings import Setting
 from nuvecgen.codegen.verify.subject import Subject
@@ -32,12 +33,17 @@ _DRAWS = 6
 
 
 def large_trials(
-    subject: Subject, small: Sequence[Trials], dtypes: Mapping[str, str], *, is_thorough: bool
+    subject: Subject,
+    small: Sequence[Trials],
+    dtypes: Mapping[str, str],
+    most_steps: int | None,
+    *,
+    is_thorough: bool,
 ) -> Iterator[Trials]:
     """The first of `small` grows along every dimension, and others along those that matter most."""
     layouts, drawer = Layouts(subject.spec, subject.signature, dtypes), Drawer(subject, ())
     most, count = (_MOST_ELEMENTS, _MOST_CALLS) if is_thorough else (_FEW_ELEMENTS, 1)
-    lengths = _lengths(subject)
+    lengths = _capped(subject, _lengths(subject), most_steps)
 
     def fits(call: Call) -> bool:
         return elements(call) <= most and subject.cost(call.dimensions) <= _MOST_VALUES
@@ -47,13 +53,15 @@ def large_trials(
             grown = [*islice(grown_calls(layouts, call, lengths, fits), 1 if at else count)]
             if at == 0 and not products_of(subject):
                 row = dict.fromkeys([*_rows(subject), *lengths][:1], _PAST_A_ROW)
-                grown += islice(grown_calls(layouts, call, row, fits), 1)
+                grown += islice(
+                    grown_calls(layouts, call, _capped(subject, row, most_steps), fits), 1
+                )
             for layout in grown:
                 yield from _drawn_like(drawer, trial, layout)
 
 
 def long_trials(
-    subject: Subject, small: Trials, dtypes: Mapping[str, str], block: int
+    subject: Subject, small: Trials, dtypes: Mapping[str, str], block: int, most_steps: int | None
 ) -> Iterator[Trials]:
     """Each dimension in turn grows past two blocks of this size."""
     layouts, drawer = Layouts(subject.spec, subject.signature, dtypes), Drawer(subject, ())
@@ -63,7 +71,8 @@ def long_trials(
 
     call, length = small_layout(layouts, small), min(2 * block + 3, _PAST_A_ROW)
     for dim in (dim for dim in subject.spec.dims if dim not in subject.spec.sizes):
-        for layout in islice(grown_calls(layouts, call, {dim: length}, fits), 1) if call else ():
+        lengths = _capped(subject, {dim: length}, most_steps)
+        for layout in islice(grown_calls(layouts, call, lengths, fits), 1) if call else ():
             yield from _drawn_like(drawer, small, layout)
 
 
@@ -73,6 +82,12 @@ def products_of(subject: Subject) -> list[Node]:
     sums = (node for node in nodes if (node.op, node.name) == ("reduce", "sum"))
     forms = filter(None, (as_products(node.args[0], node.over) for node in sums))
     return [node for node in walk(forms) if node.op == "product"]
+
+
+def _capped(subject: Subject, lengths: dict[str, int], most_steps: int | None) -> dict[str, int]:
+    if most_steps is None:
+        return lengths
+    return lengths | {dim: min(lengths[dim], most_steps) for dim in step_dims(subject) & {*lengths}}
 
 
 def _rows(subject: Subject) -> list[str]:

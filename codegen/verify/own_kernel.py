@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from nuvecgen.codegen.verify import describe
 from nuvecgen.codegen.verify.calls import SampleCall, as_call
 from nuvecgen.codegen.verify.hazards import usual_dtypes
 from nuvecgen.codegen.verify.large import long_trials
-from nuvecgen.codegen.verify.overflow import tamed
+from nuvecgen.codegen.verify.overflow import kept_in_range, tamed
 from nuvecgen.codegen.verify.sampling import Effort, sample
 from nuvecgen.codegen.verify.subject import Subject
 from nuvecgen.codegen.verify.trials import Trials
@@ -47,8 +48,10 @@ def further_calls(subject: Subject) -> Iterator[SampleCall]:
     numbers = [own.value for k in kernels for own in k.constants.values() if own.op == "const"]
     numbers += [math.prod(kernel.threadgroup) for kernel in kernels]
     block = max(_LEAST_BLOCK, *(own for own in numbers if isinstance(own, int)))
-    trials += [long for last in trials[-1:] for long in long_trials(subject, last, dtypes, block)]
-    calls = [as_call(subject, tamed(subject, trial), dtypes) for trial in trials]
+    trials = [tamed(subject, trial) for trial in trials]
+    if trials:
+        trials += kept_in_range(subject, partial(long_trials, subject, trials[-1], dtypes, block))
+    calls = [as_call(subject, trial, dtypes) for trial in trials]
     if strided := {name for kernel in kernels for name in kernel.taken("strides")}:
         calls += [_with_gaps(call, strided) for call in calls]
     calls += [call for trial in plain for call in _in_other_dtypes(subject, tamed(subject, trial))]

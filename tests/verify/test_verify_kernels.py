@@ -188,12 +188,14 @@ def test_built_ins_with_masks_are_poisoned(name):
     "forward",
     [
         "y = recurrence(40 * a, x, N)",
+        "y = recurrence(exp(a) + 40 * 0.05, x, N)",
+        "y = recurrence(exp(40 * a / 40), x, N)",
         pytest.param("h = 40 * a * previous(h, N) + x; y = tanh(h)", marks=pytest.mark.exhaustive),
     ],
 )
 def test_a_recurrence_is_tried_where_it_does_not_overflow(write_spec, monkeypatch, forward):
     rest = {"inputs": "x: T[N]; a: T[N]", "outputs": "y: T[N]", "more": "dtypes: {T: [float32]}"}
-    late = read(write_spec(forward.replace("40 *", "where(index(N) < 99, 40, 39) *"), **rest))
+    late = read(write_spec(forward.replace("40 *", "where(index(N) < N - 2, 40, 30) *"), **rest))
     spec = read(write_spec(forward, **rest))
     assert kernel_findings(spec, "metal")["metal"].status == "passed"
 
