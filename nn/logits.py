@@ -86,6 +86,11 @@ class DeferredLogits(Tensor):
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.retain_grad:
+            raise RuntimeError(
+                "The fused loss does not pass through these logits, so their `grad` would lack "
+                "its gradient. Patch with head=False."
+            )
         if args and isinstance(first := args[0], cls) and first._value is None:
             if func in _DESCRIBING:
                 with torch._C.DisableTorchFunctionSubclass():

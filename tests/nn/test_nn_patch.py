@@ -201,6 +201,11 @@ def test_a_tuple_keeps_the_loss_that_stands_before_the_logits():
     assert_same(*([x + 0 for x in model(**inputs)[:3]] for model in models))
 
 
+def test_the_logits_refuse_to_retain_a_gradient_that_bypasses_them():
+    with pytest.raises(RuntimeError, match="head=False"):
+        twins()[1](**batch()).logits.retain_grad()
+
+
 def test_labels_may_be_bytes():
     inputs = batch(is_padded=False)
     inputs["shift_labels"] = inputs["labels"].byte()
