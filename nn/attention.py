@@ -29,7 +29,7 @@ def register_attention() -> None:
     AttentionMaskInterface.register(NAME, mask)
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def is_eager_only(config_class: type) -> bool:
     return _asks_for_eager(config_class)
 
