@@ -28,7 +28,7 @@ LOOKUP = """
 # The bytes of a scatter's updates that fall outside: taps that lie in x, and the ends of windows.
 DROPPED = {
     "causal_conv1d_slots": {"grad_past_scatter": 2 * 3 * 4},
-    "paged_attention": {"grad_kc_scatter_2_scatter": 2 * 4 * 4},
+    "paged_attention": {"grad_k_scatter_2_scatter": 2 * 4 * 4},
 }
 
 
@@ -51,6 +51,9 @@ def counted_and_measured(word, wishes):
         if tensor.name.endswith("_starts"):
             # One sequence holds every query, and ends at a key, so that no access is dropped.
             array[0], array[1:] = 0, 2**20 if tensor.name == "q_starts" else example.sizes["K"] - 1
+        if tensor.name == "ib":
+            # Every matrix is picked, as the count assumes.
+            array[...] = np.arange(array.size).reshape(array.shape) % example.sizes["E"]
         if tensor.name == "lengths":
             array[...] = 2**20
         if spec.name == "atomic_cas" and tensor.name in ("idx", "v"):
