@@ -61,7 +61,7 @@ def _statistics(cutter: Cutter, fusion: Fusion) -> tuple[list[Node], tuple[str, 
         node
         for node in dict.fromkeys(operands)
         if (node.dims, node.type) == (frozenset(rows), REAL)
-        and all(own in fusion.reductions for own in walk([node]) if own.op in BARRIERS)
+        and all(own in fusion.reductions for own in walk([node]) if own.op in (*BARRIERS, "stored"))
     ]
     if not any(own in fusion.reductions for own in walk(ready)):
         return [], rows
