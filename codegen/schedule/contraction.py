@@ -138,6 +138,7 @@ def _fuse(
     needs_tiles = any(node.op == "product" or inner_products(*node.args) for node in results)
     writes = list(filter(is_done, pending))
     whole = (node for node in nodes if node in fused and node.dims in wholes and node.type == REAL)
-    epilogue = [*whole] if any(dim in dims.covers for dim in tiles.batch) else []
+    plain = (node for node in whole if all(own.op != "stored" for own in walk([node])))
+    epilogue = [*plain] if any(dim in dims.covers for dim in tiles.batch) else []
     useful = results if needs_tiles or tiles.is_blocked else []
     return Tiled(frame, tiles, writes, useful, epilogue)
