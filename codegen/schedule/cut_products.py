@@ -68,12 +68,11 @@ def _store_first_product(cutter: Cutter) -> None:
 
 def _add_products(cutter: Cutter, stage: Stage) -> None:
     """Adds the launch of whole tiles, and those that serve a call of other sizes instead."""
+    assert stage.contraction is not None
     products, rest = product_stages.plain_products(stage), build.TRUE
     # A product that is made in chunks has many tiles.
     is_large = any(own.dim in node.dims for own in cutter.chunks for node in products)
-    is_large |= stage.contraction is not None and not cutter.covers.isdisjoint(
-        stage.contraction.batch
-    )
+    is_large |= not cutter.covers.isdisjoint(stage.contraction.batch)
     if products and cutter.is_forward and not is_large:
         is_few = product_stages.is_few_vectors(stage, cutter.count)
         tall = _lies_along(cutter, products[0], stage)
@@ -83,9 +82,7 @@ def _add_products(cutter: Cutter, stage: Stage) -> None:
     # Decoding has few queries and many keys, and takes no derivative.
     may_be_deep |= cutter.is_forward and product_stages.is_chained(stage)
     # Covers and groups come in many small products.
-    may_be_deep &= stage.contraction is not None and cutter.covers.isdisjoint(
-        (*stage.frame.rows, *stage.contraction.depth)
-    )
+    may_be_deep &= cutter.covers.isdisjoint((*stage.frame.rows, *stage.contraction.depth))
     totals = product_stages.followers(stage) if may_be_deep and not is_large else {}
     is_deep = product_stages.is_small_and_deep(stage, cutter.count) if totals else build.FALSE
     cutter.add(replace(stage, when=build.all_of([rest, build.negation(is_deep)])))
